@@ -1,0 +1,55 @@
+#include "gather.h"
+#include "pykernels/step.h"
+#include <string.h>
+
+static const char *edge_run(const pk_gather *gather, const char *line, int64_t column, char **patches) {
+    int64_t begin = PK_MAX(column, 0), end = PK_MIN(column + gather->run_pixels, gather->width.input);
+    if (begin >= end) return gather->padding;
+    char *patch = *patches;
+    const int64_t pixel = gather->width.input_stride;
+    memcpy(patch, gather->padding, (size_t)gather->run_bytes);
+    memcpy(patch + (begin - column) * pixel, line + begin * pixel, (size_t)((end - begin) * pixel));
+    *patches += gather->run_bytes;
+    return patch;
+}
+
+// The runs of one tap for `count` neighbouring outputs, the first of which starts at `column`.
+static void gather_line(const pk_gather *gather, const char *line, int64_t column, int64_t count,
+                        const char **runs, char **patches) {
+    const int64_t stride = gather->width.stride, last = gather->width.input - gather->run_pixels;
+    int64_t begin = 0, end = count;
+    for (; begin < end && column + begin * stride < 0; begin++)
+        runs[begin] = edge_run(gather, line, column + begin * stride, patches);
+    for (; begin < end && column + (end - 1) * stride > last; end--)
+        runs[end - 1] = edge_run(gather, line, column + (end - 1) * stride, patches);
+    const int64_t pixel = gather->width.input_stride;
+    for (int64_t i = begin; i < end; i++) runs[i] = line + (column + i * stride) * pixel;
+}
+
+static int64_t position(const pk_axis *axis, int64_t output, int64_t tap) {
+    return output * axis->stride + tap * axis->dilation - axis->padding;
+}
+
+void pk_gather_rows(const pk_gather *gather, const char *x, int64_t first, int64_t rows, const char **table,
+                    char *patches) {
+    const pk_axis *depth = &gather->depth, *height = &gather->height, *width = &gather->width;
+    for (int64_t done = 0, count; done < rows; done += count) {
+        int64_t line = (first + done) / width->output, column = (first + done) % width->output;
+        int64_t plane = line / height->output, row = line % height->output;
+        const char *image = x + plane / depth->output * gather->image_stride, **runs = table + done;
+        count = PK_MIN(width->output - column, rows - done);
+        for (int64_t d = 0; d < depth->kernel; d++) {
+            for (int64_t h = 0; h < height->kernel; h++) {
+                int64_t z = position(depth, plane % depth->output, d), y = position(height, row, h);
+                int inside = z >= 0 && z < depth->input && y >= 0 && y < height->input;
+                for (int64_t w = 0; w < width->kernel; w += gather->run_pixels, runs += rows) {
+                    if (inside)
+                        gather_line(gather, image + z * depth->input_stride + y * height->input_stride,
+                                    position(width, column, w), count, runs, &patches);
+                    else
+                        for (int64_t i = 0; i < count; i++) runs[i] = gather->padding;
+                }
+            }
+        }
+    }
+}

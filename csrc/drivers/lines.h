@@ -1,0 +1,13 @@
+// Runs a kernel that works along one axis over a batch of [count][length] blocks.
+// A unit is `unit_count` lines of one block.
+#pragma once
+#include "pykernels/contracts/reduce.h"
+#include "pykernels/step.h"
+
+typedef struct {
+    pk_lines_kernel kernel;
+    pk_lines_call call; // with one whole block's sizes and strides
+    pk_ref x, y;
+    int64_t x_block_stride, y_block_stride;
+    int64_t unit_count;
+} pk_lines_args;

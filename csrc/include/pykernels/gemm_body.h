@@ -1,0 +1,94 @@
+// The one GEMM loop nest. The including file first defines its arithmetic, on vectors of raw bits:
+//
+//   gemm_format                                   a constant that tells its flavors apart
+//   int  gemm_step(format)                        elements of depth that one multiply-add consumes
+//   int  gemm_a_bytes(format)                     bytes of one element of `a`
+//   int  gemm_weight_bytes(format)                bytes of one packed weight vector
+//   vf32 gemm_load_a(format, p, count)            `count` (up to a step) elements of a row, in every lane
+//   vf32 gemm_load_weights(format, p)
+//   vf32 gemm_multiply_add(format, a, weights, sum)
+//   void gemm_finish(format, call, row, vector, sum, count)   the epilogue, for `count` columns
+#pragma once
+#include "contracts/gemm.h"
+#include "kernel.h"
+
+enum { GEMM_MAX_ROWS = 14, GEMM_MAX_VECTORS = 6 };
+typedef vf32 gemm_sums[GEMM_MAX_ROWS][GEMM_MAX_VECTORS];
+
+PK_INLINE void gemm_advance(gemm_format format, int rows, int vectors, gemm_sums sums, const char *const *a,
+                            int64_t offset, int count, const char *weights) {
+    vf32 w[GEMM_MAX_VECTORS];
+    PK_UNROLLED(v, vectors) w[v] = gemm_load_weights(format, weights + v * gemm_weight_bytes(format));
+    PK_UNROLLED(r, rows) {
+        vf32 x = gemm_load_a(format, a[r] + offset, count);
+        PK_UNROLLED(v, vectors) sums[r][v] = gemm_multiply_add(format, x, w[v], sums[r][v]);
+    }
+}
+
+PK_INLINE void gemm_tile(gemm_format format, int rows, int vectors, const pk_gemm_call *call, int64_t first,
+                         const char **prefetch) {
+    const int step = gemm_step(format), step_bytes = step * gemm_a_bytes(format);
+    const int64_t whole_bytes = call->depth / step * step_bytes, prefetch_step = call->prefetch_step;
+    const char *weights = call->weights, *ahead = *prefetch;
+    gemm_sums sums;
+    PK_UNROLLED(r, rows) {
+        const char *initial = call->initial + (first + r) * call->initial_stride;
+        PK_UNROLLED(v, vectors) sums[r][v] = vload(PK_f32, initial + v * PK_VECTOR_BYTES);
+    }
+    for (int64_t tap = 0; tap < call->taps; tap++) {
+        const char *a[GEMM_MAX_ROWS];
+        if (call->table)
+            PK_UNROLLED(r, rows) a[r] = call->table[tap * call->table_stride + first + r];
+        else
+            PK_UNROLLED(r, rows) a[r] = call->a + (first + r) * call->a_stride;
+        for (int64_t offset = 0; offset < whole_bytes; offset += step_bytes) {
+            __builtin_prefetch(ahead, 0, 2);
+            ahead += prefetch_step;
+            gemm_advance(format, rows, vectors, sums, a, offset, step, weights);
+            weights += vectors * gemm_weight_bytes(format);
+        }
+        if (call->depth % step) {
+            gemm_advance(format, rows, vectors, sums, a, whole_bytes, (int)(call->depth % step), weights);
+            weights += vectors * gemm_weight_bytes(format);
+        }
+    }
+    *prefetch = ahead;
+
+    const pk_gemm_call held = *call; // stores could alias *call, which would reload every field
+    if (held.partial) {
+        char *partial = held.partial + first * vectors * PK_VECTOR_BYTES;
+        PK_UNROLLED(r, rows) {
+            PK_UNROLLED(v, vectors) vstore(PK_f32, partial + (r * vectors + v) * PK_VECTOR_BYTES, sums[r][v]);
+        }
+    } else if (held.columns == vectors * PK_LANES) {
+        PK_UNROLLED(r, rows) {
+            PK_UNROLLED(v, vectors) gemm_finish(format, &held, first + r, v, sums[r][v], PK_LANES);
+        }
+    } else {
+        PK_UNROLLED(r, rows) {
+            PK_UNROLLED(v, vectors)
+                gemm_finish(format, &held, first + r, v, sums[r][v], held.columns - v * PK_LANES);
+        }
+    }
+}
+
+// Tall tiles get a body for every other height only, to bound the size of the code.
+#define GEMM_HEIGHT(height)                                                                                  \
+    if (height <= tile_rows && (height == tile_rows || height <= 6 || height % 2 == 0) && rows >= height) {  \
+        gemm_tile(format, height, vectors, call, row, &prefetch);                                            \
+        row += height;                                                                                       \
+        continue;                                                                                            \
+    }
+
+PK_INLINE void gemm(gemm_format format, int tile_rows, int vectors, const pk_gemm_call *call) {
+    const char *prefetch = call->prefetch;
+    for (int64_t row = 0; row < call->rows;) {
+        int64_t rows = call->rows - row;
+        // Two middling tiles hide the multiply-add's latency, where a full one and a sliver would not.
+        if (rows > tile_rows && rows < tile_rows + tile_rows / 2) rows = (rows + 1) / 2;
+        // clang-format off
+        GEMM_HEIGHT(14) GEMM_HEIGHT(12) GEMM_HEIGHT(10) GEMM_HEIGHT(8) GEMM_HEIGHT(7) GEMM_HEIGHT(6)
+        GEMM_HEIGHT(5) GEMM_HEIGHT(4) GEMM_HEIGHT(3) GEMM_HEIGHT(2) GEMM_HEIGHT(1)
+        // clang-format on
+    }
+}

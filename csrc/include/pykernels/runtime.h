@@ -1,0 +1,40 @@
+// What Python calls: the executor, the pool's settings and the CPU probe.
+#pragma once
+#include "step.h"
+
+typedef struct {
+    pk_task task;
+    const void *args;
+    int64_t units;
+    int32_t chunks;  // the units are handed out in this many ranges
+    int32_t threads; // at most this many threads take them
+} pk_step;
+
+typedef struct {
+    const pk_step *steps;
+    int64_t step_count;
+    int64_t array_count;
+    int64_t data_offset;    // where an ndarray object keeps its data pointer
+    int64_t scratch_offset; // in the workspace, after the arena
+    int64_t scratch_bytes;  // per thread
+} pk_plan;
+
+enum { PK_MAX_THREADS = 256, PK_MAX_CHUNKS = 65535 };
+
+// `arrays` holds the addresses of ndarray objects. They fill the slots from 1; the first is the workspace.
+PK_EXPORT void pk_run(const pk_plan *plan, const uintptr_t *arrays);
+PK_EXPORT void pk_run_timed(const pk_plan *plan, const uintptr_t *arrays, double *seconds_per_step);
+
+PK_EXPORT void pk_set_spin(int32_t spin);
+
+typedef struct {
+    char name[64];
+    char features[256]; // in the processor, each followed by a space
+    char disabled[256]; // those of them whose registers the OS does not save
+    int64_t caches[3];  // data bytes at levels 1 to 3, or 0 if unknown
+} pk_cpu;
+
+PK_EXPORT void pk_probe_cpu(pk_cpu *cpu);
+
+PK_EXPORT void *pk_open_library(const char *path, const char **error);
+PK_EXPORT void *pk_find_symbol(void *library, const char *name);

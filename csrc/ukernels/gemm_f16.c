@@ -1,0 +1,8 @@
+#include "gemm_float.h"
+
+#if PK_REGISTERS >= 32
+GEMM(f16, 8, 1)
+GEMM(f16, 6, 4)
+#else
+GEMM(f16, 4, 2)
+#endif
