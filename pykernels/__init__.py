@@ -1,0 +1,27 @@
+"""Fast neural-network operators on NumPy arrays."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from pykernels.api import *  # noqa: F403
+else:
+
+    def _public_names() -> dict[str, object]:
+        api = _import_module("pykernels.api")
+        names = {name: getattr(api, name) for name in api.__all__}
+        globals().update(names, __all__=list(names))
+        return names
+
+    # The operators load at first use, so that importing the package stays cheap.
+    def __getattr__(name: str) -> object:
+        if name == "__all__" or not name.startswith("_"):
+            _public_names()
+        if name not in globals():
+            raise AttributeError(f"module 'pykernels' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return list(_public_names())

@@ -1,0 +1,17 @@
+"""The public names. Each operator family lists its own."""
+
+from pykernels.errors import *
+from pykernels.graph.model import Model, load
+from pykernels.graph.traced_programs import compile
+from pykernels.native.threads import get_threads, set_threads
+from pykernels.ops.convolution import *
+from pykernels.ops.elementwise import *
+from pykernels.ops.linear import *
+from pykernels.ops.movement import *
+from pykernels.ops.normalization import *
+from pykernels.ops.pooling import *
+from pykernels.ops.quantized import *
+from pykernels.ops.reduction import *
+from pykernels.ops.sparse import *
+
+__all__ = [name for name in dir() if not name.startswith("_")]

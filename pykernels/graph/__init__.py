@@ -1,0 +1,1 @@
+"""Graphs: values and nodes, tracing, rewriting, and the way from a graph to a plan."""

@@ -1,0 +1,40 @@
+"""Turns what users pass into arrays that kernels can read."""
+
+from typing import Any
+
+import numpy as np
+
+from pykernels.errors import DTypeError
+from pykernels.native.memory import Array, DType
+
+F32, F16, F64 = np.dtype(np.float32), np.dtype(np.float16), np.dtype(np.float64)
+
+
+def as_array(data: Any, what: str) -> Array:
+    """Anything with the buffer protocol, `__array__` or DLPack, aligned and in native byte order."""
+    try:
+        if isinstance(data, bytes):
+            data = memoryview(data)
+        only_dlpack = hasattr(data, "__dlpack__") and not hasattr(data, "__array__")
+        array = np.from_dlpack(data) if only_dlpack else np.asarray(data)
+    except (ValueError, TypeError, RuntimeError, BufferError) as error:
+        raise DTypeError(f"{what} cannot be read as an array: {error}") from error
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise DTypeError(
+            f"{what} is {type(data).__name__} with dtype {array.dtype}; expected an array of real numbers"
+        )
+    if array.dtype.isnative and array.flags.aligned:
+        return array
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def working_dtype(dtype: DType) -> DType:
+    """float64 is NumPy's default rather than a request, so it becomes float32."""
+    return F32 if dtype.kind == "f" and dtype.itemsize > 4 else dtype
+
+
+def converted(array: Array, dtype: DType, copy: bool = False) -> Array:
+    if array.dtype == dtype and not copy:
+        return array
+    with np.errstate(over="ignore"):
+        return array.astype(dtype)

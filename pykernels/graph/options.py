@@ -1,0 +1,40 @@
+"""The keyword options that operators, `compile` and `load` all take."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from pykernels.errors import ArgumentError, DTypeError
+from pykernels.native.cpu import Cpu, host_cpu
+from pykernels.native.threads import check_threads
+
+PRECISIONS = ("f32", "bf16")
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int | None = None  # None follows `set_threads`
+    max_isa: str | None = None
+    precision: str = "f32"
+    device: str = "cpu"
+    strict: bool = False  # refuse nodes that would run as NumPy reference code
+    kernel: str | None = None
+    algorithm: str | None = None
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> "Options":
+        known = [field.name for field in fields(cls)]
+        if unknown := [name for name in given if name not in known]:
+            raise DTypeError(f"unknown option {unknown[0]!r}; the options are {', '.join(known)}")
+        options = cls(**{name: value for name, value in given.items() if value is not None})
+        if options.threads is not None:
+            check_threads(options.threads)
+        if options.precision not in PRECISIONS:
+            raise ArgumentError(
+                f"precision is {options.precision!r}; expected one of {', '.join(PRECISIONS)}"
+            )
+        options.cpu()
+        return options
+
+    def cpu(self) -> Cpu:
+        return host_cpu().capped(self.max_isa)

@@ -1,0 +1,217 @@
+"""The one path that operators, compiled functions and models all run on."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy import empty, ndarray
+
+from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.arrays import F32, as_array, converted, working_dtype
+from pykernels.graph.ir import Graph
+from pykernels.graph.op import Spec
+from pykernels.graph.options import Options
+from pykernels.graph.planning import check_options, make_schedule
+from pykernels.graph.report import Report, make_report
+from pykernels.graph.shapes import InputValuesNeeded
+from pykernels.graph.site import Builder
+from pykernels.native.cpu import Cpu
+from pykernels.native.memory import Array, DType
+from pykernels.native.threads import get_threads, setting
+from pykernels.plan.running import NO_WORKSPACE, Plan, Workspaces, run_native
+from pykernels.plan.schedule import Schedule
+from pykernels.plan.tensor import Shape, dense_strides
+from pykernels.registry.plugins import get_registry
+
+MAX_CACHED_PLANS = 64
+_NO_WORKSPACE = id(NO_WORKSPACE)
+
+
+def remember(cache: dict[Any, Any], key: Hashable, item: Any) -> None:
+    """Adds to a bounded cache, dropping its oldest entries. Safe beside other threads."""
+    cache[key] = item
+    for old in list(cache)[:-MAX_CACHED_PLANS]:
+        cache.pop(old, None)
+
+
+class Program:
+    """A graph, and its plans by input layout. Subclasses say where the graph comes from.
+
+    An input with a `__pykernels_call__(program, inputs, out)` method takes the call over. That is how
+    traced values record it.
+    """
+
+    def __init__(self, options: Options, workspaces: Workspaces | None = None) -> None:
+        self.options, self.registry = options, get_registry()
+        check_options(self.registry, options)
+        self._workspaces = workspaces or Workspaces()
+        self._plans: dict[Hashable, Plan] = {}
+        self._value_inputs: frozenset[int] = frozenset()  # those whose contents a shape depends on
+
+    def graph_for(self, specs: Sequence[Spec]) -> Graph:
+        """The optimized graph for these inputs."""
+        raise NotImplementedError
+
+    def record(self, *inputs: Any) -> Any:
+        """Applies the program to traced values."""
+        raise NotImplementedError
+
+    def input_dtype(self, position: int, given: DType) -> DType:
+        """The type that an input is converted to."""
+        return working_dtype(given)
+
+    def _package(self, outputs: list[Array]) -> Any:
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def __call__(self, *inputs: Any, out: Any = None) -> Any:
+        # Tiny operators live on these lines, so they avoid every call that they can.
+        key: tuple[Any, ...] = (setting.count,)
+        for x in inputs:
+            if type(x) is not ndarray or not x.flags.aligned:
+                return self._call_generally(inputs, out)
+            key += (x.shape, x.strides, x.dtype)
+        plan = self._plans.get(key)
+        if plan is None:
+            return self._call_generally(inputs, out)
+        if out is not None or len(plan.outputs) != 1:
+            return self._package(self._execute(plan, inputs, out))
+        y = empty(*plan.outputs[0])
+        if plan.bare is None:
+            plan.run((*inputs, y))
+        elif len(inputs) == 1:
+            run_native(plan.bare, [_NO_WORKSPACE, id(x), id(y)])
+        else:
+            run_native(plan.bare, [_NO_WORKSPACE, *map(id, inputs), id(y)])
+        return y
+
+    def _call_generally(self, inputs: Sequence[Any], out: Any) -> Any:
+        for x in inputs:
+            if take_over := getattr(x, "__pykernels_call__", None):
+                return take_over(self, inputs, out)
+        arrays = self.arrays_from(inputs)
+        return self._package(self._execute(self.plan_for(arrays), arrays, out))
+
+    def bind(self, *inputs: Any, out: Any = None) -> Callable[[], Any]:
+        """Fixes the arrays. The result runs on their contents at the time, and returns the output."""
+        arrays = self.arrays_from(inputs)
+        plan = self.plan_for(arrays)
+        targets = _output_arrays(plan, out)
+        result = self._package(targets)
+        in_place = all(array is given for array, given in zip(arrays, inputs, strict=True))
+        if not in_place or self._value_inputs or not all(_is_direct(y, arrays, targets) for y in targets):
+            return partial(self, *inputs, out=result)
+        # Views of our own keep the memory alive and in place, whatever is done to the caller's objects.
+        views = [array.view() for array in (*arrays, *targets)]
+        slots = [_NO_WORKSPACE, *map(id, views)]
+
+        def step() -> Any:
+            if plan.bare is None:
+                plan.run(views)
+            else:
+                run_native(plan.bare, slots)
+            return result
+
+        return step
+
+    def explain(self, *inputs: Any, cpu: Cpu | None = None) -> Report:
+        """What would run for these inputs, which are shapes or arrays, and why. Nothing runs."""
+        specs, strides = [], []
+        for position, x in enumerate(inputs):
+            if isinstance(x, tuple | list) and all(isinstance(size, Integral) for size in x):
+                if min(x, default=0) < 0:
+                    raise ArgumentError(f"the shape {tuple(x)} has a negative size")
+                specs.append(Spec(tuple(map(int, x)), self.usual_dtype(position)))
+                strides.append(dense_strides(specs[-1].shape, specs[-1].dtype.itemsize))
+            else:
+                specs.append(Spec.of(array := self._array_from(position, x)))
+                strides.append(array.strides)
+        return make_report(*self._schedule(specs, strides, cpu))
+
+    def usual_dtype(self, position: int) -> DType:
+        """The type that `explain` assumes for a bare shape."""
+        return self.input_dtype(position, F32)
+
+    def _array_from(self, position: int, x: Any) -> Array:
+        array = as_array(x, f"input {position}")
+        return converted(array, self.input_dtype(position, array.dtype))
+
+    def arrays_from(self, inputs: Sequence[Any]) -> list[Array]:
+        return [self._array_from(position, x) for position, x in enumerate(inputs)]
+
+    def plan_for(self, arrays: Sequence[Array]) -> Plan:
+        """The cached plan for arrays that came from `arrays_from`."""
+        plan = self._plans.get(self._key(arrays))
+        if plan is None:
+            _, schedule = self._schedule([Spec.of(x) for x in arrays], [x.strides for x in arrays])
+            plan = Plan(schedule, len(arrays), self._workspaces)
+            remember(self._plans, self._key(arrays), plan)
+        return plan
+
+    def _key(self, arrays: Sequence[Array]) -> Hashable:
+        layouts = [part for x in arrays for part in (x.shape, x.strides, x.dtype)]
+        values = [(position, arrays[position].tobytes()) for position in sorted(self._value_inputs)]
+        return (get_threads(), *layouts, *values)
+
+    def _schedule(
+        self, specs: Sequence[Spec], strides: Sequence[Shape], cpu: Cpu | None = None
+    ) -> tuple[Builder, Schedule]:
+        options = self.options
+        graph = self.graph_for([Spec(spec.shape, spec.dtype) for spec in specs])
+        while True:
+            known = [
+                Spec.of(spec.value().copy())
+                if position in self._value_inputs and spec.data is not None
+                else Spec(spec.shape, spec.dtype)
+                for position, spec in enumerate(specs)
+            ]
+            builder = Builder(
+                self.registry,
+                cpu.capped(options.max_isa) if cpu else options.cpu(),
+                options.threads or get_threads(),
+                options,
+            )
+            try:
+                return builder, make_schedule(graph, known, strides, builder)
+            except InputValuesNeeded as need:
+                if missing := [position for position in need.positions if specs[position].data is None]:
+                    raise ArgumentError(
+                        f"shapes depend on the contents of input {missing[0]}; pass an array"
+                    ) from None
+                self._value_inputs |= need.positions
+
+    def _execute(self, plan: Plan, arrays: Sequence[Array], out: Any) -> list[Array]:
+        targets = _output_arrays(plan, out)
+        direct = [
+            y if out is None or _is_direct(y, arrays, targets) else empty(y.shape, y.dtype) for y in targets
+        ]
+        plan.run((*arrays, *direct))
+        for target, written in zip(targets, direct, strict=True):
+            if written is not target:
+                target[...] = written
+        return targets
+
+
+def _output_arrays(plan: Plan, out: Any) -> list[Array]:
+    if out is None:
+        return [empty(shape, dtype) for shape, dtype in plan.outputs]
+    targets = list(out) if isinstance(out, tuple | list) else [out]
+    if len(targets) != len(plan.outputs):
+        raise ArgumentError(f"out has {len(targets)} arrays; expected {len(plan.outputs)}")
+    for y, (shape, dtype) in zip(targets, plan.outputs, strict=True):
+        if not isinstance(y, ndarray):
+            raise DTypeError(f"out is {type(y).__name__}; expected a NumPy array")
+        if y.shape != shape:
+            raise ArgumentError(f"out has shape {y.shape}; expected {shape}")
+        if y.dtype != dtype and y.dtype.newbyteorder("=") != dtype:
+            raise DTypeError(f"out has dtype {y.dtype}; expected {dtype}")
+        if not y.flags.writeable:
+            raise ArgumentError("out is read-only; expected a writable array")
+    return targets
+
+
+def _is_direct(y: Array, inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
+    """Whether kernels may write straight into `y`."""
+    others = (*inputs, *(other for other in outputs if other is not y))
+    return y.flags.carray and y.dtype.isnative and not any(np.may_share_memory(y, other) for other in others)

@@ -1,0 +1,89 @@
+"""Programs whose graphs come from tracing: compiled functions, and single operators."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from pykernels.errors import DTypeError
+from pykernels.graph.ir import Graph, Value
+from pykernels.graph.op import Op, Spec, as_list
+from pykernels.graph.options import Options
+from pykernels.graph.program import Program, remember
+from pykernels.graph.rewriting import optimize
+from pykernels.graph.tracing import Traced, record
+from pykernels.plan.running import Workspaces
+
+# Single operators run one after another, so they share workspaces; a huge one is not kept.
+OPERATOR_WORKSPACES = Workspaces(keep_bytes=64 << 20)
+
+
+class TracedProgram(Program):
+    """Traces `record` once for each set of input types and ranks, or of shapes if it reads them."""
+
+    def __init__(self, options: Options, workspaces: Workspaces | None = None) -> None:
+        super().__init__(options, workspaces)
+        self._graphs: dict[Hashable, Graph] = {}
+
+    def trace(self, specs: Sequence[Spec]) -> Graph:
+        """The graph as recorded, before any rewrite."""
+        inputs = [Value(f"input {i}", spec.dtype, spec.ndim) for i, spec in enumerate(specs)]
+        results = as_list(self.record(*map(Traced, inputs, specs)))
+        if not results or any(result is None for result in results):
+            raise DTypeError("the compiled function returned nothing; expected a value or a tuple of them")
+        traced = [
+            y if isinstance(y, Traced) else Traced.constant(y, "the compiled function's result")
+            for y in results
+        ]
+        return Graph(inputs, [y.value for y in traced])
+
+    def graph_for(self, specs: Sequence[Spec]) -> Graph:
+        by_rank = tuple((spec.ndim, spec.dtype) for spec in specs)
+        by_shape = tuple((spec.shape, spec.dtype) for spec in specs)
+        graph = self._graphs.get(by_rank) or self._graphs.get(by_shape)
+        if graph is None:
+            shape_reads = Traced.shape_reads
+            recorded = self.trace(specs)
+            key = by_rank if Traced.shape_reads == shape_reads else by_shape
+            graph = optimize(recorded, self.registry.items("rewrites"), self.options)
+            remember(self._graphs, key, graph)
+        return graph
+
+
+class Compiled(TracedProgram):
+    def __init__(
+        self, function: Callable[..., Any], options: Options, workspaces: Workspaces | None = None
+    ) -> None:
+        super().__init__(options, workspaces)
+        self.function = function
+
+    def record(self, *inputs: Any) -> Any:
+        return self.function(*inputs)
+
+
+def compile(function: Callable[..., Any], **options: Any) -> Compiled:
+    """Traces a function of pykernels operators, fuses it, and runs it as one native call.
+
+    The function takes arrays and returns one, or a tuple. Arrays that it captures are copied when it is
+    traced. The options are those of `pk.load`.
+    """
+    if not callable(function):
+        raise DTypeError(f"compile takes a function, not {type(function).__name__}")
+    return Compiled(function, Options.parse(options))
+
+
+def operator_for(op: Op) -> Compiled:
+    return Compiled(partial(record, op), Options(), OPERATOR_WORKSPACES)
+
+
+def operator_cache(make_op: Callable[..., Op]) -> Callable[..., Compiled]:
+    """Turns a function from raw parameters to a checked Op into one that gives its cached program."""
+    cached = lru_cache(maxsize=64, typed=True)(lambda *parameters: operator_for(make_op(*parameters)))
+
+    def lookup(*parameters: Any) -> Compiled:
+        try:
+            return cached(*parameters)
+        except TypeError:  # a list or an array as a parameter; or else make_op raises again
+            return shared(make_op(*parameters))
+
+    shared = lru_cache(maxsize=64)(operator_for)
+    return lookup

@@ -1,0 +1,1 @@
+"""The only code that touches cffi: libraries, the CPU probe, threads and raw memory."""

@@ -1,0 +1,67 @@
+"""Aligned allocation, and the passage between arrays and addresses."""
+
+import mmap
+import os
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pykernels.errors import OutOfMemoryError
+from pykernels.native.runtime import ffi
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+ALIGNMENT = 64
+HUGE_PAGE = 2 << 20
+PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+# NumPy's ABI puts the data pointer right after the object header. The executor reads it there, which
+# works for any strides and costs less than asking in Python.
+DATA_OFFSET = object.__basicsize__
+
+
+def round_up(size: int, multiple: int = ALIGNMENT) -> int:
+    return -(-size // multiple) * multiple
+
+
+def address_of(array: Array) -> int:
+    return int(ffi.cast("uintptr_t *", id(array) + DATA_OFFSET)[0])
+
+
+def check_fits(size: int, what: str) -> None:
+    if size > PHYSICAL_BYTES:
+        raise OutOfMemoryError(
+            f"{what} needs {size / 2**30:,.1f} GiB; this machine has {PHYSICAL_BYTES / 2**30:,.1f} GiB"
+        )
+
+
+def allocate(size: int) -> Array:
+    """Zeroed, aligned bytes. Large blocks ask for huge pages, and return to the OS when freed."""
+    check_fits(size, "a buffer")
+    alignment = HUGE_PAGE if size >= HUGE_PAGE // 2 else ALIGNMENT
+    try:
+        if alignment == HUGE_PAGE:
+            pages = mmap.mmap(
+                -1, round_up(size, alignment) + alignment, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+            )
+            with suppress(AttributeError, OSError):  # only Linux takes this advice
+                pages.madvise(mmap.MADV_HUGEPAGE)
+            block = np.frombuffer(pages, np.uint8)
+        else:
+            block = np.zeros(size + alignment, np.uint8)
+    except (OSError, MemoryError) as error:
+        raise OutOfMemoryError(f"cannot allocate {size:,} bytes") from error
+    start = -address_of(block) % alignment
+    return block[start : start + size]
+
+
+def array_at(address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Array:
+    """A view of memory that the caller keeps alive."""
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    layout = {"data": (address, False), "shape": shape, "strides": strides, "typestr": f"|V{dtype.itemsize}"}
+    return np.asarray(SimpleNamespace(__array_interface__=layout)).view(dtype)

@@ -1,0 +1,98 @@
+"""The convolution operator, in one to three spatial dimensions."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pykernels.errors import ArgumentError
+from pykernels.graph.site import Site
+from pykernels.native.memory import Array
+from pykernels.ops.weighted import Weighted
+from pykernels.ops.window.geometry import Axis, Window, channels_last, join_shape, split_shape, tap_views
+from pykernels.plan.tensor import Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Conv(Weighted):
+    """The weight is [O, *kernel, I / groups] in either layout."""
+
+    window: Window
+    groups: int = 1
+    channels_first: bool = False
+
+    @property
+    def channel_axis(self) -> int:
+        return -1 - self.window.rank if self.channels_first else -1
+
+    @property
+    def takes_residual(self) -> bool:
+        return self.groups == 1
+
+    @property
+    def order(self) -> Shape:
+        return channels_last(self.window.rank, self.channels_first)
+
+    def check_weight(self, weight: Shape) -> None:
+        if len(weight) != self.window.rank + 2:
+            raise ArgumentError(f"weight has shape {weight}; expected rank {self.window.rank + 2}")
+        if 0 in weight[1:-1]:
+            raise ArgumentError(f"weight has shape {weight}; expected a kernel size of at least 1")
+        if weight[0] % self.groups:
+            raise ArgumentError(
+                f"weight has {weight[0]} output channels; expected a multiple of groups = {self.groups}"
+            )
+
+    def output_shape(self, x: Shape, weight: Shape) -> Shape:
+        self.check_weight(weight)
+        batch, sizes, channels = split_shape(x, self.window.rank, self.channels_first)
+        if channels != weight[-1] * self.groups:
+            raise ArgumentError(
+                f"the input of shape {x} has {channels} channels; expected {weight[-1] * self.groups} "
+                f"for a weight of shape {weight} and groups = {self.groups}"
+            )
+        return join_shape(
+            batch,
+            [axis.output for axis in self.window.axes(sizes, weight[1:-1])],
+            weight[0],
+            self.channels_first,
+        )
+
+    def product(self, x: Array, weight: Array) -> Array:
+        x = x.transpose(self.order)
+        axes = self.window.axes(x.shape[1:-1], weight.shape[1:-1])
+        pixels, outputs, inputs = (
+            (len(x), *(axis.output for axis in axes)),
+            len(weight) // self.groups,
+            weight.shape[-1],
+        )
+        y = np.zeros((*pixels, self.groups, outputs), x.dtype)
+        for tap, seen in tap_views(x, axes, 0):
+            taps = np.moveaxis(weight, 0, -2)[tap].reshape(self.groups, outputs, inputs)
+            y += np.einsum(
+                "...gi,goi->...go", seen.reshape(*pixels, self.groups, inputs), taps, optimize=inputs > 1
+            )
+        return y.reshape(*pixels, len(weight)).transpose(np.argsort(self.order))
+
+
+class ConvOperands(NamedTuple):
+    """A convolution's inputs as its algorithms want them, with the channels last."""
+
+    op: Conv
+    x: Tensor
+    weight: Tensor
+    bias: Tensor | None
+    residual: Tensor | None
+    axes: tuple[Axis, ...]
+
+    @classmethod
+    def of(
+        cls, op: Conv, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None
+    ) -> "ConvOperands":
+        x, residual = x.transpose(op.order), residual and residual.transpose(op.order)
+        return cls(op, x, weight, bias, residual, op.window.axes(x.shape[1:-1], weight.shape[1:-1]))
+
+    def output(self, site: Site) -> tuple[Tensor, Tensor]:
+        """The node's output, and the same with its channels last."""
+        y = site.output(self.op.order, gaps=True)
+        return y, y.transpose(self.op.order)

@@ -1,0 +1,5 @@
+"""Elementwise operators."""
+
+from pykernels.ops.elementwise.functions import add, clamp, multiply, relu
+
+__all__ = ["add", "clamp", "multiply", "relu"]

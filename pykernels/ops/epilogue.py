@@ -1,0 +1,70 @@
+"""What an operator can apply to its output before it leaves the cache."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from pykernels.errors import ArgumentError
+from pykernels.graph.op import Op
+from pykernels.graph.site import Site
+from pykernels.native.memory import Array, DType
+from pykernels.ops.checks import clamp_range, flavor
+from pykernels.ops.unary_op import DEFINITIONS, Unary
+from pykernels.plan.steps import Fields
+
+CLAMPS = {"relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
+
+
+class Epilogue(NamedTuple):
+    """A clamp, which kernels apply in registers, and then any unary operator."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    activation: Unary | None = None
+
+    @classmethod
+    def parse(cls, activation: Any, what: str, clamp_only: bool = False) -> "Epilogue":
+        """From None, a name, or a (low, high) pair."""
+        if activation is None:
+            return cls()
+        if isinstance(activation, tuple | list) and len(activation) == 2:
+            return cls(*clamp_range(activation[0], activation[1], what))
+        plain = [] if clamp_only else [name for name, entry in DEFINITIONS.items() if not entry.param_count]
+        if not isinstance(activation, str) or activation not in (*CLAMPS, *plain):
+            names = ", ".join([*CLAMPS, *plain])
+            raise ArgumentError(
+                f"{what}: activation is {activation!r}; expected (low, high) or one of {names}"
+            )
+        return cls(*CLAMPS[activation]) if activation in CLAMPS else cls(activation=Unary(activation))
+
+    def unary_ops(self) -> list[Unary]:
+        """The same work as separate operators."""
+        clamp = (
+            [Unary("clamp", (self.low, self.high))] if (self.low, self.high) != (-math.inf, math.inf) else []
+        )
+        return clamp + ([self.activation] if self.activation else [])
+
+    def reference(self, y: Array) -> Array:
+        for op in self.unary_ops():
+            y = np.asarray(op.reference(y))
+        return y
+
+    def activation_args(self, site: Site, dtype: DType) -> Fields | None:
+        """The fields of a pk_activation."""
+        if self.activation is None:
+            return None
+        kernel = site.kernel(f"unary.{self.activation.function}_{flavor(dtype)}")
+        return {"kernel": kernel, "params": list(self.activation.params)}
+
+
+@dataclass(frozen=True)
+class WithEpilogue(Op):
+    """An operator into which a following clamp is fused, and any unary operator if `takes_activation`."""
+
+    takes_activation: ClassVar[bool] = True
+    epilogue: Epilogue = field(default=Epilogue(), kw_only=True)
+
+    def with_epilogue(self, epilogue: Epilogue) -> "WithEpilogue":
+        return replace(self, epilogue=epilogue)

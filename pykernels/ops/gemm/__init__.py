@@ -1,0 +1,1 @@
+"""The matrix product that linear layers, convolutions and matmul are built on."""

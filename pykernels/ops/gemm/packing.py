@@ -1,0 +1,68 @@
+"""Weights and biases in the layouts that float gemm kernels read."""
+
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.graph.site import Site
+from pykernels.native.memory import Array, round_up
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.plan.tensor import Tensor
+from pykernels.registry.kernels import Kernel
+from pykernels.registry.selection import Declined
+
+
+def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0) -> Tensor:
+    """[*batch, N, *depth] as [*batch, panels, *depth, panel width], zero past column N."""
+    width, batch, depth = kernel.traits["columns"], weight.shape[:batch_rank], weight.shape[batch_rank + 1 :]
+    whole, rest = divmod(weight.shape[batch_rank], width)
+    skip = (slice(None),) * batch_rank
+
+    def build(site: Site, packed: Tensor) -> None:
+        panels = packed.moveaxis(-1, batch_rank + 1)
+        site.copy(
+            weight[*skip, : whole * width].reshape((*batch, whole, width, *depth)), panels[*skip, :whole]
+        )
+        if rest:
+            site.copy(weight[*skip, whole * width :], panels[*skip, whole, :rest])
+            site.copy(Tensor.constant(np.zeros((), weight.dtype)), panels[*skip, whole, rest:])
+
+    packed = site.prepared(weight, "panels", (*batch, whole + bool(rest), *depth, width), build)
+    return repack(site, packed, kernel)
+
+
+def repack(site: Site, packed: Tensor, kernel: Kernel) -> Tensor:
+    """Weights in a contract's layout, passed through the kernel's own packer if it has one."""
+    if kernel.packer is None:
+        return packed
+    if not packed.is_constant:
+        raise Declined(f"kernel {kernel.name} has its own packer, which needs constant weights")
+    packer, standard_fill = kernel.packer, packed.buffer.fill
+
+    def fill(array: Array) -> None:
+        if standard_fill:
+            standard_fill(array.reshape(-1).view(np.uint8))
+        array[...] = np.reshape(packer(array.copy() if standard_fill else packed.array), array.shape)
+
+    return site.packed(packed, kernel.name, packed.shape, packed.dtype, fill)
+
+
+def pack_bias(site: Site, bias: Tensor | None, shape: tuple[int, ...], width: int) -> Tensor:
+    """A bias of `shape`, which is [*batch, N], as f32 with N rounded up to whole panels."""
+    *batch, columns = shape
+    padded = (*batch, round_up(columns, width))
+    if bias is None:
+        return Tensor.constant(np.zeros(padded[-1], F32)).broadcast_to(padded)
+    if bias.is_constant:
+        return site.packed(
+            bias,
+            "bias",
+            padded,
+            F32,
+            lambda array: np.copyto(array[..., :columns], bias.array.reshape(shape)),
+        )
+    target = Tensor.empty(padded, F32)
+    site.copy(Tensor.constant(np.zeros((), F32)), target[..., columns:])
+    site.copy(
+        (bias if bias.dtype == F32 else site.lower(Cast(F32), bias)).reshape(shape), target[..., :columns]
+    )
+    return target

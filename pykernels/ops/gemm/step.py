@@ -1,0 +1,155 @@
+"""Describes a product to the gemm driver: its blocking for the caches, and its units for threads."""
+
+from dataclasses import dataclass, field
+from math import prod
+
+from pykernels.graph.site import Site
+from pykernels.native.library import core
+from pykernels.native.memory import round_up
+from pykernels.ops.epilogue import Epilogue
+from pykernels.plan.steps import Fields, Rows, Struct
+from pykernels.plan.tensor import Tensor, coalesce
+from pykernels.registry.selection import Decision, Declined
+
+GEMM_DRIVER = core.driver("gemm")
+MAX_BATCH_RANK = 8
+POINTER_BYTES = 8
+
+
+@dataclass
+class Product:
+    """c = epilogue(a @ weights + bias + residual), for any element types that the kernel takes.
+
+    Every tensor starts with c's batch axes, which may have stride 0, and its last axis is contiguous.
+    """
+
+    decision: Decision  # for a GemmProblem
+    a: Tensor  # [*batch, M, K], or with `gather` the images
+    weights: Tensor  # [*batch, panels, ...]
+    bias: Tensor  # [*batch, padded N] of 32-bit accumulators
+    c: Tensor  # [*batch, M, N]
+    residual: Tensor | None = None
+    epilogue: Epilogue = field(default_factory=Epilogue)
+    gather: Fields | None = None  # a pk_gather
+    column_data: Tensor | None = None  # [*batch, panels, ...]
+    row_data: Tensor | None = None  # [*batch, M, ...]
+    params: object = None  # a Struct or an array
+    lines: tuple[int, int] = (0, 0)  # (rows, stride), where c's rows are evenly spaced only within lines
+
+    def emit(self, site: Site, rows: Rows | None = None) -> None:
+        """`rows` lets the step join a chain; its `args` are filled in here."""
+        if self.c.size == 0:
+            return
+        args, scratch = self.arguments(site)
+        m, n, k, taps = self.decision.problem
+        products, panels = prod(self.c.shape[:-2]), self.weights.shape[self.c.ndim - 2]
+        units = products * -(-m // args["unit_rows"]) * -(-panels // args["unit_panels"])
+        if rows and products == 1:
+            rows = rows._replace(args={"unit_rows": m // prod(rows.target.shape[:2]), "unit_panels": panels})
+        site.step(
+            GEMM_DRIVER,
+            args,
+            units,
+            products * self.decision.cycles,
+            flops=2 * products * m * n * k * taps,
+            scratch=scratch,
+            rows=rows if products == 1 else None,
+            chunk_cycles=panels * args["panel_bytes"] / 128 if args["unit_panels"] == panels else 0,
+        )
+
+    def arguments(self, site: Site) -> tuple[Fields, int]:
+        """A pk_gemm_args, and the scratch that it needs."""
+        kernel, (m, n, k, taps), rank = self.decision.kernel, self.decision.problem, self.c.ndim - 2
+        tile_rows, width = kernel.traits["rows"], kernel.traits["columns"]
+        panels, panel_bytes = self.weights.shape[rank], self.weights.strides[rank]
+        steps = taps * -(-k // kernel.traits.get("step", 1))
+        blocking = self._blocking(site, panels, panel_bytes, steps)
+        most_rows = min(m, blocking["block_rows"] * 3 // 2)
+        table_offset = round_up(4 * most_rows * width) if blocking["block_bytes"] < panel_bytes else 0
+        patches_offset = table_offset + (round_up(POINTER_BYTES * most_rows * taps) if self.gather else 0)
+        has_patches = self.gather and self.gather["run_pixels"] > 1
+        call = {
+            "rows": m,
+            "columns": n,
+            "taps": taps,
+            "depth": k,
+            "a_stride": 0 if self.gather else self.a.strides[-2],
+            "c_stride": self.c.strides[-2],
+            "residual_stride": self.residual and self.residual.strides[-2],
+            "low": self.epilogue.low,
+            "high": self.epilogue.high,
+            "prefetch_step": panel_bytes // max(steps, 1),
+            "params": self.params,
+        }
+        args = {
+            "kernel": kernel,
+            "call": call,
+            **self._operands(),
+            "a_bytes": self.a.itemsize,
+            "c_bytes": self.c.itemsize,
+            "tile_rows": tile_rows,
+            "panel_columns": width,
+            "panel_bytes": panel_bytes,
+            "column_data_stride": self.column_data and self.column_data.strides[rank],
+            "row_data_stride": self.row_data and self.row_data.strides[rank],
+            **self._units(site, panels, panel_bytes),
+            **blocking,
+            "line_rows": self.lines[0],
+            "line_stride": self.lines[1],
+            "table_offset": table_offset,
+            "patches_offset": patches_offset,
+            "gather": self.gather and Struct("pk_gather", self.gather),
+            "activation": self.epilogue.activation_args(site, self.c.dtype),
+            **self._batch(),
+        }
+        return args, patches_offset + (most_rows * taps * k * self.a.itemsize if has_patches else 0)
+
+    def _operands(self) -> dict[str, Tensor]:
+        names = ("a", "weights", "bias", "residual", "c", "column_data", "row_data")
+        return {name: tensor for name in names if (tensor := getattr(self, name))}
+
+    def _batch(self) -> Fields:
+        if self.c.ndim == 2:
+            return {}
+        operands = self._operands()
+        sizes, strides = coalesce(self.c.shape[:-2], [tensor.strides for tensor in operands.values()])
+        if len(sizes) > MAX_BATCH_RANK:
+            raise Declined(f"more than {MAX_BATCH_RANK} batch axes")
+        batch = [
+            dict(zip(("size", *operands), axis, strict=True)) for axis in zip(sizes, *strides, strict=True)
+        ]
+        return {"batch_rank": len(sizes), "batch": batch}
+
+    def _blocking(self, site: Site, panels: int, panel_bytes: int, steps: int) -> Fields:
+        kernel, (_, _, k, taps) = self.decision.kernel, self.decision.problem
+        parts = 1 if kernel.packer else max(1, -(-panel_bytes // (site.cpu.l2 // 4)))
+        block_taps, block_depth, block_steps = taps, max(k, 1), steps
+        if parts > 1 and self.gather:
+            block_taps = -(-taps // parts)
+            block_steps = block_taps * steps // taps
+        elif parts > 1:
+            block_steps = -(-steps // parts)
+            block_depth = block_steps * kernel.traits.get("step", 1)
+        # Weights that stay in L2 can meet few rows at a time. Others are fetched anew for each block.
+        rows = 48 if panels * panel_bytes <= site.cpu.l2 // 2 else 256
+        return {
+            "block_rows": round_up(rows, kernel.traits["rows"]),
+            "block_taps": block_taps,
+            "block_depth": block_depth,
+            "block_bytes": panel_bytes * block_steps // max(steps, 1),
+        }
+
+    def _units(self, site: Site, panels: int, panel_bytes: int) -> Fields:
+        """Threads share out the rows, so that each reads what it wrote in the last step, unless the
+        weights are much the larger operand."""
+        m, n, _, _ = self.decision.problem
+        tile_rows, threads = self.decision.kernel.traits["rows"], site.threads
+        products = prod(self.c.shape[:-2])
+        if threads == 1 or panels == 1 or (m >= 16 * threads and 4 * m >= n) or products >= 4 * threads:
+            return {"unit_rows": tile_rows, "unit_panels": panels}
+        strips = (
+            -(-2 * threads // panels)
+            if panels < threads or (panels < 4 * threads and panels % threads)
+            else 1
+        )
+        return {"unit_rows": round_up(-(-m // strips), tile_rows), "unit_panels": 1}

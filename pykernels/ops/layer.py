@@ -1,0 +1,48 @@
+"""The base of the operators that hold weights."""
+
+from typing import Any, ClassVar
+
+from pykernels.errors import ArgumentError
+from pykernels.graph.arrays import F16, F32, as_array
+from pykernels.graph.options import Options
+from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, TracedProgram
+from pykernels.graph.tracing import Traced, record
+from pykernels.native.memory import DType
+from pykernels.ops.checks import flavor
+from pykernels.ops.elementwise.cast import cast_traced
+from pykernels.ops.weighted import Weighted
+from pykernels.registry.selection import shortlist
+
+
+class Layer(TracedProgram):
+    """Takes its own copy of the weights. It computes in f16 if they are f16, and otherwise in f32."""
+
+    families: ClassVar[tuple[str, ...]] = ("gemm",)  # of the kernels that it may use
+
+    def __init__(
+        self, op: Weighted, weight: Any, weight_axes: str, bias: Any, options: dict[str, Any]
+    ) -> None:
+        """`weight_axes` names the weight's axes, as in "O, I"."""
+        super().__init__(Options.parse(options), OPERATOR_WORKSPACES)
+        name = type(self).__name__
+        weight = as_array(weight.toarray() if hasattr(weight, "toarray") else weight, f"{name}: weight")
+        if weight.ndim != weight_axes.count(",") + 1:
+            raise ArgumentError(f"{name}: weight has shape {weight.shape}; expected [{weight_axes}]")
+        self.op, self.dtype = op, F16 if weight.dtype == F16 else F32
+        self.weight = Traced.constant(weight, dtype=self.dtype)
+        self.bias = None if bias is None else Traced.constant(bias, f"{name}: bias", self.dtype)
+        if self.bias is not None and self.bias.shape != weight.shape[:1]:
+            raise ArgumentError(f"{name}: bias has shape {self.bias.shape}; expected {weight.shape[:1]}")
+        # The kernels that suit this hardware, and why the rest do not. Each shape picks among them.
+        contracts = [f"{family}.{flavor(self.dtype)}" for family in self.families]
+        self.candidates = {
+            contract: shortlist(self.registry, contract, self.options.cpu()) for contract in contracts
+        }
+
+    def input_dtype(self, position: int, given: DType) -> DType:
+        return self.dtype
+
+    def record(self, *inputs: Any) -> Any:
+        if len(inputs) != 1:
+            raise ArgumentError(f"{type(self).__name__}: {len(inputs)} inputs were given; expected 1")
+        return record(self.op, cast_traced(inputs[0], self.dtype), self.weight, self.bias, None)

@@ -1,0 +1,66 @@
+"""Max and average pooling, in one to three spatial dimensions."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from pykernels.graph.op import Spec
+from pykernels.graph.site import Site
+from pykernels.native.memory import Array
+from pykernels.ops.checks import flavor, require_float
+from pykernels.ops.epilogue import WithEpilogue
+from pykernels.ops.window.geometry import Window, channels_last, join_shape, split_shape, tap_views
+from pykernels.ops.window.step import WindowProblem, emit_window
+from pykernels.plan.tensor import Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Pool(WithEpilogue):
+    mode: str  # "max" or "average"
+    kernel: Shape
+    window: Window
+    channels_first: bool = False
+    count_padding: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.mode}_pool"
+
+    @property
+    def order(self) -> Shape:
+        return channels_last(self.window.rank, self.channels_first)
+
+    def infer(self, x: Spec) -> Spec:
+        require_float(x)
+        batch, sizes, channels = split_shape(x.shape, self.window.rank, self.channels_first)
+        outputs = [axis.output for axis in self.window.axes(sizes, self.kernel)]
+        return Spec(join_shape(batch, outputs, channels, self.channels_first), x.dtype)
+
+    def reference(self, x: Array) -> Array:
+        x = x.transpose(self.order).astype(np.promote_types(x.dtype, np.float32))
+        axes = self.window.axes(x.shape[1:-1], self.kernel)
+        y: Any
+        if self.mode == "max":
+            y = reduce(np.maximum, (seen for _, seen in tap_views(x, axes, -np.inf)))
+        else:
+            padded = [axis._replace(input=axis.before + axis.input + axis.after, before=0) for axis in axes]
+            counted = padded if self.count_padding else axes
+            ones = np.ones((1, *(axis.input for axis in counted), 1), x.dtype)
+            y = sum(seen for _, seen in tap_views(x, axes, 0)) / sum(
+                seen for _, seen in tap_views(ones, counted, 0)
+            )
+        return self.epilogue.reference(y.transpose(np.argsort(self.order)))
+
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        x = x.transpose(self.order)
+        axes = self.window.axes(x.shape[1:-1], self.kernel)
+        decision = site.select(
+            f"pool.{self.mode}_{flavor(x.dtype)}", WindowProblem.of(axes, x.shape[0], x.shape[-1])
+        )
+        x, y = site.dense_rows(x), site.output(self.order, gaps=True)
+        emit_window(
+            site, decision, axes, x, y.transpose(self.order), self.epilogue, count_padding=self.count_padding
+        )
+        return y

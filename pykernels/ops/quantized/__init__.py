@@ -1,0 +1,3 @@
+"""Quantized operators."""
+
+__all__: list[str] = []

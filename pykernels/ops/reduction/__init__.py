@@ -1,0 +1,5 @@
+"""Reductions."""
+
+from pykernels.ops.reduction.functions import mean
+
+__all__ = ["mean"]

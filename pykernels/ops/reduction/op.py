@@ -1,0 +1,73 @@
+"""The reduction operator."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pykernels.graph.op import Op, Spec
+from pykernels.graph.site import Site
+from pykernels.native.memory import Array
+from pykernels.ops.checks import axes_within, flavor, require_float
+from pykernels.ops.reduction.lines import emit_lines
+from pykernels.plan.tensor import Shape, Tensor
+from pykernels.registry.kernels import Contract
+
+REDUCE = Contract("reduce", 1, "pykernels.testing.lines:check_reduce")
+
+
+@dataclass(frozen=True)
+class Reduce(Op):
+    function: str  # "sum" or "mean"
+    axes: Shape | None  # None for all
+    keepdims: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.function
+
+    def _axes(self, rank: int) -> Shape:
+        return tuple(range(rank)) if self.axes is None else axes_within(self.axes, rank)
+
+    def _scale(self, shape: Shape) -> float:
+        length = math.prod(shape[axis] for axis in self._axes(len(shape)))
+        return 1 if self.function == "sum" else 1 / length if length else math.nan
+
+    def infer(self, x: Spec) -> Spec:
+        require_float(x)
+        axes = self._axes(x.ndim)
+        return Spec(
+            tuple(
+                1 if axis in axes else size
+                for axis, size in enumerate(x.shape)
+                if self.keepdims or axis not in axes
+            ),
+            x.dtype,
+        )
+
+    def reference(self, x: Array) -> Array:
+        return np.asarray(
+            x.sum(self._axes(x.ndim), np.float64, keepdims=self.keepdims) * self._scale(x.shape)
+        )
+
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        kernel, axes = site.kernel(f"reduce.sum_{flavor(x.dtype)}"), self._axes(x.ndim)
+        # In memory order: the axes that come before the first reduced one, those reduced, and the rest.
+        order = x.order
+        first = next((i for i, axis in enumerate(order) if axis in axes and x.shape[axis] != 1), x.ndim)
+        groups = (
+            [axis for axis in order[:first] if axis not in axes],
+            [axis for axis in order if axis in axes],
+            [axis for axis in order[first:] if axis not in axes],
+        )
+        outer, length, inner = (math.prod(x.shape[axis] for axis in group) for group in groups)
+        order = (*groups[0], *groups[1], *groups[2])
+        cube = site.dense(x, order).transpose(order).reshape((outer, length, inner))
+        kept = sorted([*groups[0], *groups[2]])
+        y_order = order if self.keepdims else [kept.index(axis) for axis in order if axis not in axes]
+        y = site.output(y_order)
+        lines = cube.transpose((2, 0, 1) if inner == 1 else (0, 2, 1))
+        emit_lines(
+            site, kernel, lines, y.transpose(y_order).reshape(lines.shape[:2]), 2, self._scale(x.shape)
+        )
+        return y

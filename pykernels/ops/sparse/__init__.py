@@ -1,0 +1,3 @@
+"""Sparse operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Sliding windows: their geometry, and the step that depthwise convolution and pooling share."""

@@ -1,0 +1,108 @@
+"""The depthwise and pool contracts, and the step that runs their kernels."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from pykernels.graph.site import Site
+from pykernels.native.cpu import Cpu
+from pykernels.native.library import core
+from pykernels.native.memory import round_up
+from pykernels.ops.epilogue import Epilogue
+from pykernels.ops.window.geometry import Axis, axis_fields, window_rows
+from pykernels.plan.tensor import Tensor
+from pykernels.registry.kernels import Contract, Kernel
+from pykernels.registry.selection import Decision
+
+WINDOW_DRIVER = core.driver("window")
+
+
+class WindowProblem(NamedTuple):
+    kernel_height: int
+    kernel_width: int
+    stride_height: int
+    stride_width: int
+    dilated: int
+    volumetric: int
+    taps: int
+    output_height: int  # of all images and slices together
+    output_width: int
+    channels: int
+
+    @classmethod
+    def of(cls, axes: Sequence[Axis], images: int, channels: int) -> "WindowProblem":
+        depth, height, width = (Axis(), Axis(), *axes)[-3:]
+        dilated = any(axis.dilation > 1 and axis.kernel > 1 for axis in axes)
+        lines, taps = images * depth.output * height.output, prod(axis.kernel for axis in axes)
+        return cls(
+            height.kernel,
+            width.kernel,
+            height.stride,
+            width.stride,
+            dilated,
+            len(axes) == 3,
+            taps,
+            lines,
+            width.output,
+            channels,
+        )
+
+
+def window_cycles(kernel: Kernel, problem: WindowProblem, cpu: Cpu) -> float:
+    """A kernel for one geometry loads each input once, where the general one loads it for every tap."""
+    traits = kernel.traits
+    pixels = problem.output_height * round_up(problem.output_width, traits.get("columns", 1))
+    per_tap = 0.6 if "kernel_width" in traits else 1.2
+    return pixels * -(-problem.channels // traits["lanes"]) * (problem.taps * per_tap + 2)
+
+
+DEPTHWISE = Contract("depthwise", 1, "pykernels.testing.window:check_depthwise", window_cycles)
+POOL = Contract("pool", 1, "pykernels.testing.window:check_pool", window_cycles)
+
+
+def emit_window(
+    site: Site,
+    decision: Decision,
+    axes: Sequence[Axis],
+    x: Tensor,
+    y: Tensor,
+    epilogue: Epilogue,
+    *,
+    weights: Tensor | None = None,
+    count_padding: bool = False,
+    params: object = None,
+) -> None:
+    """`x` and `y` are channels-last, with contiguous channels. `weights` has a row per vector."""
+    kernel, problem = decision.kernel, decision.problem
+    lanes, unit_rows = kernel.traits["lanes"], kernel.traits.get("rows", 1)
+    height = axes[-2].output if len(axes) > 1 else 1
+    strips = problem.output_height // height * -(-height // unit_rows)
+    unit_channels = round_up(
+        -(-problem.channels // (1 if strips >= 2 * site.threads else site.threads)), lanes
+    )
+    call = {"channels": problem.channels, "low": epilogue.low, "high": epilogue.high, "params": params}
+    args = {
+        "kernel": kernel,
+        "call": call | axis_fields(axes, x, y, count_padding),
+        "x": x,
+        "y": y,
+        "weights": weights,
+        "images": x.shape[0],
+        "x_image_stride": x.strides[0],
+        "y_image_stride": y.strides[0],
+        "x_bytes": x.itemsize,
+        "y_bytes": y.itemsize,
+        "weight_bytes": weights and weights.strides[0] // lanes,
+        "unit_rows": unit_rows,
+        "unit_channels": unit_channels,
+        "activation": epilogue.activation_args(site, y.dtype),
+    }
+    rows = window_rows(axes, x, y)
+    rows = rows and rows._replace(
+        args={"unit_rows": 1, "unit_channels": problem.channels}, multiple=unit_rows
+    )
+    units, flops = (
+        strips * -(-problem.channels // unit_channels),
+        (2 if weights else 1) * y.size * problem.taps,
+    )
+    site.step(WINDOW_DRIVER, args, units, decision.cycles, flops=flops, rows=rows)

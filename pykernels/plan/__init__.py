@@ -1,0 +1,1 @@
+"""Plans: steps over strided tensors, their memory, and running them."""

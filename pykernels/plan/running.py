@@ -1,0 +1,137 @@
+"""Links a schedule into native plans, and runs them on any arrays of the planned layouts."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pykernels.native.memory import DATA_OFFSET, Array, address_of, allocate, array_at, check_fits, round_up
+from pykernels.native.runtime import ffi, runtime
+from pykernels.plan.schedule import FAULT_BYTES, Schedule, share_out
+from pykernels.plan.steps import Linker, PythonStep, Step
+from pykernels.plan.tensor import Buffer
+
+CYCLES_PER_CALL = 150e6  # about 50 ms; between calls, Python can act on Ctrl-C
+NO_WORKSPACE = np.empty(0, np.uint8)
+
+run_native = runtime.pk_run
+
+
+class Workspaces:
+    """Idle workspaces. A run takes one for itself, so concurrent runs share no memory."""
+
+    def __init__(self, keep_bytes: float = np.inf) -> None:
+        self._idle: list[Array] = []
+        self._keep_bytes = keep_bytes
+
+    def take(self, size: int) -> Array:
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            return allocate(size)
+        return workspace if len(workspace) >= size else allocate(size)
+
+    def give_back(self, workspace: Array) -> None:
+        if len(workspace) <= self._keep_bytes:
+            self._idle.append(workspace)
+
+
+def fill_constants(buffers: Sequence[Buffer]) -> None:
+    """Packs the weights that no earlier plan has, into one block so that they share huge pages."""
+    pending = [(buffer, fill) for buffer in buffers if (fill := buffer.fill)]
+    block = allocate(sum(round_up(buffer.nbytes) for buffer, _ in pending))
+    for buffer, fill in pending:
+        data, block = block[: buffer.nbytes], block[round_up(buffer.nbytes) :]
+        fill(data)
+        buffer.hold(data)
+
+
+def _segments(schedule: Schedule) -> Iterator[list[Step] | PythonStep]:
+    batch: list[Step] = []
+    cycles = 0.0
+    for step in schedule.steps:
+        if batch and (isinstance(step, PythonStep) or cycles > CYCLES_PER_CALL * schedule.threads):
+            yield batch
+            batch, cycles = [], 0.0
+        if isinstance(step, PythonStep):
+            yield step
+        else:
+            batch.append(step)
+            cycles += step.cycles
+    if batch:
+        yield batch
+
+
+def count_native_calls(schedule: Schedule) -> int:
+    return sum(isinstance(segment, list) for segment in _segments(schedule))
+
+
+class Plan:
+    """Immutable. Its arrays are the inputs, then the outputs."""
+
+    def __init__(self, schedule: Schedule, input_count: int, workspaces: Workspaces) -> None:
+        self.outputs = [(tensor.shape, tensor.dtype) for tensor in schedule.outputs]
+        self.workspace_bytes = schedule.workspace_bytes
+        check_fits(self.workspace_bytes + sum(tensor.nbytes for tensor in schedule.outputs), "this run")
+        fill_constants(schedule.constants())
+        self._workspaces, self._faults, self._linker = workspaces, schedule.faults, Linker()
+        self._segments = [
+            self._link(segment, schedule, 1 + input_count + len(self.outputs))
+            if isinstance(segment, list)
+            else segment
+            for segment in _segments(schedule)
+        ]
+        is_one_call = len(self._segments) == 1 and not isinstance(self._segments[0], PythonStep)
+        # Callers on a hot path may pass this to `run_native` themselves, with NO_WORKSPACE.
+        self.bare = self._segments[0] if is_one_call and not self.workspace_bytes else None
+
+    def _link(self, steps: list[Step], schedule: Schedule, array_count: int) -> Any:
+        entries = []
+        for step in steps:
+            threads, chunks = share_out(step, schedule.threads)
+            entries.append(
+                self._linker.step(step) | {"units": step.units, "threads": threads, "chunks": chunks}
+            )
+        self._linker.alive.append(table := ffi.new("pk_step[]", entries))
+        return ffi.new(
+            "pk_plan *",
+            [table, len(steps), array_count, DATA_OFFSET, schedule.arena_bytes, schedule.scratch_bytes],
+        )
+
+    def run(self, arrays: Sequence[Array], seconds: list[float] | None = None) -> None:
+        """Appends each step's time to `seconds`, if that is given."""
+        workspace = self._workspaces.take(self.workspace_bytes)
+        slots = [id(workspace), *map(id, arrays)]
+        if self._faults:
+            workspace[: len(self._faults) * FAULT_BYTES] = 0
+        for segment in self._segments:
+            if isinstance(segment, PythonStep):
+                self._run_python(segment, [workspace, *arrays], seconds)
+            elif seconds is None:
+                run_native(segment, slots)
+            else:
+                runtime.pk_run_timed(segment, slots, times := ffi.new("double[]", segment.step_count))
+                seconds.extend(times)
+            if self._faults:
+                self._raise_fault(workspace)
+        self._workspaces.give_back(workspace)
+
+    def _raise_fault(self, workspace: Array) -> None:
+        records = workspace[: len(self._faults) * FAULT_BYTES].view(np.int64).tolist()
+        for fault, flag, value in zip(self._faults, records[::2], records[1::2], strict=True):
+            if flag:
+                raise fault.error(value)
+
+    @staticmethod
+    def _run_python(step: PythonStep, arrays: list[Array], seconds: list[float] | None) -> None:
+        start = time.perf_counter()
+        bases = [0, *map(address_of, arrays)]
+        step.function(
+            *(
+                array_at(bases[t.buffer.slot] + t.buffer.offset + t.offset, t.shape, t.strides, t.dtype)
+                for t in step.tensors
+            )
+        )
+        if seconds is not None:
+            seconds.append(time.perf_counter() - start)

@@ -1,0 +1,59 @@
+"""A finished list of steps with its memory laid out. Making one opens no library and packs nothing."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from pykernels.errors import Error
+from pykernels.native.memory import round_up
+from pykernels.plan.arena import place_buffers
+from pykernels.plan.steps import PythonStep, Step
+from pykernels.plan.tensor import Buffer, Tensor
+
+MIN_CYCLES_PER_THREAD = 6_000  # below this, handing work over costs more than it saves
+CYCLES_PER_CHUNK = 30_000
+MAX_CHUNKS_PER_THREAD = 8
+FAULT_BYTES = 16
+
+
+class Fault(NamedTuple):
+    """Two int64 that a step may set at run time: a flag, and the value that `error` reports."""
+
+    record: Tensor
+    error: Callable[[int], Error]
+
+
+def share_out(step: Step, threads: int) -> tuple[int, int]:
+    """How many threads a step gets, and how many chunks they take it in."""
+    threads = max(1, min(threads, step.units, int(step.cycles // MIN_CYCLES_PER_THREAD)))
+    if threads == 1:
+        return 1, 1
+    each = step.cycles / threads // max(CYCLES_PER_CHUNK, 50 * step.chunk_cycles)
+    return threads, min(step.units, threads * int(min(max(each, 1), MAX_CHUNKS_PER_THREAD)))
+
+
+class Schedule:
+    """The workspace of a run holds the fault records, the arena, then each thread's scratch."""
+
+    def __init__(
+        self,
+        steps: Sequence[Step | PythonStep],
+        outputs: Sequence[Tensor],
+        threads: int,
+        faults: Sequence[Fault] = (),
+    ) -> None:
+        self.steps, self.outputs, self.threads, self.faults = steps, outputs, threads, faults
+        self.arena_bytes = place_buffers(steps, round_up(len(faults) * FAULT_BYTES))
+        for index, fault in enumerate(faults):
+            fault.record.buffer.offset = index * FAULT_BYTES
+        self.scratch_bytes = round_up(
+            max((step.scratch for step in steps if isinstance(step, Step)), default=0)
+        )
+
+    @property
+    def workspace_bytes(self) -> int:
+        return self.arena_bytes + self.threads * self.scratch_bytes
+
+    def constants(self) -> list[Buffer]:
+        return list(
+            {tensor.buffer: None for step in self.steps for tensor in step.tensors if tensor.is_constant}
+        )

@@ -1,0 +1,200 @@
+"""Tensors as a plan sees them: strided views of buffers whose addresses are settled later."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from pykernels.native.memory import Array, DType, address_of, array_at
+
+Shape = tuple[int, ...]
+
+CONSTANT_SLOT, ARENA_SLOT, FIRST_ARRAY_SLOT = 0, 1, 2
+
+
+class Buffer:
+    """Memory at `offset` in a slot. A constant holds `data`, or the `fill` that will write it."""
+
+    __slots__ = ("data", "derived", "fill", "nbytes", "offset", "slot")
+
+    def __init__(
+        self, nbytes: int, slot: int = ARENA_SLOT, fill: Callable[[Array], None] | None = None
+    ) -> None:
+        self.nbytes, self.slot, self.fill = nbytes, slot, fill
+        self.offset = 0
+        self.data: Array | None = None
+        self.derived: dict[Hashable, Any] = {}
+
+    def hold(self, data: Array) -> None:
+        self.data, self.offset = data, address_of(data)
+        self.fill = None
+
+
+def dense_strides(shape: Shape, itemsize: int, order: Sequence[int] | None = None) -> Shape:
+    """Strides without gaps. `order` lists the axes from the slowest in memory to the fastest."""
+    strides = [0] * len(shape)
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = itemsize
+        itemsize *= shape[axis]
+    return tuple(strides)
+
+
+@dataclass(slots=True)
+class Tensor:
+    """Never changed once made. Strides and the offset are in bytes, as in NumPy."""
+
+    buffer: Buffer
+    shape: Shape
+    strides: Shape
+    dtype: DType
+    offset: int = 0
+
+    @classmethod
+    def empty(
+        cls, shape: Sequence[int], dtype: Any, order: Sequence[int] | None = None, slot: int = ARENA_SLOT
+    ) -> "Tensor":
+        shape, dtype = tuple(shape), np.dtype(dtype)
+        return cls(
+            Buffer(prod(shape) * dtype.itemsize, slot),
+            shape,
+            dense_strides(shape, dtype.itemsize, order),
+            dtype,
+        )
+
+    @classmethod
+    def constant(cls, array: Array) -> "Tensor":
+        buffer = Buffer(array.nbytes, CONSTANT_SLOT)
+        buffer.hold(array)
+        return cls(buffer, array.shape, array.strides, array.dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def is_constant(self) -> bool:
+        return self.buffer.slot == CONSTANT_SLOT
+
+    @property
+    def array(self) -> Array:
+        """A constant's values, valid while this tensor lives."""
+        assert self.buffer.data is not None
+        return array_at(self.buffer.offset + self.offset, self.shape, self.strides, self.dtype)
+
+    @property
+    def order(self) -> Shape:
+        """The axes from the slowest in memory to the fastest. Unit and broadcast axes keep their places."""
+        moving = [axis for axis, size in enumerate(self.shape) if size > 1 and self.strides[axis]]
+        ranked = iter(sorted(moving, key=lambda axis: -abs(self.strides[axis])))
+        return tuple(next(ranked) if axis in moving else axis for axis in range(len(self.shape)))
+
+    def is_dense(self, order: Sequence[int] | None = None) -> bool:
+        """Whether the elements lie without gaps in `order`, which is C order by default."""
+        expected = self.dtype.itemsize
+        for axis in reversed(range(len(self.shape)) if order is None else order):
+            if self.shape[axis] != 1 and self.strides[axis] != expected:
+                return False
+            expected *= self.shape[axis]
+        return True
+
+    def is_dense_along(self, axis: int) -> bool:
+        return self.shape[axis] <= 1 or self.strides[axis] == self.dtype.itemsize
+
+    def same_place(self, other: "Tensor") -> bool:
+        """Whether both views name the same bytes at every index."""
+        return (self.buffer, self.offset, self.shape) == (other.buffer, other.offset, other.shape) and all(
+            size == 1 or mine == theirs
+            for size, mine, theirs in zip(self.shape, self.strides, other.strides, strict=True)
+        )
+
+    def strided(self, shape: Sequence[int], strides: Sequence[int], shift: int = 0) -> "Tensor":
+        return Tensor(self.buffer, tuple(shape), tuple(strides), self.dtype, self.offset + shift)
+
+    def as_dtype(self, dtype: Any) -> "Tensor":
+        """The same bytes as another type of the same size."""
+        return Tensor(self.buffer, self.shape, self.strides, np.dtype(dtype), self.offset)
+
+    def transpose(self, axes: Sequence[int]) -> "Tensor":
+        return self.strided([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
+
+    def moveaxis(self, source: int, destination: int) -> "Tensor":
+        axes = list(range(self.ndim))
+        axes.insert(destination % self.ndim, axes.pop(source))
+        return self.transpose(axes)
+
+    def broadcast_to(self, shape: Shape) -> "Tensor":
+        if shape == self.shape:
+            return self
+        kept = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        return self.strided(shape, [0] * (len(shape) - self.ndim) + kept)
+
+    def try_reshape(self, shape: Sequence[int]) -> "Tensor | None":
+        """The same elements in a new shape, or None if no view can show them."""
+        if self.is_dense() or 0 in self.shape:
+            return self.strided(shape, dense_strides(tuple(shape), self.itemsize))
+        sizes, (steps,) = coalesce(self.shape, [self.strides])
+        strides, left, stride = [], 1, self.itemsize
+        for size in reversed(shape):
+            if left == 1 and size > 1:
+                left, stride = sizes.pop(), steps.pop()
+            if left % size:
+                return None
+            strides.append(stride)
+            left, stride = left // size, stride * size
+        return self.strided(shape, strides[::-1])
+
+    def reshape(self, shape: Sequence[int]) -> "Tensor":
+        view = self.try_reshape(shape)
+        assert view is not None, f"strides {self.strides} of {self.shape} cannot show {shape}"
+        return view
+
+    def __getitem__(self, index: Any) -> "Tensor":
+        """NumPy's basic indexing: integers, slices, None and one Ellipsis. Integers must be in range."""
+        parts = list(index) if isinstance(index, tuple) else [index]
+        if ... not in parts:
+            parts.append(...)
+        gap = parts.index(...)
+        parts[gap : gap + 1] = [slice(None)] * (self.ndim - len(parts) + 1 + parts.count(None))
+        shape, strides, shift = [], [], 0
+        axes = zip(self.shape, self.strides, strict=True)
+        for part in parts:
+            size, stride = (1, 0) if part is None else next(axes)
+            chosen = range(size)[slice(None) if part is None else part]
+            if isinstance(chosen, range):
+                shape.append(len(chosen))
+                strides.append(stride * (chosen.step if len(chosen) > 1 else 1))
+                shift += stride * chosen.start if chosen else 0
+            else:
+                shift += stride * chosen
+        return self.strided(shape, strides, shift)
+
+
+def coalesce(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[list[int], list[list[int]]]:
+    """Drops unit axes, and merges neighbours that every operand walks as one."""
+    sizes: list[int] = []
+    merged: list[list[int]] = [[] for _ in strides]
+    for axis, size in enumerate(shape):
+        if size == 1:
+            continue
+        if sizes and all(new[-1] == old[axis] * size for new, old in zip(merged, strides, strict=True)):
+            size *= sizes.pop()
+            for new in merged:
+                new.pop()
+        sizes.append(size)
+        for new, old in zip(merged, strides, strict=True):
+            new.append(old[axis])
+    return sizes, merged

@@ -1,0 +1,1 @@
+"""Plugins, what they register, and the choice among kernels."""

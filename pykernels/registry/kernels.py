@@ -1,0 +1,64 @@
+"""Contracts, and the kernels that meet them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pykernels.native.cpu import Cpu
+from pykernels.native.library import Library
+from pykernels.native.memory import Array
+
+Packer = Callable[[Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Contract:
+    """A family of kernels that share an argument struct, such as gemm. Its flavors are gemm.f32 and so on."""
+
+    family: str
+    version: int  # pk_<family>_version in its header
+    checker: str  # "module:function", imported only by whoever checks
+    cost: Callable[["Kernel", Any, Cpu], float] | None = None  # cycles for a problem; else the best ISA wins
+
+    @property
+    def name(self) -> str:
+        return self.family
+
+
+@dataclass(eq=False, slots=True)
+class Kernel:
+    """One variant on one ISA. A trait that is named like a field of the problem must equal that field."""
+
+    name: str  # also its symbol
+    family: str
+    flavor: str
+    isa: str
+    version: int
+    traits: Mapping[str, int]
+    library: Library
+    packer: Packer | None = None  # rearranges the contract's packed weights, keeping their shape
+
+    @property
+    def contract(self) -> str:
+        return f"{self.family}.{self.flavor}"
+
+    @property
+    def address(self) -> Any:
+        return self.library.symbol(self.isa, self.name)
+
+
+def kernels_of(library: Library, packers: Mapping[str, Packer] | None = None) -> list[Kernel]:
+    """Every kernel in a library's manifest. `packers` is keyed by variant name."""
+    return [
+        Kernel(
+            f"{family}_{flavor}_{variant}_{isa}",
+            family,
+            flavor,
+            isa,
+            version,
+            traits,
+            library,
+            (packers or {}).get(variant),
+        )
+        for family, flavor, variant, isa, version, traits in library.manifest
+    ]

@@ -1,0 +1,108 @@
+"""Chooses a kernel. Selection is a pure function of (contract, problem, CPU), and keeps its reasons."""
+
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from pykernels.errors import UnsupportedError
+from pykernels.native.cpu import ISAS, Cpu
+from pykernels.native.library import Library
+from pykernels.registry.kernels import Kernel
+from pykernels.registry.plugins import Registry
+
+
+class Declined(UnsupportedError):
+    """A kernel or an algorithm does not apply. The message is the reason, as `explain` shows it."""
+
+
+class Shortlist(NamedTuple):
+    """A contract's kernels, split by whether a CPU can run them."""
+
+    usable: tuple[Kernel, ...]
+    unusable: tuple[tuple[Kernel, str], ...]
+
+
+class Decision(NamedTuple):
+    contract: str
+    problem: Any
+    kernel: Kernel
+    cycles: float  # estimated; 0 where the contract has no cost model
+    ranked: tuple[tuple[Kernel, float], ...]  # every kernel that applies, best first
+    excluded: tuple[tuple[Kernel, str], ...]
+    forced: bool
+
+    def losers(self) -> list[tuple[Kernel, str]]:
+        beaten = [
+            (kernel, self._why_beaten(kernel, cycles))
+            for kernel, cycles in self.ranked
+            if kernel is not self.kernel
+        ]
+        return [*beaten, *self.excluded]
+
+    def _why_beaten(self, kernel: Kernel, cycles: float) -> str:
+        if self.forced:
+            return "another kernel was forced"
+        if _priority(kernel) < _priority(self.kernel):
+            return "lower priority"
+        if cycles > self.cycles > 0:
+            return f"estimated {cycles / self.cycles:.2f}x the time"
+        if kernel.isa != self.kernel.isa:
+            return f"{self.kernel.isa} is the better ISA"
+        return (
+            "less specialized" if len(kernel.traits) < len(self.kernel.traits) else "tied, and later by name"
+        )
+
+
+def _priority(kernel: Kernel) -> int:
+    return kernel.traits.get("priority", 0)
+
+
+@cache
+def library_obstacle(library: Library, isa: str, cpu: Cpu) -> str | None:
+    """Why `cpu` may not load a library's kernels for an ISA, or None if it may."""
+    return cpu.obstacle(isa) or ("not built" if cpu.is_host and not library.path(isa).exists() else None)
+
+
+@cache
+def shortlist(registry: Registry, contract: str, cpu: Cpu) -> Shortlist:
+    judged = [
+        (kernel, library_obstacle(kernel.library, kernel.isa, cpu))
+        for kernel in registry.kernels.get(contract, ())
+    ]
+    return Shortlist(
+        tuple(kernel for kernel, reason in judged if not reason),
+        tuple((kernel, reason) for kernel, reason in judged if reason),
+    )
+
+
+def _mismatch(kernel: Kernel, problem: Any) -> str | None:
+    for field in getattr(problem, "_fields", ()):
+        if field in kernel.traits and kernel.traits[field] != getattr(problem, field):
+            return f"needs {field} = {kernel.traits[field]}, not {getattr(problem, field):d}"
+    return None
+
+
+@lru_cache(maxsize=4096)
+def select(registry: Registry, contract: str, problem: Any, cpu: Cpu, forced: str | None = None) -> Decision:
+    """`problem` is a NamedTuple or None. `forced` is ignored unless it names a kernel of this contract."""
+    usable, unusable = shortlist(registry, contract, cpu)
+    judged = [(kernel, _mismatch(kernel, problem)) for kernel in usable]
+    excluded = (*((kernel, reason) for kernel, reason in judged if reason), *unusable)
+    for kernel, reason in excluded:
+        if kernel.name == forced:
+            raise Declined(f"kernel {forced} cannot apply: {reason}")
+    fitting = [kernel for kernel, reason in judged if not reason]
+    if not fitting:
+        raise Declined(f"no {contract} kernel applies")
+    cost = registry.contracts[fitting[0].family].cost
+    ranked = sorted(
+        ((kernel, cost(kernel, problem, cpu) if cost else 0.0) for kernel in fitting),
+        key=lambda pair: (
+            -_priority(pair[0]),
+            pair[1],
+            -ISAS[pair[0].isa].rank,
+            -len(pair[0].traits),
+            pair[0].name,
+        ),
+    )
+    kernel, cycles = next((pair for pair in ranked if pair[0].name == forced), ranked[0])
+    return Decision(contract, problem, kernel, cycles, tuple(ranked), excluded, kernel.name == forced)

@@ -1,0 +1,9 @@
+"""The built-in plugin of rewrites. It registers whatever its modules define."""
+
+from pykernels.graph.rewriting import Rewrite
+from pykernels.registry.hooks import Register, collect, hookimpl
+
+
+@hookimpl
+def register_rewrites(register: Register) -> None:
+    register(*collect(__name__, Rewrite))

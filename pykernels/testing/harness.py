@@ -1,0 +1,81 @@
+"""What every checker uses: guarded memory, direct kernel calls and comparison."""
+
+import ctypes
+import mmap
+import pkgutil
+from typing import Any
+
+import numpy as np
+
+from pykernels.native.cpu import host_cpu
+from pykernels.native.memory import Array, DType, address_of, round_up
+from pykernels.plan.steps import Linker
+from pykernels.registry.kernels import Kernel
+from pykernels.registry.plugins import get_registry
+from pykernels.registry.selection import shortlist
+
+JUNK_BYTE = 0xFB  # as a float of any width, a large negative number
+FLOATS: dict[str, DType] = {"f32": np.dtype(np.float32), "f16": np.dtype(np.float16)}
+TOLERANCES = {np.dtype(np.float32): 2e-6, np.dtype(np.float16): 1e-3}
+
+
+def guarded(data: Any, dtype: Any = None) -> Array:
+    """A contiguous copy that ends at an unreadable page, so that a kernel which goes too far crashes."""
+    array = np.asarray(data, dtype)
+    size = round_up(array.nbytes, mmap.PAGESIZE)
+    pages = np.frombuffer(
+        mmap.mmap(-1, size + mmap.PAGESIZE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS), np.uint8
+    )
+    if ctypes.CDLL(None).mprotect(
+        ctypes.c_void_p(address_of(pages) + size), ctypes.c_size_t(mmap.PAGESIZE), 0
+    ):
+        raise OSError("cannot protect the guard page")
+    copy = pages[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def junk(shape: tuple[int, ...], dtype: Any) -> Array:
+    """A guarded output whose every byte is JUNK_BYTE."""
+    return guarded(np.full((*shape, np.dtype(dtype).itemsize), JUNK_BYTE, np.uint8).view(dtype)[..., 0])
+
+
+def assert_untouched(array: Array) -> None:
+    if not (np.ascontiguousarray(array).view(np.uint8) == JUNK_BYTE).all():
+        raise AssertionError("the kernel wrote outside its output")
+
+
+def float_type(kernel: Kernel) -> DType:
+    """The storage type that ends a flavor such as max_f16."""
+    return FLOATS[kernel.flavor.rpartition("_")[2]]
+
+
+def call_kernel(kernel: Kernel, **fields: Any) -> None:
+    """Calls a kernel with these fields of its contract's struct. Arrays pass as pointers."""
+    ffi, linker = kernel.library.ffi, Linker()
+    ctype = f"pk_{kernel.family}_call"
+    ffi.cast(f"void (*)({ctype} *)", kernel.address)(linker.struct(ffi, ctype, fields))
+
+
+def assert_close(actual: Array, expected: Any, tolerance: float | None = None) -> None:
+    """Within `tolerance` of the largest finite expected value, with NaN and infinity in the same places."""
+    expected = np.asarray(expected, np.float64)
+    if actual.shape != expected.shape:
+        raise AssertionError(f"the shape is {actual.shape}; expected {expected.shape}")
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    bound = (TOLERANCES[actual.dtype] if tolerance is None else tolerance) * scale
+    np.testing.assert_allclose(actual.astype(np.float64), expected, rtol=0, atol=bound)
+
+
+def runnable_kernels(plugin: str | None = None) -> list[Kernel]:
+    """The registered kernels that this machine can run, or only those of one plugin."""
+    registry = get_registry()
+    usable = [
+        kernel for contract in registry.kernels for kernel in shortlist(registry, contract, host_cpu()).usable
+    ]
+    return [kernel for kernel in usable if plugin in (None, registry.plugin_of("kernels", kernel))]
+
+
+def check_kernel(kernel: Kernel) -> None:
+    """Runs the checker of a kernel's contract. Raises AssertionError, or crashes on a stray access."""
+    pkgutil.resolve_name(get_registry().contracts[kernel.family].checker)(kernel, np.random.default_rng(0))

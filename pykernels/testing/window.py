@@ -1,0 +1,82 @@
+"""The checkers of the float depthwise and pool contracts."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pykernels.native.memory import Array
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.window.geometry import Window, axis_fields
+from pykernels.plan.tensor import Shape, Tensor
+from pykernels.registry.kernels import Kernel
+from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, float_type, guarded, junk
+
+
+def window_cases(kernel: Kernel, rng: np.random.Generator) -> Iterator[tuple[Window, Shape, Shape]]:
+    """(window, kernel size, input shape) within what the kernel's traits allow."""
+    traits, lanes = kernel.traits, kernel.traits["lanes"]
+    for case, channels in enumerate((1, lanes - 1, lanes, lanes + 1, 3 * lanes, 2 * lanes + 3)):
+        rank = 3 if traits.get("volumetric", case == 3) else 2
+        drawn = rng.integers(1, 4, 6).tolist()
+        size = (drawn[0], traits.get("kernel_height", drawn[1]), traits.get("kernel_width", drawn[2]))[-rank:]
+        stride = (drawn[3], traits.get("stride_height", drawn[4]), traits.get("stride_width", drawn[5]))[
+            -rank:
+        ]
+        dilation = 2 if traits.get("dilated", case % 2) else 1
+        padding = tuple(int(rng.integers(0, taps)) for taps in size * 2)
+        extra = (1, case, 7 * case)[-rank:]
+        spatial = [(taps - 1) * dilation + 2 + more for taps, more in zip(size, extra, strict=True)]
+        yield Window(stride, (dilation,) * rank, padding), size, (1, *spatial, channels)
+
+
+def run_window(
+    kernel: Kernel,
+    window: Window,
+    size: Shape,
+    x: Array,
+    dtype: Any = None,
+    count_padding: bool = False,
+    **fields: Any,
+) -> Array:
+    """Computes a whole image, its first row apart from the rest."""
+    axes = window.axes(x.shape[1:-1], size)
+    y = junk((1, *(axis.output for axis in axes), x.shape[-1]), dtype or x.dtype)
+    fields |= axis_fields(axes, Tensor.constant(x), Tensor.constant(y), count_padding)
+    for begin, end in ((0, 1), (1, axes[-2].output)):
+        assert_untouched(y[..., begin:, :, :])
+        for index in range(axes[0].output if len(axes) == 3 else 1):
+            call_kernel(
+                kernel, **fields, channels=x.shape[-1], slice=index, row_begin=begin, row_end=end, x=x, y=y
+            )
+    return y
+
+
+def check_depthwise(kernel: Kernel, rng: np.random.Generator) -> None:
+    lanes = kernel.traits["lanes"]
+    for window, size, shape in window_cases(kernel, rng):
+        x, channels = guarded(rng.normal(size=shape), float_type(kernel)), shape[-1]
+        table = rng.normal(size=(-(-channels // lanes) * lanes, 1 + int(np.prod(size)))).astype(np.float32)
+        packed = table.reshape(-1, lanes, table.shape[1]).transpose(0, 2, 1).copy()
+        y = run_window(
+            kernel,
+            window,
+            size,
+            x,
+            weights=guarded(kernel.packer(packed) if kernel.packer else packed),
+            low=-4,
+            high=5,
+        )
+        weight, bias = table[:channels, 1:].reshape(channels, *size, 1), table[:channels, 0]
+        assert_close(y, np.clip(Conv(window, channels).reference(x.astype(float), weight, bias, None), -4, 5))
+
+
+def check_pool(kernel: Kernel, rng: np.random.Generator) -> None:
+    for case, (window, size, shape) in enumerate(window_cases(kernel, rng)):
+        x = guarded(rng.normal(size=shape), float_type(kernel))
+        x.flat[rng.integers(x.size)] = np.nan
+        y = run_window(kernel, window, size, x, count_padding=case > 2, low=-1, high=2)
+        op = Pool(kernel.flavor.partition("_")[0], size, window, count_padding=case > 2)
+        with np.errstate(invalid="ignore"):
+            assert_close(y, np.clip(op.reference(x.astype(float)), -1, 2))

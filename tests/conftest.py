@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("PYKERNELS_TEST_EXAMPLES", "40")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The folder of real models, which are not part of the repository."""
+    folder = os.environ.get("PYKERNELS_TEST_MODELS")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("PYKERNELS_TEST_MODELS does not name a folder of models")
+    return Path(folder)
