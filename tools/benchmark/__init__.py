@@ -1,0 +1,1 @@
+"""Times pykernels beside its peers. Run it as `python -m tools.benchmark`."""
