@@ -9,10 +9,12 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.op import Spec
-from pykernels.native.memory import DType
+from pykernels.native.memory import Array, DType
 from pykernels.plan.tensor import Shape
 
 MAX_PARAMETER = 2**24  # keeps products of window parameters and strides within 64 bits
+BOOL, INT64 = np.dtype(np.bool_), np.dtype(np.int64)
+KIND_NAMES = {"f": "float32 or float16", "i": "an integer type", "b": "bool"}
 FLAVORS = {np.dtype(np.float32): "f32", np.dtype(np.float16): "f16"}
 
 
@@ -77,11 +79,21 @@ def axes_within(axes: Iterable[int], rank: int) -> Shape:
     return found
 
 
+def widened(x: Array) -> Array:
+    """Floats as float64, in which references compute; other types unchanged."""
+    return x.astype(np.float64, copy=False) if x.dtype.kind == "f" else x
+
+
 def require_float(*specs: Spec | None) -> None:
-    """All that are present have one floating-point type."""
+    require_kind("f", *specs)
+
+
+def require_kind(kinds: str, *specs: Spec | None) -> None:
+    """All that are present have one type, whose NumPy kind is among `kinds`."""
     first, *others = (spec.dtype for spec in specs if spec is not None)
-    if first.kind != "f":
-        raise DTypeError(f"the input has dtype {first}; expected float32 or float16")
+    if first.kind not in kinds:
+        expected = ", or ".join(name for kind, name in KIND_NAMES.items() if kind in kinds)
+        raise DTypeError(f"the input has dtype {first}; expected {expected}")
     if any(dtype != first for dtype in others):
         raise DTypeError(
             f"the operands have dtypes {', '.join(map(str, [first, *others]))}; expected one type"
@@ -95,3 +107,12 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         return np.broadcast_shapes(*shapes)
     except ValueError:
         raise ArgumentError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast") from None
+
+
+def require_broadcastable(what: str, spec: Spec | None, shape: Shape) -> None:
+    """`spec`, if present, broadcasts to exactly `shape`."""
+    if spec is None:
+        return
+    pairs = zip(spec.shape[::-1], shape[::-1], strict=False)
+    if spec.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise ArgumentError(f"{what} has shape {spec.shape}; expected one that broadcasts to {shape}")

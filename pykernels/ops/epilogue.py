@@ -15,14 +15,16 @@ from pykernels.ops.unary_op import DEFINITIONS, Unary
 from pykernels.plan.steps import Fields
 
 CLAMPS = {"relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
+ACTIVATIONS = [name for name, entry in DEFINITIONS.items() if "f" in entry.kinds and not entry.is_test]
 
 
 class Epilogue(NamedTuple):
-    """A clamp, which kernels apply in registers, and then any unary operator."""
+    """A clamp, which kernels apply in registers, then any unary operator, then a scalar affine map."""
 
     low: float = -math.inf
     high: float = math.inf
     activation: Unary | None = None
+    affine: Unary | None = None  # only after an activation, whose kernel applies it
 
     @classmethod
     def parse(cls, activation: Any, what: str, clamp_only: bool = False) -> "Epilogue":
@@ -31,7 +33,7 @@ class Epilogue(NamedTuple):
             return cls()
         if isinstance(activation, tuple | list) and len(activation) == 2:
             return cls(*clamp_range(activation[0], activation[1], what))
-        plain = [] if clamp_only else [name for name, entry in DEFINITIONS.items() if not entry.param_count]
+        plain = [] if clamp_only else ACTIVATIONS
         if not isinstance(activation, str) or activation not in (*CLAMPS, *plain):
             names = ", ".join([*CLAMPS, *plain])
             raise ArgumentError(
@@ -39,12 +41,28 @@ class Epilogue(NamedTuple):
             )
         return cls(*CLAMPS[activation]) if activation in CLAMPS else cls(activation=Unary(activation))
 
+    def then(self, op: Unary, clamp_only: bool = False) -> "Epilogue | None":
+        """This followed by `op` on floats, or None if one epilogue cannot do both."""
+        if op.function == "clamp" and not self.activation:
+            low, high = (min(max(bound, op.params[0]), op.params[1]) for bound in self[:2])
+            return Epilogue(low, high)
+        if clamp_only or op.function not in ACTIVATIONS:
+            return None
+        if not self.activation:
+            return self._replace(activation=op)
+        if op.function != "affine":
+            return None
+        if self.affine:
+            (scale, shift), (outer_scale, outer_shift) = self.affine.params, op.params
+            op = Unary("affine", (scale * outer_scale, shift * outer_scale + outer_shift))
+        return self._replace(affine=op)
+
     def unary_ops(self) -> list[Unary]:
         """The same work as separate operators."""
         clamp = (
             [Unary("clamp", (self.low, self.high))] if (self.low, self.high) != (-math.inf, math.inf) else []
         )
-        return clamp + ([self.activation] if self.activation else [])
+        return clamp + [op for op in (self.activation, self.affine) if op]
 
     def reference(self, y: Array) -> Array:
         for op in self.unary_ops():
@@ -56,7 +74,7 @@ class Epilogue(NamedTuple):
         if self.activation is None:
             return None
         kernel = site.kernel(f"unary.{self.activation.function}_{flavor(dtype)}")
-        return {"kernel": kernel, "params": list(self.activation.params)}
+        return {"kernel": kernel, "params": self.activation.kernel_params(self.affine)}
 
 
 @dataclass(frozen=True)

@@ -1,54 +1,59 @@
-"""The unary operator. Each function is a definition here and an expression in unary.c."""
+"""The unary operator."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from pykernels.graph.loops import Loop
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
-from pykernels.native.memory import Array
-from pykernels.ops.checks import flavor, require_float
+from pykernels.native.memory import Array, DType
+from pykernels.ops.checks import BOOL, flavor, require_kind, widened
+from pykernels.ops.unary_functions import DEFINITIONS
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.kernels import Contract
 
 UNARY = Contract("unary", 1, "pykernels.testing.elementwise:check_unary")
 
 
-class Definition(NamedTuple):
-    reference: Callable[..., Array]  # (x, *params)
-    cycles: float = 2  # per vector
-    param_count: int = 0
-
-
-DEFINITIONS = {
-    "clamp": Definition(np.clip, param_count=2),
-}
-
-
 @dataclass(frozen=True)
 class Unary(Op):
-    function: str
-    params: tuple[float, ...] = ()
+    function: str  # a key of DEFINITIONS
+    params: tuple[float, ...] = ()  # those left out take their defaults
+
+    def __post_init__(self) -> None:
+        defaults = DEFINITIONS[self.function].defaults
+        object.__setattr__(self, "params", (*self.params, *defaults[len(self.params) :]))
 
     @property
     def label(self) -> str:
         return self.function
 
     def infer(self, x: Spec) -> Spec:
-        require_float(x)
-        return Spec(x.shape, x.dtype)
+        definition = DEFINITIONS[self.function]
+        require_kind(definition.kinds, x)
+        return Spec(x.shape, BOOL if definition.is_test else x.dtype)
 
     def reference(self, x: Array) -> Array:
-        return DEFINITIONS[self.function].reference(x, *self.params)
+        if self.function == "clamp" and x.dtype.kind != "f":
+            return np.asarray(np.clip(x, *self._integer_bounds(x.dtype)))
+        return DEFINITIONS[self.function].reference(widened(x), *self.params)
+
+    def kernel_params(self, affine: "Unary | None" = None) -> list[float]:
+        """Two of its own, then the scale and shift of its result. Adding -0.0 changes no float."""
+        return [*(*self.params, 0, 0)[:2], *(affine.params if affine else (1, -0.0))]
+
+    def _integer_bounds(self, dtype: DType) -> list[Array]:
+        limits = np.iinfo(dtype)
+        return [np.array(min(max(bound, limits.min), limits.max), dtype) for bound in self.params]
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
         kernel = site.kernel(f"unary.{self.function}_{flavor(x.dtype)}")
         y = site.output(x.order, gaps=True)
         loop = vector_loop(site, y, x)
-        loop.emit(site, kernel, DEFINITIONS[self.function].cycles / kernel.traits["lanes"], self.params)
+        loop.emit(
+            site, kernel, DEFINITIONS[self.function].cycles / kernel.traits["lanes"], self.kernel_params()
+        )
         return y
 
 

@@ -25,15 +25,17 @@ def run_map(kernel: Kernel, inputs: Sequence[Array], dtype: DType, params: Seque
 
 def check_unary(kernel: Kernel, rng: np.random.Generator) -> None:
     dtype, definition = float_type(kernel), unary_op.DEFINITIONS[kernel.flavor.rpartition("_")[0]]
-    params = (-0.5, 1.25)[: definition.param_count]
+    params = (-0.5, 1.25)[: len(definition.defaults)]
     for width in WIDTHS:
         x = guarded(rng.normal(size=(3, width)), dtype)
         x[1, -1] = np.nan
-        assert_close(run_map(kernel, [x], dtype, params), definition.reference(x.astype(float), *params))
+        assert_close(
+            run_map(kernel, [x], dtype, (*params, 1, 0)), definition.reference(x.astype(float), *params)
+        )
 
 
 def check_binary(kernel: Kernel, rng: np.random.Generator) -> None:
-    dtype, reference = float_type(kernel), binary.DEFINITIONS[kernel.flavor.rpartition("_")[0]]
+    dtype, reference = float_type(kernel), binary.DEFINITIONS[kernel.flavor.rpartition("_")[0]].reference
     for width in WIDTHS:
         for shapes in (((3, width), (3, width)), ((3, 1), (1, width)), ((3, width), (1, 1))):
             a, b = (guarded(rng.normal(size=shape), dtype) for shape in shapes)

@@ -9,7 +9,7 @@ from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
 from pykernels.graph.traced_programs import operator_cache
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axis_within, flavor, require_float, whole_number
+from pykernels.ops.checks import axis_within, flavor, require_float, whole_number, widened
 from pykernels.ops.reduction.lines import emit_lines
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.kernels import Contract
@@ -20,6 +20,7 @@ SOFTMAX = Contract("softmax", 1, "pykernels.testing.lines:check_softmax")
 @dataclass(frozen=True)
 class Softmax(Op):
     axis: int = -1
+    log: bool = False
 
     def infer(self, x: Spec) -> Spec:
         require_float(x)
@@ -27,11 +28,12 @@ class Softmax(Op):
         return Spec(x.shape, x.dtype)
 
     def reference(self, x: Array) -> Array:
-        powers = np.exp(x - x.max(self.axis, keepdims=True, initial=-np.inf), dtype=np.float64)
-        return np.asarray(powers / powers.sum(self.axis, keepdims=True))
+        shifted = widened(x) - x.max(self.axis, keepdims=True, initial=-np.inf)
+        total = np.exp(shifted).sum(self.axis, keepdims=True)
+        return np.asarray(shifted - np.log(total) if self.log else np.exp(shifted) / total)
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        kernel, axis = site.kernel(f"softmax.{flavor(x.dtype)}"), self.axis % x.ndim
+        kernel, axis = site.kernel(f"softmax.{'log_' * self.log}{flavor(x.dtype)}"), self.axis % x.ndim
         order = (*(other for other in x.order if other != axis), axis)
         x, y, shape = site.dense(x, order), site.output(order), (1, x.size // x.shape[axis], x.shape[axis])
         emit_lines(site, kernel, x.transpose(order).reshape(shape), y.transpose(order).reshape(shape), 16)

@@ -1,14 +1,16 @@
 """The reduction operator."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axes_within, flavor, require_float
+from pykernels.ops.checks import axes_within, flavor, require_kind, widened
 from pykernels.ops.reduction.lines import emit_lines
 from pykernels.plan.tensor import Shape, Tensor
 from pykernels.registry.kernels import Contract
@@ -16,9 +18,38 @@ from pykernels.registry.kernels import Contract
 REDUCE = Contract("reduce", 1, "pykernels.testing.lines:check_reduce")
 
 
+def _limit(x: Array, upper: bool) -> Any:
+    if x.dtype.kind in "iu":
+        return np.iinfo(x.dtype).max if upper else np.iinfo(x.dtype).min
+    return upper if x.dtype.kind == "b" else math.inf if upper else -math.inf
+
+
+def _sum(x: Array, **where: Any) -> Any:
+    return x.sum(dtype=x.dtype, **where)
+
+
+def _mean(x: Array, **where: Any) -> Any:
+    total = x.sum(**where)
+    mean = total / np.float64(x.size // max(total.size, 1))
+    return mean if x.dtype.kind == "f" else mean.astype(x.dtype)
+
+
+# name -> (reference, the NumPy type kinds that it takes). The result has the input's type.
+DEFINITIONS: dict[str, tuple[Callable[..., Any], str]] = {
+    "sum": (_sum, "fiu"),
+    "mean": (_mean, "fiu"),
+    "sum_squares": (lambda x, **where: _sum(x * x, **where), "fiu"),
+    "prod": (lambda x, **where: x.prod(dtype=x.dtype, **where), "fiu"),
+    "min": (lambda x, **where: x.min(initial=_limit(x, True), **where), "fiub"),
+    "max": (lambda x, **where: x.max(initial=_limit(x, False), **where), "fiub"),
+    "all": (np.all, "b"),
+    "any": (np.any, "b"),
+}
+
+
 @dataclass(frozen=True)
 class Reduce(Op):
-    function: str  # "sum" or "mean"
+    function: str  # a key of DEFINITIONS
     axes: Shape | None  # None for all
     keepdims: bool = False
 
@@ -34,7 +65,8 @@ class Reduce(Op):
         return 1 if self.function == "sum" else 1 / length if length else math.nan
 
     def infer(self, x: Spec) -> Spec:
-        require_float(x)
+        require_kind(DEFINITIONS[self.function][1], x)
+
         axes = self._axes(x.ndim)
         return Spec(
             tuple(
@@ -46,12 +78,12 @@ class Reduce(Op):
         )
 
     def reference(self, x: Array) -> Array:
-        return np.asarray(
-            x.sum(self._axes(x.ndim), np.float64, keepdims=self.keepdims) * self._scale(x.shape)
-        )
+        reference = DEFINITIONS[self.function][0]
+        return np.asarray(reference(widened(x), axis=self._axes(x.ndim), keepdims=self.keepdims))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        kernel, axes = site.kernel(f"reduce.sum_{flavor(x.dtype)}"), self._axes(x.ndim)
+        function = "sum" if self.function == "mean" else self.function
+        kernel, axes = site.kernel(f"reduce.{function}_{flavor(x.dtype)}"), self._axes(x.ndim)
         # In memory order: the axes that come before the first reduced one, those reduced, and the rest.
         order = x.order
         first = next((i for i, axis in enumerate(order) if axis in axes and x.shape[axis] != 1), x.ndim)

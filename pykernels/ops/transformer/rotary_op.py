@@ -1,0 +1,42 @@
+"""Rotary position embedding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pykernels.errors import ArgumentError
+from pykernels.graph.op import Op, Spec
+from pykernels.native.memory import Array
+from pykernels.ops.checks import require_broadcastable, require_float, widened
+
+
+@dataclass(frozen=True)
+class Rotary(Op):
+    """Turns P pairs of each row of x [..., D]; the rest of the row passes through.
+
+    cos and sin broadcast to [..., P]. Pair i is elements (i, P + i), or (2i, 2i + 1) if `interleaved`.
+    """
+
+    interleaved: bool = False
+
+    def infer(self, x: Spec, cos: Spec, sin: Spec) -> Spec:
+        require_float(x, cos, sin)
+        if not x.ndim or not cos.ndim or cos.shape != sin.shape or 2 * cos.shape[-1] > x.shape[-1]:
+            raise ArgumentError(
+                f"x, cos and sin have shapes {x.shape}, {cos.shape} and {sin.shape}; "
+                "expected [..., D] and twice [..., P], with P at most D / 2"
+            )
+        require_broadcastable("cos", cos, (*x.shape[:-1], cos.shape[-1]))
+        return Spec(x.shape, x.dtype)
+
+    def _halves(self, pairs: int) -> tuple[slice, slice]:
+        if self.interleaved:
+            return slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
+        return slice(pairs), slice(pairs, 2 * pairs)
+
+    def reference(self, x: Array, cos: Array, sin: Array) -> Array:
+        first, second = self._halves(cos.shape[-1])
+        y = np.array(x := widened(x))
+        y[..., first] = x[..., first] * cos - x[..., second] * sin
+        y[..., second] = x[..., second] * cos + x[..., first] * sin
+        return y
