@@ -1,13 +1,18 @@
 """Operators that only change how memory is viewed. A copy happens where a reader needs one."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from math import prod
+from numbers import Integral
+from typing import Any
 
-from pykernels.errors import ArgumentError
+import numpy as np
+
+from pykernels.errors import ArgumentError, DTypeError, OutOfRangeError
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axes_within
+from pykernels.ops.checks import axes_within, axis_within
 from pykernels.plan.tensor import Shape, Tensor
 
 
@@ -48,3 +53,108 @@ class Reshape(Op):
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
         return site.reshape(x, site.outputs[0].shape)
+
+
+def _index_part(part: Any) -> Any:
+    if part is None or part is Ellipsis:
+        return part
+    if isinstance(part, Integral) and not isinstance(part, bool):
+        return int(part)
+    if not isinstance(part, slice):
+        raise DTypeError(f"an index is {part!r}; expected a whole number, a slice, None or ...")
+    bounds = (part.start, part.stop, part.step)
+    if not all(bound is None or isinstance(bound, Integral) for bound in bounds):
+        raise DTypeError(f"an index is {part!r}; expected a slice of whole numbers")
+    if part.step == 0:
+        raise ArgumentError(f"an index is {part!r}; expected a step other than 0")
+    return tuple(None if bound is None else int(bound) for bound in bounds)
+
+
+def hashable_index(index: Any) -> tuple[Any, ...]:
+    """A basic NumPy index, checked, with each slice as (start, stop, step)."""
+    return tuple(map(_index_part, index if isinstance(index, tuple) else (index,)))
+
+
+@dataclass(frozen=True)
+class Slice(Op):
+    """NumPy's basic indexing."""
+
+    parts: tuple[Any, ...]  # from `hashable_index`
+
+    @classmethod
+    def of(cls, index: Any) -> "Slice":
+        return cls(hashable_index(index))
+
+    @property
+    def index(self) -> tuple[Any, ...]:
+        return tuple(slice(*part) if isinstance(part, tuple) else part for part in self.parts)
+
+    def infer(self, x: Spec) -> Spec:
+        ellipses = self.parts.count(...)
+        if ellipses > 1 or len(self.parts) - ellipses - self.parts.count(None) > x.ndim:
+            raise OutOfRangeError(f"the index {self.index} has too many parts for the shape {x.shape}")
+        try:
+            return Spec(Tensor.empty(x.shape, x.dtype)[self.index].shape, x.dtype)
+        except IndexError:
+            raise OutOfRangeError(f"the index {self.index} lies outside the shape {x.shape}") from None
+
+    def reference(self, x: Array) -> Array:
+        return np.asarray(x[self.index])
+
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        return x[self.index]
+
+
+@dataclass(frozen=True)
+class Broadcast(Op):
+    shape: Shape
+
+    def infer(self, x: Spec) -> Spec:
+        pairs = zip(reversed(x.shape), reversed(self.shape), strict=False)
+        fits = x.ndim <= len(self.shape) and all(size in (1, wanted) for size, wanted in pairs)
+        if not fits or min(self.shape, default=0) < 0:
+            raise ArgumentError(f"an input of shape {x.shape} does not broadcast to {self.shape}")
+        return Spec(self.shape, x.dtype)
+
+    def reference(self, x: Array) -> Array:
+        return np.broadcast_to(x, self.shape)
+
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        return x.broadcast_to(self.shape)
+
+
+def pieces(axis: int, sizes: list[int]) -> list[tuple[slice, ...]]:
+    """The indices of consecutive pieces along an axis."""
+    whole = (slice(None),) * axis
+    return [(*whole, slice(end - size, end)) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+
+
+@dataclass(frozen=True)
+class Split(Op):
+    axis: int
+    sizes: Shape | int  # of the pieces, where one may be -1; or a number of equal pieces
+
+    @property
+    def output_count(self) -> int:
+        return self.sizes if isinstance(self.sizes, int) else len(self.sizes)
+
+    def _pieces(self, shape: Shape) -> list[tuple[slice, ...]]:
+        axis = axis_within(self.axis, len(shape))
+        if isinstance(self.sizes, int):
+            sizes = [shape[axis] // max(self.sizes, 1)] * self.sizes
+        else:
+            sizes = [shape[axis] - sum(self.sizes) - 1 if size == -1 else size for size in self.sizes]
+        if min(sizes, default=-1) < 0 or sum(sizes) != shape[axis]:
+            wanted = f"{self.sizes} equal pieces" if isinstance(self.sizes, int) else f"sizes {self.sizes}"
+            raise ArgumentError(f"axis {axis} of the shape {shape} cannot be split into {wanted}")
+        return pieces(axis, sizes)
+
+    def infer(self, x: Spec) -> list[Spec]:
+        whole = Tensor.empty(x.shape, x.dtype)
+        return [Spec(whole[piece].shape, x.dtype) for piece in self._pieces(x.shape)]
+
+    def reference(self, x: Array) -> list[Array]:
+        return [x[piece] for piece in self._pieces(x.shape)]
+
+    def lower(self, site: Site, x: Tensor) -> list[Tensor]:
+        return [x[piece] for piece in self._pieces(x.shape)]

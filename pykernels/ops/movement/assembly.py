@@ -1,0 +1,68 @@
+"""Operators that build a larger tensor out of whole copies of their inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.op import Op, Spec
+from pykernels.graph.site import Site
+from pykernels.native.memory import Array
+from pykernels.ops.checks import axis_within
+from pykernels.ops.movement.views import pieces
+from pykernels.plan.tensor import Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Concatenate(Op):
+    axis: int
+
+    def infer(self, *parts: Spec) -> Spec:
+        if not parts:
+            raise ArgumentError("no inputs were given; expected at least one")
+        first, axis = parts[0], axis_within(self.axis, parts[0].ndim)
+        before, after = first.shape[:axis], first.shape[axis + 1 :]
+        for part in parts:
+            if part.dtype != first.dtype:
+                raise DTypeError(f"the inputs have dtypes {first.dtype} and {part.dtype}; expected one type")
+            if (part.ndim, part.shape[:axis], part.shape[axis + 1 :]) != (first.ndim, before, after):
+                raise ArgumentError(
+                    f"the inputs have shapes {first.shape} and {part.shape}; only axis {axis} may differ"
+                )
+        return Spec((*before, sum(part.shape[axis] for part in parts), *after), first.dtype)
+
+    def reference(self, *parts: Array) -> Array:
+        return np.concatenate(parts, self.axis)
+
+    def placements(self, *parts: Spec | Tensor) -> list[tuple[slice, ...]]:
+        return pieces(self.axis % parts[0].ndim, [part.shape[self.axis] for part in parts])
+
+    def lower(self, site: Site, *parts: Tensor) -> Tensor:
+        places, shape = self.placements(*parts), site.outputs[0].shape
+        # A part that was written in place has the output's strides, even along its own unit axes.
+        nbytes = np.prod(shape) * parts[0].itemsize
+        model = max(parts, key=lambda part: (part.buffer.nbytes == nbytes, part.size))
+        in_place = model.buffer.nbytes == nbytes
+        y = site.output((model.strided(shape, model.strides) if in_place else model).order, gaps=True)
+        for part, place in zip(parts, places, strict=True):
+            site.copy(part, y[place])
+        return y
+
+
+@dataclass(frozen=True)
+class Tile(Op):
+    repeats: Shape  # one per axis
+
+    def infer(self, x: Spec) -> Spec:
+        if len(self.repeats) != x.ndim or min(self.repeats, default=0) < 0:
+            raise ArgumentError(f"repeats is {self.repeats}; expected {x.ndim} numbers of at least 0")
+        return Spec(tuple(size * count for size, count in zip(x.shape, self.repeats, strict=True)), x.dtype)
+
+    def reference(self, x: Array) -> Array:
+        return np.tile(x, self.repeats)
+
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        y = site.output(x.order, gaps=True)
+        factors = [size for pair in zip(self.repeats, x.shape, strict=True) for size in pair]
+        site.copy(x[(None, slice(None)) * x.ndim], y.reshape(factors))
+        return y

@@ -1,0 +1,72 @@
+"""Max pooling that tells where each maximum was, and its inverse."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.op import Op, Spec
+from pykernels.native.memory import Array
+from pykernels.ops.movement.indexing import GatherElements, Scatter
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.window.geometry import channels_last, join_shape, split_shape, tap_views
+from pykernels.plan.tensor import Shape
+
+INT64 = np.dtype(np.int64)
+
+
+@dataclass(frozen=True)
+class ArgmaxPool(Op):
+    """The maxima, and the number of each one's pixel within its image, counted row by row.
+
+    The first NaN wins, and otherwise the first of equal values. A window with no pixel gives -1.
+    """
+
+    pool: Pool
+
+    @property
+    def label(self) -> str:
+        return "argmax_pool"
+
+    @property
+    def output_count(self) -> int:
+        return 2
+
+    def infer(self, x: Spec) -> tuple[Spec, Spec]:
+        maxima = self.pool.infer(x)
+        return maxima, Spec(maxima.shape, INT64)
+
+    def reference(self, x: Array) -> tuple[Array, Array]:
+        order, maxima = self.pool.order, self.pool.reference(x)
+        x, best = x.transpose(order), maxima.transpose(order)
+        axes = self.pool.window.axes(x.shape[1:-1], self.pool.kernel)
+        numbers = np.arange(prod(x.shape[1:-1])).reshape(1, *x.shape[1:-1], 1)
+        indices = np.full(best.shape, -1)
+        for (_, seen), (_, pixel) in zip(tap_views(x, axes, 0), tap_views(numbers, axes, -1), strict=True):
+            indices = np.where((indices < 0) & ((seen == best) | np.isnan(seen)), pixel, indices)
+        return maxima, indices.transpose(np.argsort(order))
+
+
+@dataclass(frozen=True)
+class Unpool(Op):
+    """(x, indices): images of `sizes` that are zero but for each value at its index's pixel."""
+
+    sizes: Shape
+    channels_first: bool = False
+
+    def infer(self, x: Spec, indices: Spec) -> Spec:
+        batch, _, channels = split_shape(x.shape, len(self.sizes), self.channels_first)
+        if indices.dtype.kind not in "iu":
+            raise DTypeError(f"the indices have dtype {indices.dtype}; expected integers")
+        if indices.shape != x.shape:
+            raise ArgumentError(f"the indices have shape {indices.shape}; expected {x.shape}")
+        return Spec(join_shape(batch, self.sizes, channels, self.channels_first), x.dtype)
+
+    def reference(self, x: Array, indices: Array) -> Array:
+        order = channels_last(len(self.sizes), self.channels_first)
+        x, indices = x.transpose(order), indices.transpose(order)
+        flat = (len(x), prod(x.shape[1:-1]), x.shape[-1])
+        zeros = np.zeros((len(x), prod(self.sizes), x.shape[-1]), x.dtype)
+        y = Scatter(GatherElements(1)).reference(zeros, indices.reshape(flat), x.reshape(flat))
+        return y.reshape(len(x), *self.sizes, x.shape[-1]).transpose(np.argsort(order))

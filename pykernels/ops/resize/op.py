@@ -1,0 +1,83 @@
+"""The resize operator."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pykernels.errors import ArgumentError
+from pykernels.graph.op import Op, Spec
+from pykernels.native.memory import Array
+from pykernels.ops.checks import axes_within, require_float
+from pykernels.ops.resize.sampling import COORDINATES, MODES, ROUNDINGS, Sampling, Stretch, Table, make_table
+from pykernels.plan.tensor import Shape
+
+
+@dataclass(frozen=True)
+class Resize(Op):
+    """Resamples any axes. With both `sizes` and `scales`, the scales only place the samples."""
+
+    sampling: Sampling
+    axes: Shape
+    sizes: Shape | None = None
+    scales: tuple[float, ...] | None = None
+    regions: tuple[tuple[float, float], ...] | None = None  # for "tf_crop_and_resize"
+    outside_value: float = 0  # likewise
+
+    def _check(self) -> None:
+        for name, known in (("mode", MODES), ("coordinates", COORDINATES), ("rounding", ROUNDINGS)):
+            if (given := getattr(self.sampling, name)) not in known:
+                raise ArgumentError(f"{name} is {given!r}; expected one of {', '.join(known)}")
+        for name in ("sizes", "scales", "regions"):
+            if (given := getattr(self, name)) is not None and len(given) != len(self.axes):
+                raise ArgumentError(f"{name} is {given}; expected one for each of {len(self.axes)} axes")
+        if self.sizes is None and self.scales is None:
+            raise ArgumentError("neither a size nor a scale was given; expected one")
+        if not all(0 < scale < 2**31 for scale in self.scales or ()):
+            raise ArgumentError(f"the scale is {self.scales}; expected finite numbers above 0")
+        if not np.isfinite(self.regions or ()).all():
+            raise ArgumentError(f"the regions are {self.regions}; expected finite numbers")
+
+    def stretches(self, shape: Shape) -> dict[int, Stretch]:
+        found = {}
+        for i, axis in enumerate(axes_within(self.axes, len(shape))):
+            size = shape[axis]
+            output = self.sizes[i] if self.sizes else math.floor(size * (self.scales or ())[i])
+            if output < 0 or (output and not size):
+                raise ArgumentError(f"axis {axis} of the shape {shape} cannot be resized to {output}")
+            scale = self.scales[i] if self.scales else output / max(size, 1)
+            found[axis] = Stretch(size, output, scale, self.regions[i] if self.regions else (0.0, 1.0))
+        return found
+
+    def tables(self, shape: Shape) -> dict[int, Table]:
+        """Those of the axes that change."""
+        is_cropped = self.sampling.coordinates == "tf_crop_and_resize"
+        return {
+            axis: make_table(self.sampling, stretch)
+            for axis, stretch in self.stretches(shape).items()
+            if (stretch.input, 1) != (stretch.output, stretch.scale)
+            or (is_cropped and stretch.region != (0, 1))
+        }
+
+    def infer(self, x: Spec) -> Spec:
+        self._check()
+        if self.sampling.mode != "nearest":
+            require_float(x)
+        outputs = {axis: stretch.output for axis, stretch in self.stretches(x.shape).items()}
+        return Spec(tuple(outputs.get(axis, size) for axis, size in enumerate(x.shape)), x.dtype)
+
+    def reference(self, x: Array) -> Array:
+        if 0 in (shape := self.infer(Spec.of(x)).shape):
+            return np.empty(shape, x.dtype)
+        tables = self.tables(x.shape)
+        for axis, (indices, weights, _) in tables.items():
+            taps = np.moveaxis(x, axis, -1)[..., indices]
+            mixed = (
+                taps[..., 0]
+                if self.sampling.mode == "nearest"
+                else np.where(weights, taps * weights, 0).sum(-1)
+            )
+            x = np.moveaxis(mixed, -1, axis)
+        for axis, table in tables.items():
+            np.moveaxis(x, axis, 0)[table.outside] = self.outside_value
+        return x

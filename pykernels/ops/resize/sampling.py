@@ -1,0 +1,100 @@
+"""Which inputs each output of one axis reads, and with what weights. Kernels know only these tables."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from pykernels.native.memory import Array
+
+MODES = ("nearest", "linear", "cubic")
+
+
+class Stretch(NamedTuple):
+    """One axis."""
+
+    input: int
+    output: int
+    scale: float  # about output / input
+    region: tuple[float, float] = (0.0, 1.0)  # of the input, for "tf_crop_and_resize"
+
+
+def _half_pixel(i: Array, axis: Stretch) -> Array:
+    return (i + 0.5) / axis.scale - 0.5
+
+
+def _cropped(i: Array, axis: Stretch) -> Array:
+    start, end = axis.region
+    fraction = i * (end - start) / (axis.output - 1) + start if axis.output > 1 else i + (start + end) / 2
+    return fraction * (axis.input - 1)
+
+
+# From an output's number to its position in the input. The names are ONNX's.
+COORDINATES: dict[str, Callable[[Array, Stretch], Array]] = {
+    "half_pixel": _half_pixel,
+    "half_pixel_symmetric": lambda i, axis: (
+        _half_pixel(i, axis) + (axis.input - axis.output / axis.scale) / 2
+    ),
+    "pytorch_half_pixel": lambda i, axis: _half_pixel(i, axis) * (axis.output > 1),
+    "align_corners": lambda i, axis: i * (axis.input - 1) / max(axis.output - 1, 1),
+    "asymmetric": lambda i, axis: i / axis.scale,
+    "tf_half_pixel_for_nn": lambda i, axis: (i + 0.5) / axis.scale,
+    "tf_crop_and_resize": _cropped,
+}
+
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "round_prefer_floor": lambda position: np.ceil(position - 0.5),
+    "round_prefer_ceil": lambda position: np.floor(position + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+class Sampling(NamedTuple):
+    mode: str = "linear"
+    coordinates: str = "half_pixel"
+    rounding: str = "round_prefer_floor"  # for "nearest"
+    antialias: bool = False  # widens the filter when shrinking
+    cubic_coefficient: float = -0.75
+    exclude_outside: bool = False  # drops taps beyond the edge, which otherwise repeat it
+
+
+class Table(NamedTuple):
+    """Output i is the sum over t of weights[i, t] * input[indices[i, t]]."""
+
+    indices: Array
+    weights: Array
+    outside: Array  # which outputs lie beyond the input, and take a fixed value instead
+
+
+def _filter(sampling: Sampling, distance: Array) -> Array:
+    if sampling.mode == "linear":
+        return np.where(distance < 1, 1 - distance, 0)
+    a = sampling.cubic_coefficient
+    near = (distance - 1) * (((a + 2) * distance - 1) * distance - 1)
+    return np.asarray(np.where(distance <= 1, near, a * (distance - 1) * (distance - 2) ** 2 * (distance < 2)))
+
+
+@lru_cache(maxsize=128)
+def make_table(sampling: Sampling, axis: Stretch) -> Table:
+    # A position that is exactly a tie must not fall to either side of it by a rounding error.
+    position = np.round(COORDINATES[sampling.coordinates](np.arange(axis.output, dtype=float), axis), 9)
+    last = axis.input - 1
+    outside = ((position < 0) | (position > last)) & (sampling.coordinates == "tf_crop_and_resize")
+    if sampling.mode == "nearest":
+        indices = np.clip(ROUNDINGS[sampling.rounding](position), 0, last).astype(np.int64)[:, None]
+        return Table(indices, np.ones(indices.shape), outside)
+    narrowing = min(axis.scale, 1) if sampling.antialias else 1
+    reach = int(np.ceil((1 if sampling.mode == "linear" else 2) / narrowing))
+    position = np.where(outside, 0, position)[:, None]
+    taps = np.floor(position) + np.arange(1 - reach, 1 + reach)
+    weights = _filter(sampling, np.abs(taps - position) * narrowing)
+    indices = np.clip(taps, 0, last).astype(np.int64)
+    if sampling.exclude_outside:
+        weights *= np.where(position >= axis.input, True, indices == taps)
+    # A tap of no weight moves onto the heaviest, so that a NaN reaches only outputs that depend on it.
+    heaviest = np.take_along_axis(indices, weights.argmax(1)[:, None], 1)
+    indices = np.where(weights == 0, heaviest, indices)
+    weights = np.where(weights == 0, 0, weights / weights.sum(1, keepdims=True))
+    return Table(indices, weights, outside)
