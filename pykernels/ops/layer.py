@@ -10,6 +10,7 @@ from pykernels.graph.tracing import Traced, record
 from pykernels.native.memory import DType
 from pykernels.ops.checks import flavor
 from pykernels.ops.elementwise.cast import cast_traced
+from pykernels.ops.quantized.array import QuantizedArray, record_dequantize
 from pykernels.ops.weighted import Weighted
 from pykernels.registry.selection import shortlist
 
@@ -25,19 +26,27 @@ class Layer(TracedProgram):
         """`weight_axes` names the weight's axes, as in "O, I"."""
         super().__init__(Options.parse(options), OPERATOR_WORKSPACES)
         name = type(self).__name__
-        weight = as_array(weight.toarray() if hasattr(weight, "toarray") else weight, f"{name}: weight")
+        if not isinstance(weight, QuantizedArray):
+            weight = as_array(weight.toarray() if hasattr(weight, "toarray") else weight, f"{name}: weight")
         if weight.ndim != weight_axes.count(",") + 1:
             raise ArgumentError(f"{name}: weight has shape {weight.shape}; expected [{weight_axes}]")
         self.op, self.dtype = op, F16 if weight.dtype == F16 else F32
-        self.weight = Traced.constant(weight, dtype=self.dtype)
-        self.bias = None if bias is None else Traced.constant(bias, f"{name}: bias", self.dtype)
-        if self.bias is not None and self.bias.shape != weight.shape[:1]:
-            raise ArgumentError(f"{name}: bias has shape {self.bias.shape}; expected {weight.shape[:1]}")
+        self.weight = self._constant(weight, f"{name}: weight")
+        self.bias = None if bias is None else self._constant(bias, f"{name}: bias")
+        if self.bias is not None and self.bias.spec.shape != weight.shape[:1]:
+            raise ArgumentError(f"{name}: bias has shape {self.bias.spec.shape}; expected {weight.shape[:1]}")
         # The kernels that suit this hardware, and why the rest do not. Each shape picks among them.
         contracts = [f"{family}.{flavor(self.dtype)}" for family in self.families]
         self.candidates = {
             contract: shortlist(self.registry, contract, self.options.cpu()) for contract in contracts
         }
+
+    def _constant(self, data: Any, what: str) -> Traced:
+        """Codes stay codes, behind a Dequantize that the rewrites fuse."""
+        if not isinstance(data, QuantizedArray):
+            return Traced.constant(data, what, self.dtype)
+        traced: Traced = record_dequantize(data.values, data.quantization, self.dtype)
+        return traced
 
     def input_dtype(self, position: int, given: DType) -> DType:
         return self.dtype

@@ -1,0 +1,74 @@
+// 8-bit codes: loading, rounding, narrowing and storing them.
+#pragma once
+#include "dot.h"
+
+typedef uint8_t vquarter __attribute__((vector_size(PK_LANES))); // one byte per lane
+
+#ifdef PK_X86
+#define vround_to_int(x) ((vi32)PK_X86(cvtps_epi32)(x))
+#endif
+
+#if PK_ISA_AVX512
+#define vwiden_bytes(x) ((vi32)_mm512_cvtepu8_epi32((__m128i)(x)))
+#define vlow_bytes(x) ((vquarter)_mm512_cvtepi32_epi8((__m512i)(x)))
+#elif PK_ISA_AVX2
+#define vwiden_bytes(x) ((vi32)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)(x))))
+PK_INLINE vquarter avx2_low_bytes(vi32 x) {
+    __m256i low = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
+    __m128i both = _mm_unpacklo_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+    return (vquarter)_mm_cvtsi128_si64(both);
+}
+#define vlow_bytes avx2_low_bytes
+#endif
+
+// To the nearest integer, ties to even, for |x| < 2^22.
+#ifndef vround_to_int
+PK_INLINE vi32 vround_to_int(vf32 x) { return (vi32)(x + 0x1.8p23f) - 0x4b400000; }
+#endif
+
+#ifndef vwiden_bytes
+PK_INLINE vi32 vwiden_bytes(vquarter x) { return __builtin_convertvector(x, vi32); }
+PK_INLINE vquarter vlow_bytes(vi32 x) { return __builtin_convertvector(x, vquarter); }
+#endif
+
+PK_INLINE vf32 vto_float(vi32 x) { return __builtin_convertvector(x, vf32); }
+
+// The first `count` bytes of a whole vector. Counts beyond a vector, or below zero, are clipped.
+PK_INLINE vi32 vload_first_bytes(const void *p, int64_t count) {
+    vi32 x;
+    if ((!PK_MASKED_ACCESS || __builtin_constant_p(count)) && count >= PK_VECTOR_BYTES)
+        return memcpy(&x, p, sizeof x), x;
+    return vload_bytes(p, PK_MAX(PK_MIN(count, PK_VECTOR_BYTES), 0));
+}
+
+PK_INLINE void vstore_first_bytes(void *p, vi32 x, int64_t count) {
+    if ((!PK_MASKED_ACCESS || __builtin_constant_p(count)) && count >= PK_VECTOR_BYTES)
+        memcpy(p, &x, sizeof x);
+    else
+        vstore_bytes(p, x, PK_MAX(PK_MIN(count, PK_VECTOR_BYTES), 0));
+}
+
+PK_INLINE vi32 vload_ints(const void *p) { return vload_first_bytes(p, PK_VECTOR_BYTES); }
+
+typedef union {
+    vi32 whole;
+    vquarter low;
+} vquarter_holder;
+
+// The first `count` unsigned bytes, one to a lane.
+PK_INLINE vi32 vload_codes(const void *p, int64_t count) {
+    vquarter x;
+    if ((!PK_MASKED_ACCESS || __builtin_constant_p(count)) && count >= PK_LANES)
+        return memcpy(&x, p, sizeof x), vwiden_bytes(x);
+    return vwiden_bytes((vquarter_holder){vload_first_bytes(p, PK_MIN(count, PK_LANES))}.low);
+}
+
+// The low byte of each of the first `count` lanes.
+PK_INLINE void vstore_codes(void *p, vi32 x, int64_t count) {
+    vquarter_holder holder = {{0}};
+    holder.low = vlow_bytes(x);
+    if ((!PK_MASKED_ACCESS || __builtin_constant_p(count)) && count >= PK_LANES)
+        memcpy(p, &holder.low, sizeof holder.low);
+    else
+        vstore_first_bytes(p, holder.whole, PK_MIN(count, PK_LANES));
+}

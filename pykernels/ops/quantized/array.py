@@ -1,0 +1,82 @@
+"""The public array of codes."""
+
+from typing import Any
+
+import numpy as np
+
+from pykernels.errors import DTypeError
+from pykernels.graph.arrays import F32, as_array
+from pykernels.graph.tracing import Traced, record
+from pykernels.native.memory import Array, DType
+from pykernels.ops.quantized.convert import Dequantize, Quantize
+from pykernels.ops.quantized.formats import Quantization, check_codes, check_parameter_shape, code_range
+from pykernels.plan.tensor import Shape
+
+
+class QuantizedArray:
+    """Integer codes, and the `Quantization` that says what they stand for. The codes are not copied.
+
+    `scale` may be a whole Quantization. `bits` is 4 or 2 for narrow codes, held one to a byte.
+    """
+
+    __slots__ = ("quantization", "values")
+    __array_ufunc__ = None
+
+    def __init__(
+        self,
+        values: Any,
+        scale: Any,
+        zero_point: Any = 0,
+        *,
+        axis: int = 0,
+        block_size: int = 0,
+        bits: int | None = None,
+    ) -> None:
+        self.values: Any = values if isinstance(values, Traced) else as_array(values, "values")
+        dtype = self.values.dtype
+        if not isinstance(scale, Quantization):
+            narrow = bits is not None and bits != 8 * dtype.itemsize
+            name = f"{dtype.name.rstrip('0123456789')}{bits}" if narrow else dtype
+            scale = Quantization(scale, zero_point, name, axis=axis, block_size=block_size)
+        self.quantization: Quantization = scale
+        if dtype != scale.dtype:
+            raise DTypeError(f"values has dtype {dtype}; expected {scale.dtype} for {scale.type_name} codes")
+        if not isinstance(values, Traced):
+            check_parameter_shape("scale", self.scale.shape, self.shape, scale.axis, scale.block_size)
+            if scale.bits < 8:
+                check_codes(np.asarray(self.values), *code_range(dtype, scale.bits), "a code")
+
+    @property
+    def scale(self) -> Array:
+        return self.quantization.scale
+
+    @property
+    def zero_point(self) -> Array:
+        return self.quantization.zero_point
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.values.shape)
+
+    @property
+    def ndim(self) -> int:
+        return int(self.values.ndim)
+
+    @property
+    def dtype(self) -> DType:
+        return self.quantization.dtype
+
+    def __repr__(self) -> str:
+        return f"QuantizedArray({self.values!r}, {self.quantization!r})"
+
+
+def record_dequantize(codes: Any, q: Quantization, dtype: DType = F32) -> Any:
+    return record(Dequantize(dtype, q.axis, q.block_size, narrow_bits(q)), codes, q.scale, q.zero_point)
+
+
+def record_quantize(x: Any, q: Quantization) -> Any:
+    return record(Quantize(q.dtype, q.axis, q.block_size, narrow_bits(q)), x, q.scale, q.zero_point)
+
+
+def narrow_bits(q: Quantization) -> int | None:
+    return q.bits if q.bits < 8 else None
