@@ -11,7 +11,7 @@ else:
 
     def _public_names() -> dict[str, object]:
         api = _import_module("pykernels.api")
-        names = {name: getattr(api, name) for name in api.__all__}
+        names = {name: item for name, item in vars(api).items() if not name.startswith("_")}
         globals().update(names, __all__=list(names))
         return names
 

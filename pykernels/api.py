@@ -13,5 +13,3 @@ from pykernels.ops.pooling import *
 from pykernels.ops.quantized import *
 from pykernels.ops.reduction import *
 from pykernels.ops.sparse import *
-
-__all__ = [name for name in dir() if not name.startswith("_")]

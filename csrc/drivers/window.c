@@ -6,8 +6,9 @@ PK_DRIVER(window) {
     for (int64_t unit = begin, count; unit < end; unit += count) {
         int64_t plane = unit / down, image = plane / call.depth.output % args->images;
         int64_t channel = plane / call.depth.output / args->images * args->unit_channels;
-        // An activation follows each unit, while its output is still in cache.
-        count = args->activation.kernel ? 1 : PK_MIN(down - unit % down, end - unit);
+        count = PK_MIN(down - unit % down, end - unit);
+        // An activation follows every few rows, while they are still in cache.
+        if (args->activation.kernel) count = PK_MIN(count, PK_CEIL_DIV(2, args->unit_rows));
         call.slice = plane % call.depth.output;
         call.row_begin = unit % down * args->unit_rows;
         call.row_end = PK_MIN(call.row_begin + count * args->unit_rows, call.height.output);

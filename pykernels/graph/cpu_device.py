@@ -12,6 +12,7 @@ from pykernels.graph.ir import Graph, Node, Value
 from pykernels.graph.rewriting import optimize_shaped
 from pykernels.graph.shapes import blame
 from pykernels.graph.site import Builder, NodeRecord, Site, fits
+from pykernels.plan.bands import chain_steps
 from pykernels.plan.schedule import Schedule
 from pykernels.plan.tensor import ARENA_SLOT, FIRST_ARRAY_SLOT, Buffer, Shape, Tensor
 from pykernels.registry.hooks import Register, hookimpl
@@ -41,7 +42,9 @@ class Lowering:
             self._lower(node)
         first_slot = FIRST_ARRAY_SLOT + len(self.graph.inputs)
         outputs = [self._deliver(value, slot) for slot, value in enumerate(self.graph.outputs, first_slot)]
-        return Schedule(self.builder.steps, outputs, self.builder.threads, self.builder.faults)
+        builder = self.builder
+        steps = list(chain_steps(builder.steps, builder.threads, builder.cpu))
+        return Schedule(steps, outputs, builder.threads, builder.faults)
 
     def _tensor(self, value: Value) -> Tensor:
         return self.tensors[value] if value.data is None else value.tensor

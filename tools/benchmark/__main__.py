@@ -23,7 +23,8 @@ def all_cases() -> list[Case]:
 def describe(result: Result) -> str:
     times = "  ".join(f"{who} {seconds * 1e3:.4g}" for who, seconds in result.seconds.items())
     problems = "".join(f"  [{who}: {problem}]" for who, problem in result.problems.items())
-    return f"{result.name:38} {result.threads}t {f'{result.ratio:.2f}x' if result.ratio else 'none':>7}  {times} ms{problems}"
+    ratio = f"{result.ratio:.2f}x" if result.ratio else "none"
+    return f"{result.name:38} {result.threads}t {ratio:>7}  {times} ms{problems}"
 
 
 def main() -> int:
