@@ -1,5 +1,6 @@
 """What `explain` returns: the record of one plan, as plain data."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -7,7 +8,8 @@ from pykernels.graph.op import Spec
 from pykernels.graph.site import Builder, NodeRecord
 from pykernels.plan.running import count_native_calls
 from pykernels.plan.schedule import Schedule, share_out
-from pykernels.plan.steps import PythonStep, Step
+from pykernels.plan.steps import PythonStep, Step, Struct
+from pykernels.registry.kernels import Kernel
 from pykernels.registry.plugins import Registry
 from pykernels.registry.selection import Decision
 
@@ -24,6 +26,7 @@ class KernelReport:
     name: str
     isa: str
     plugin: str
+    tile: str | None  # rows x columns
     traits: dict[str, int]
     rejected: list[Rejection]
 
@@ -42,11 +45,16 @@ class NodeReport:
     notes: list[str]
     slow: bool
 
+    @property
+    def title(self) -> str:
+        return f"{self.op}/{self.algorithm}" if self.algorithm else self.op
+
 
 @dataclass(frozen=True)
 class StepReport:
     driver: str  # "python" for a step that runs in Python
     nodes: list[int]  # positions in Report.nodes
+    kernels: list[str]
     threads: int
     flops: int
     bytes: int
@@ -66,22 +74,30 @@ class Report:
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def __str__(self) -> str:
-        lines = [
+    @property
+    def summary(self) -> str:
+        return (
             f"{self.cpu}, {self.threads} thread(s): {len(self.steps)} step(s) in "
             f"{self.native_calls} native call(s); arena {self.arena_bytes:,} bytes, "
-            f"weights {self.weight_bytes:,} bytes"
-        ]
+            f"scratch {self.scratch_bytes:,} bytes, weights {self.weight_bytes:,} bytes"
+        )
+
+    def __str__(self) -> str:
+        lines = [self.summary]
         for node in self.nodes:
             title = f"{node.op} {node.name!r}" if node.name else node.op
             lines.append(
                 f"{title}: {', '.join(node.inputs)} -> {', '.join(node.outputs)}{'  [SLOW]' * node.slow}"
             )
             lines += [f"  rewrites: {', '.join(node.rewrites)}"] if node.rewrites else []
-            lines += [f"  algorithm: {node.algorithm}"] if node.algorithm else []
+            lines += [f"  algorithm: {node.algorithm} ({node.plugin})"] if node.algorithm else []
             lines += _describe_losers(node.rejected)
             for kernel in node.kernels:
-                lines += [f"  kernel: {kernel.name} ({kernel.plugin})", *_describe_losers(kernel.rejected)]
+                tile = f", tile {kernel.tile}" if kernel.tile else ""
+                lines += [
+                    f"  kernel: {kernel.name} ({kernel.plugin}{tile})",
+                    *_describe_losers(kernel.rejected),
+                ]
             lines += [f"  {note}" for note in node.notes]
         return "\n".join(lines)
 
@@ -95,19 +111,20 @@ def _describe_losers(rejected: list[Rejection]) -> list[str]:
     return [f"    not {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
 
 
-def _describe_spec(spec: Spec) -> str:
+def describe_spec(spec: Spec) -> str:
     return f"{spec.dtype.name}[{','.join(map(str, spec.shape))}]"
 
 
 def _report_kernel(registry: Registry, decision: Decision) -> KernelReport:
-    kernel = decision.kernel
+    kernel, traits = decision.kernel, decision.kernel.traits
     losers = [Rejection(loser.name, reason) for loser, reason in decision.losers()]
     return KernelReport(
         decision.contract,
         kernel.name,
         kernel.isa,
         registry.plugin_of("kernels", kernel),
-        dict(kernel.traits),
+        f"{traits['rows']}x{traits['columns']}" if {"rows", "columns"} <= traits.keys() else None,
+        dict(traits),
         losers,
     )
 
@@ -117,8 +134,8 @@ def _report_node(registry: Registry, record: NodeRecord) -> NodeReport:
     return NodeReport(
         name=record.name,
         op=record.op.label if record.op else "Output",
-        inputs=[_describe_spec(spec) for spec in record.inputs if spec],
-        outputs=[_describe_spec(spec) for spec in record.outputs],
+        inputs=[describe_spec(spec) for spec in record.inputs if spec],
+        outputs=[describe_spec(spec) for spec in record.outputs],
         algorithm=record.algorithm.name if record.algorithm else None,
         plugin=registry.plugin_of("operators", record.algorithm or record.op) if record.op else "",
         rejected=[Rejection(*pair) for pair in record.rejected],
@@ -129,6 +146,18 @@ def _report_node(registry: Registry, record: NodeRecord) -> NodeReport:
     )
 
 
+def _kernel_names(argument: Any) -> Iterator[str]:
+    """The kernels that a step's arguments point to, at any depth."""
+    match argument:
+        case Kernel(name=name):
+            yield name
+        case Step(args=inner) | Struct(fields=inner):
+            yield from _kernel_names(inner)
+        case dict() | list():
+            for item in argument.values() if isinstance(argument, dict) else argument:
+                yield from _kernel_names(item)
+
+
 def make_report(builder: Builder, schedule: Schedule) -> Report:
     positions = {record: index for index, record in enumerate(builder.records)}
 
@@ -136,8 +165,9 @@ def make_report(builder: Builder, schedule: Schedule) -> Report:
         nodes = [positions[record] for record in step.nodes]
         touched = sum(min(tensor.nbytes, tensor.buffer.nbytes or tensor.nbytes) for tensor in step.tensors)
         if isinstance(step, PythonStep):
-            return StepReport("python", nodes, 1, 0, touched)
-        return StepReport(step.driver.name, nodes, share_out(step, schedule.threads)[0], step.flops, touched)
+            return StepReport("python", nodes, [], 1, 0, touched)
+        kernels, threads = list(dict.fromkeys(_kernel_names(step))), share_out(step, schedule.threads)[0]
+        return StepReport(step.driver.name, nodes, kernels, threads, step.flops, touched)
 
     return Report(
         cpu=builder.cpu.name,

@@ -1,12 +1,18 @@
-"""The checker of the peak contract: the kernel does all the work that its traits claim."""
+"""The checkers of the peak and stream contracts: a kernel does all the work that it is credited with."""
 
 import numpy as np
 
 from pykernels.registry.kernels import Kernel
-from pykernels.testing.harness import call_kernel, junk
+from pykernels.testing.harness import call_kernel, guarded, junk
 
 
 def check_peak(kernel: Kernel, rng: np.random.Generator) -> None:
     total = junk((1,), np.float32)
     call_kernel(kernel, rounds=100, sum=total)
     np.testing.assert_equal(2 * total[0] * kernel.traits["lanes"], 100 * kernel.traits["operations"])
+
+
+def check_stream(kernel: Kernel, rng: np.random.Generator) -> None:
+    x, total = guarded(rng.integers(0, 1000, 3 * 128), np.uint32), junk((1,), np.uint32)
+    call_kernel(kernel, rounds=5, x=x, bytes=x.nbytes, sum=total)
+    np.testing.assert_equal(total[0], 5 * x.sum())

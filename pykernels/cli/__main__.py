@@ -1,0 +1,3 @@
+from pykernels.cli.main import main
+
+main()

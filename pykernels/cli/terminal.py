@@ -1,0 +1,79 @@
+"""Printing. Names come from files and plugins, so nothing printed is ever read as markup."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.progress import track
+from rich.table import Column, Table
+from rich.text import Text
+
+T = TypeVar("T")
+
+UNLIMITED_WIDTH = 10_000
+CONTROL_CHARACTER = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+STATE_STYLES = {"loaded": "green", "usable": "green", "passed": "green", "skipped": "dim", "disabled": "dim"}
+
+
+def text(content: object, style: str = "") -> Text:
+    if isinstance(content, Text):
+        return content
+    return Text(CONTROL_CHARACTER.sub(lambda match: repr(match[0])[1:-1], str(content)), style)
+
+
+def state(name: str) -> Text:
+    return text(name, STATE_STYLES.get(name, "bold red"))
+
+
+def say(content: object = "", style: str = "", *, stderr: bool = False) -> None:
+    Console(stderr=stderr).print(text(content, style), soft_wrap=True)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A header that starts with ">" is of a column of numbers. In a pipe, each row stays on one line."""
+    columns = [
+        Column(text(header[1:]), justify="right", no_wrap=True)
+        if header.startswith(">")
+        else Column(text(header), overflow="fold")
+        for header in headers
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*map(text, row))
+    Console(width=None if sys.stdout.isatty() else UNLIMITED_WIDTH).print(table)
+
+
+def present(record: T, render: Callable[[T], None], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(record, default=_plain, indent=2))
+    else:
+        render(record)
+
+
+def _plain(record: Any) -> dict[str, Any]:
+    return asdict(record)
+
+
+def progress_bar(description: str) -> Callable[[Sequence[T]], Iterator[T]]:
+    """Redraws only between items: a background thread would disturb timings, and is unsafe across fork."""
+    console = Console(stderr=True)
+    return lambda items: iter(
+        track(
+            items,
+            description,
+            auto_refresh=False,
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+    )
+
+
+def size(count: float) -> str:
+    unit, scale = next(pair for pair in (("MiB", 1 << 20), ("KiB", 1 << 10), ("B", 0)) if count >= pair[1])
+    return f"{round(count / max(scale, 1), 1):g} {unit}"

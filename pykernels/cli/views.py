@@ -1,0 +1,126 @@
+"""How each record looks in a terminal."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from pykernels.cli.terminal import print_table, say, size, state, text
+from pykernels.graph.report import Report
+from pykernels.inspection.inventory import CpuInfo, KernelInfo, PluginInfo
+from pykernels.inspection.profiling import Profile
+
+MOST_NAMES = 3
+
+
+def show_cpu(cpu: CpuInfo) -> None:
+    say(f"{cpu.name} ({cpu.arch})", "bold")
+    say(f"features  {' '.join(cpu.features) or 'none'}")
+    say(
+        f"caches    {', '.join(f'{level.upper()} {size(count)}' for level, count in cpu.cache_bytes.items())}"
+    )
+    if cpu.threads:
+        say(f"threads   {cpu.threads}")
+    say()
+    print_table(
+        ["library", "ISA", ">kernels", "state", "reason"],
+        [[item.name, item.isa, item.kernels, state(item.state), item.reason or ""] for item in cpu.libraries],
+    )
+
+
+def show_plugins(plugins: Sequence[PluginInfo]) -> None:
+    def contents(plugin: PluginInfo) -> str:
+        return "; ".join(
+            f"{kind}: {', '.join(names) if len(names) <= MOST_NAMES else len(names)}"
+            for kind, names in plugin.provides.items()
+        )
+
+    print_table(
+        ["plugin", "state", "provides, or why not"],
+        [[plugin.name, state(plugin.state), plugin.cause or contents(plugin)] for plugin in plugins],
+    )
+
+
+def show_kernels(kernels: Sequence[KernelInfo]) -> None:
+    print_table(
+        ["kernel", "contract", "plugin", "usable", "traits"],
+        [
+            [
+                kernel.name,
+                kernel.contract,
+                kernel.plugin,
+                text(f"no: {kernel.obstacle}", "dim") if kernel.obstacle else text("yes", "green"),
+                " ".join(f"{name}={value}" for name, value in kernel.traits.items()),
+            ]
+            for kernel in kernels
+        ],
+    )
+    say(f"{len(kernels)} kernel(s)")
+
+
+def show_reasons(report: Report) -> None:
+    lines = text(report)
+    lines.highlight_regex(r"(?m)^\S.*", "bold")
+    lines.highlight_regex(r"(?m)^    not .*", "dim")
+    lines.highlight_regex(r"(?m)\[SLOW\]$", "red")
+    say(lines)
+
+
+def show_dispatch(report: Report) -> None:
+    print_table(
+        [">#", "node", "operator", "output", "kernels", "tile", "fused by"],
+        [
+            [
+                index,
+                node.name,
+                node.title,
+                ", ".join(node.outputs),
+                text("NumPy [SLOW]", "red")
+                if node.slow
+                else " ".join(kernel.name for kernel in node.kernels),
+                " ".join(kernel.tile for kernel in node.kernels if kernel.tile),
+                " ".join(node.rewrites),
+            ]
+            for index, node in enumerate(report.nodes)
+        ],
+    )
+    say(report.summary)
+
+
+def _rate(per_second: float, share: float, limit: str) -> Text:
+    return (
+        Text.assemble(f"{per_second / 1e9:.0f} ", (f"{share:4.0%} {limit}", "dim")) if per_second else Text()
+    )
+
+
+def show_profile(profile: Profile, top: int) -> None:
+    print_table(
+        [
+            ">step",
+            ">µs",
+            ">time",
+            ">GFLOP/s, of limit",
+            ">GB/s, of limit",
+            "operator",
+            "node",
+            "shapes",
+            "kernels",
+        ],
+        [
+            [
+                step.index,
+                f"{step.seconds * 1e6:.1f}",
+                f"{step.seconds / profile.seconds:.1%}",
+                _rate(step.flops / step.seconds, step.compute_share, step.flavor),
+                _rate(step.bytes / step.seconds, step.bandwidth_share, step.level),
+                step.op,
+                step.name,
+                step.shapes,
+                " ".join(step.kernels),
+            ]
+            for step in profile.steps[: top or None]
+        ],
+    )
+    if rest := profile.steps[top or len(profile.steps) :]:
+        say(f"and {len(rest)} faster step(s), {sum(step.seconds for step in rest) * 1e6:.1f} µs in all")
+    say(profile.summary, "bold")
+    say(f"Measured limits: {profile.limits}")

@@ -1,0 +1,117 @@
+"""What there is to choose from: the CPU, the plugins and the kernels."""
+
+from collections import Counter
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from pykernels.errors import ArgumentError
+from pykernels.native.cpu import ISAS, Cpu, host_cpu
+from pykernels.native.library import Library
+from pykernels.native.threads import get_threads
+from pykernels.registry.kernels import Kernel
+from pykernels.registry.plugins import KINDS, get_registry
+from pykernels.registry.selection import library_obstacle
+
+
+@dataclass(frozen=True)
+class LibraryInfo:
+    name: str
+    isa: str
+    kernels: int
+    state: str  # "loaded" or "skipped"; on another machine, "usable" or "skipped"
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class CpuInfo:
+    name: str
+    arch: str
+    features: list[str]
+    cache_bytes: dict[str, int]
+    threads: int | None  # None for another machine
+    libraries: list[LibraryInfo]
+
+
+@dataclass(frozen=True)
+class PluginInfo:
+    name: str
+    state: str  # "loaded", "disabled" or "failed"
+    cause: str
+    provides: dict[str, list[str]]  # names by hook, as in {"operators": ["GridSample"]}
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    name: str
+    contract: str
+    isa: str
+    plugin: str
+    traits: dict[str, int]
+    obstacle: str | None  # why the CPU cannot run it
+
+
+def describe_cpu(cpu: Cpu | None = None) -> CpuInfo:
+    """This machine, or another. On this one, each usable library is opened to prove that it loads."""
+    cpu = cpu or host_cpu()
+    counts = Counter((kernel.library, kernel.isa) for kernel in find_kernels())
+    ordered = sorted(counts, key=lambda pair: (pair[0].name, ISAS[pair[1]].rank))
+    return CpuInfo(
+        cpu.name,
+        cpu.arch,
+        sorted(cpu.features - cpu.disabled),
+        {"l1": cpu.l1, "l2": cpu.l2, "l3": cpu.l3},
+        get_threads() if cpu.is_host else None,
+        [_describe_library(library, isa, counts[library, isa], cpu) for library, isa in ordered],
+    )
+
+
+def _describe_library(library: Library, isa: str, kernels: int, cpu: Cpu) -> LibraryInfo:
+    if reason := library_obstacle(library, isa, cpu):
+        return LibraryInfo(library.name, isa, kernels, "skipped", reason)
+    if cpu.is_host:
+        library.open(isa)
+    return LibraryInfo(library.name, isa, kernels, "loaded" if cpu.is_host else "usable", None)
+
+
+def describe_plugins() -> list[PluginInfo]:
+    registry = get_registry()
+
+    def provided_by(plugin: str) -> dict[str, list[str]]:
+        return {
+            kind: names
+            for kind in KINDS
+            if (names := [name for name, entry in registry.entries[kind].items() if entry.plugin == plugin])
+        }
+
+    return [
+        PluginInfo(name, state, cause, provided_by(name) if state == "loaded" else {})
+        for name, state, cause in registry.plugins
+    ]
+
+
+def find_kernels(pattern: str = "", *, isa: str | None = None, plugin: str | None = None) -> list[Kernel]:
+    """The registered kernels whose name or contract contains `pattern`, which may have wildcards."""
+    registry = get_registry()
+    plugins = [status.name for status in registry.plugins]
+    for what, given, known in (("isa", isa, list(ISAS)), ("plugin", plugin, plugins)):
+        if given not in (None, *known):
+            raise ArgumentError(f"{what} is {given!r}; expected one of {', '.join(known)}")
+    return [
+        kernel
+        for contract in sorted(registry.kernels)
+        for kernel in registry.kernels[contract]
+        if any(fnmatchcase(text, f"*{pattern.lower()}*") for text in (kernel.name.lower(), contract))
+        and isa in (None, kernel.isa)
+        and plugin in (None, registry.plugin_of("kernels", kernel))
+    ]
+
+
+def describe_kernel(kernel: Kernel, cpu: Cpu | None = None) -> KernelInfo:
+    return KernelInfo(
+        kernel.name,
+        kernel.contract,
+        kernel.isa,
+        get_registry().plugin_of("kernels", kernel),
+        dict(kernel.traits),
+        library_obstacle(kernel.library, kernel.isa, cpu or host_cpu()),
+    )

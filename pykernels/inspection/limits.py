@@ -1,0 +1,92 @@
+"""Measures what this machine can do at best, as the yardstick for profiles and benchmarks."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from pykernels.native.cpu import host_cpu
+from pykernels.native.memory import allocate, round_up
+from pykernels.native.threads import check_threads
+from pykernels.registry.kernels import Kernel
+from pykernels.registry.plugins import get_registry
+from pykernels.registry.selection import select, shortlist
+from pykernels.testing import call_kernel
+
+MIB = 1 << 20
+TRIAL_SECONDS = 0.008
+TRIALS = 5
+
+
+@dataclass(frozen=True)
+class Limits:
+    """For `threads` threads together. A multiply-add counts as two operations."""
+
+    threads: int
+    operations_per_second: dict[str, float]  # by flavor of the peak contract, such as "f32"
+    bytes_per_second: dict[str, float]  # of reads from "l2", "l3" and "memory"
+
+    def __str__(self) -> str:
+        rates = [f"{name} {rate / 1e9:.0f} GFLOP/s" for name, rate in self.operations_per_second.items()]
+        return ", ".join(
+            rates + [f"{name} {rate / 1e9:.0f} GB/s" for name, rate in self.bytes_per_second.items()]
+        )
+
+
+@cache
+def measure_limits(threads: int = 1, max_isa: str | None = None) -> Limits:
+    """Takes about half a second, once for each set of arguments."""
+    registry, cpu = get_registry(), host_cpu().capped(max_isa)
+    peaks = [
+        select(registry, contract, None, cpu).kernel
+        for contract in registry.kernels
+        if contract.startswith("peak.") and shortlist(registry, contract, cpu).usable
+    ]
+    reader = select(registry, "stream.read", None, cpu).kernel
+    sizes = {
+        "l2": cpu.l2 // 2,
+        "l3": 4 * cpu.l2,
+        "memory": min(max(8 * cpu.l3, 256 * MIB), 1024 * MIB) // check_threads(threads),
+    }
+    return Limits(
+        threads,
+        {kernel.flavor: _arithmetic_rate(kernel, threads) for kernel in peaks},
+        {level: _read_rate(reader, round_up(size, 4096), threads) for level, size in sizes.items()},
+    )
+
+
+def _arithmetic_rate(kernel: Kernel, threads: int) -> float:
+    def work(thread: int, rounds: int) -> None:
+        call_kernel(kernel, rounds=rounds, sum=np.zeros(1, np.float32))
+
+    return kernel.traits["operations"] * _rounds_per_second(work, threads)
+
+
+def _read_rate(kernel: Kernel, size: int, threads: int) -> float:
+    buffers = allocate(threads * size).reshape(threads, size)
+    buffers[...] = 1  # untouched pages would all be the same page of zeros
+
+    def work(thread: int, rounds: int) -> None:
+        call_kernel(kernel, rounds=rounds, x=buffers[thread], bytes=size, sum=np.zeros(1, np.uint32))
+
+    return size * _rounds_per_second(work, threads)
+
+
+def _rounds_per_second(work: Callable[[int, int], None], threads: int) -> float:
+    """The best of a few trials, in each of which every thread does `work(thread, rounds)`."""
+    with ThreadPoolExecutor(threads) as pool:
+
+        def rate(rounds: int) -> float:
+            start = time.perf_counter()
+            list(pool.map(work, range(threads), [rounds] * threads))
+            return rounds / (time.perf_counter() - start)
+
+        rounds, best, trials = 1, 0.0, 0
+        while trials < TRIALS:
+            best = max(best, rate(rounds))
+            trials += rounds / best >= TRIAL_SECONDS
+            rounds = max(rounds, int(2 * best * TRIAL_SECONDS))
+        return threads * best
