@@ -39,7 +39,7 @@ def mobilenet_v2(rng: np.random.Generator) -> Callable[[Any], Any]:
         return rng.normal(0, np.sqrt(gain / np.prod(shape[1:])), shape), rng.normal(0, 0.1, shape[0])
 
     def conv(
-        inputs: int, outputs: int, size: int = 1, activation: str | None = "relu6", **window: int
+        inputs: int, outputs: int, size: int = 1, activation: str | None = "relu6", **window: Any
     ) -> Any:
         shape = outputs, size, size, inputs // window.get("groups", 1)
         return pk.Conv2d(

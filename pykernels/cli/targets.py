@@ -105,7 +105,8 @@ def _default_input(info: TensorInfo) -> Sample:
     shape = tuple(size if isinstance(size, int) else 1 for size in info.shape or ())
     if shape != info.shape:
         warnings.warn(
-            f"input {info.name!r} has the open shape {info.shape}; using {shape}. Give another as {info.name}=SHAPE",
+            f"input {info.name!r} has the open shape {info.shape}; using {shape}. "
+            f"Give another as {info.name}=SHAPE",
             stacklevel=1,
         )
     return Sample(shape)
@@ -125,7 +126,8 @@ def open_model(
         or not (make_up_inputs or len(given) == len(names))
     ):
         raise ArgumentError(
-            f"the model takes the inputs {names}, but was given {list(named)} by name and {len(positional)} by position"
+            f"the model takes the inputs {names}, "
+            f"but was given {list(named)} by name and {len(positional)} by position"
         )
     values = [
         _array(given[info.name] if info.name in given else _default_input(info), info.dtype)

@@ -46,13 +46,13 @@ class Profile:
     @property
     def summary(self) -> str:
         return (
-            f"{self.seconds * 1e3:.3f} ms in {len(self.steps)} step(s) on {self.threads} thread(s) of {self.cpu}; "
-            f"medians of {self.runs} runs"
+            f"{self.seconds * 1e3:.3f} ms in {len(self.steps)} step(s) on {self.threads} thread(s) "
+            f"of {self.cpu}; medians of {self.runs} runs"
         )
 
 
 def time_steps(plans: Sequence[Plan], arrays: Sequence[Array], seconds: float) -> list[Array]:
-    """Runs the plans in turn for about `seconds`, so that drift touches all alike. Gives [runs, steps] of each."""
+    """Runs the plans in turn, so that drift touches all alike. Gives each one's times as [runs, steps]."""
     outputs = [np.empty(shape, dtype) for shape, dtype in plans[0].outputs]
     for plan in plans:
         plan.run([*arrays, *outputs])
