@@ -12,4 +12,7 @@ from pykernels.ops.normalization import *
 from pykernels.ops.pooling import *
 from pykernels.ops.quantized import *
 from pykernels.ops.reduction import *
+from pykernels.ops.resize import *
 from pykernels.ops.sparse import *
+from pykernels.ops.transformer import *
+from pykernels.ops.transposed_convolution import *

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy import empty, ndarray
@@ -36,11 +36,17 @@ def remember(cache: dict[Any, Any], key: Hashable, item: Any) -> None:
         cache.pop(old, None)
 
 
+def find_override(action: str, *operands: Any) -> Any:
+    """The first operand's method that takes over an action of a program, if any has one."""
+    name = f"__pykernels_{action}__"
+    return next((method for x in operands if (method := getattr(x, name, None))), None)
+
+
 class Program:
     """A graph, and its plans by input layout. Subclasses say where the graph comes from.
 
-    An input with a `__pykernels_call__(program, inputs, out)` method takes the call over. That is how
-    traced values record it.
+    An input or `out` with a `__pykernels_call__(program, inputs, out)` method takes the call over, and
+    likewise for bind and explain. That is how traced values and quantized arrays join in.
     """
 
     def __init__(self, options: Options, workspaces: Workspaces | None = None) -> None:
@@ -73,7 +79,7 @@ class Program:
                 return self._call_generally(inputs, out)
             key += (x.shape, x.strides, x.dtype)
         plan = self._plans.get(key)
-        if plan is None:
+        if plan is None or (out is not None and type(out) is not ndarray):
             return self._call_generally(inputs, out)
         if out is not None or len(plan.outputs) != 1:
             return self._package(self._execute(plan, inputs, out))
@@ -87,14 +93,15 @@ class Program:
         return y
 
     def _call_generally(self, inputs: Sequence[Any], out: Any) -> Any:
-        for x in inputs:
-            if take_over := getattr(x, "__pykernels_call__", None):
-                return take_over(self, inputs, out)
+        if take_over := find_override("call", out, *inputs):
+            return take_over(self, inputs, out)
         arrays = self.arrays_from(inputs)
         return self._package(self._execute(self.plan_for(arrays), arrays, out))
 
     def bind(self, *inputs: Any, out: Any = None) -> Callable[[], Any]:
         """Fixes the arrays. The result runs on their contents at the time, and returns the output."""
+        if take_over := find_override("bind", out, *inputs):
+            return cast(Callable[[], Any], take_over(self, inputs, out))
         arrays = self.arrays_from(inputs)
         plan = self.plan_for(arrays)
         targets = _output_arrays(plan, out)
@@ -115,8 +122,10 @@ class Program:
 
         return step
 
-    def explain(self, *inputs: Any, cpu: Cpu | None = None) -> Report:
+    def explain(self, *inputs: Any, cpu: Cpu | None = None, out: Any = None) -> Report:
         """What would run for these inputs, which are shapes or arrays, and why. Nothing runs."""
+        if take_over := find_override("explain", out, *inputs):
+            return cast(Report, take_over(self, inputs, out, cpu))
         specs, strides = [], []
         for position, x in enumerate(inputs):
             if isinstance(x, tuple | list) and all(isinstance(size, Integral) for size in x):

@@ -1,18 +1,16 @@
 """Stand-ins for arrays that record the operators applied to them."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from pykernels.errors import DTypeError, UnsupportedError
 from pykernels.graph.arrays import as_array, converted, working_dtype
 from pykernels.graph.ir import Node, Value, constant
 from pykernels.graph.op import Op, Spec, ValueNeeded
+from pykernels.graph.program import Program, find_override
 from pykernels.graph.shapes import infer
 from pykernels.native.memory import DType
 from pykernels.plan.tensor import Shape
-
-if TYPE_CHECKING:
-    from pykernels.graph.program import Program
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -54,7 +52,9 @@ class Traced:
     def __repr__(self) -> str:
         return f"Traced({self.dtype.name}{list(self.spec.shape)})"
 
-    def __pykernels_call__(self, program: "Program", inputs: Sequence[Any], out: Any) -> Any:
+    def __pykernels_call__(self, program: Program, inputs: Sequence[Any], out: Any) -> Any:
+        if take_over := find_override("call", *(x for x in inputs if not isinstance(x, Traced))):
+            return take_over(program, inputs, out)
         if out is not None:
             raise DTypeError("out= cannot be used while tracing; pass it to the compiled function")
         return program.record(*inputs)

@@ -15,13 +15,12 @@ from pykernels.plan.tensor import ARENA_SLOT, Buffer
 CHAIN = core.driver("chain")
 MAX_STAGES = 8
 HEADER_BYTES = 128
-import os
-WINDOW_SHARE = float(os.environ.get("WS", 0.25))  # of the L2 cache
-RESIDENT_SHARE = float(os.environ.get("RS", 0.7))  # the windows and all the stages' weights
-SPILL_CYCLES_PER_BYTE = float(os.environ.get("SP", 0.05))
+WINDOW_SHARE = 0.25  # of the L2 cache
+RESIDENT_SHARE = 0.7  # the windows and all the stages' weights
+SPILL_CYCLES_PER_BYTE = 0.05
 MOVE_CYCLES_PER_BYTE = 0.03
 STAGE_CYCLES_PER_BAND = 300
-BARRIER_CYCLES = int(os.environ.get("BC", 2000))
+BARRIER_CYCLES = 2000
 
 
 class Stage(NamedTuple):
@@ -77,7 +76,10 @@ def _banding(stages: Sequence[Stage], threads: int, cpu: Cpu) -> Banding | None:
     images = last.rows.target.shape[0]
     if images * -(-last.height // unit) < threads:
         return None
-    overlap = sum(max(reader.rows.extent - reader.rows.stride, 0) * stage.row_bytes for stage, reader in pairwise(stages))
+    overlap = sum(
+        max(reader.rows.extent - reader.rows.stride, 0) * stage.row_bytes
+        for stage, reader in pairwise(stages)
+    )
     per_band = overlap * MOVE_CYCLES_PER_BYTE + len(stages) * STAGE_CYCLES_PER_BAND
     cycles = images * -(-last.height // band_rows) * per_band / threads
     if threads > 1:  # neighbouring threads both compute the rows at their border
@@ -98,16 +100,30 @@ def _make_chain(stages: Sequence[Stage], band_rows: int) -> Step:
     windows = [stage.rows.target.buffer for stage in stages[:-1]]
     first_slot = 1 + max(tensor.buffer.slot for stage in stages for tensor in stage.step.tensors)
     offset, described = HEADER_BYTES, []
-    for index, (stage, count) in enumerate(zip(stages, _row_counts(stages, band_rows, warm=False), strict=True)):
+    for index, (stage, count) in enumerate(
+        zip(stages, _row_counts(stages, band_rows, warm=False), strict=True)
+    ):
         step, rows = stage.step, stage.rows
-        geometry = {"height": stage.height, "extent": rows.extent, "stride": rows.stride, "padding": rows.padding}
+        geometry = {
+            "height": stage.height,
+            "extent": rows.extent,
+            "stride": rows.stride,
+            "padding": rows.padding,
+        }
         by_rows = replace(step, args=step.args | rows.args)
         described.append({"step": by_rows, "row_bytes": stage.row_bytes, "window_offset": offset} | geometry)
         if index < len(windows):
             windows[index].slot, windows[index].nbytes = first_slot + index, round_up(count * stage.row_bytes)
             offset += windows[index].nbytes
     unit, last = _unit_rows(stages), stages[-1]
-    args = {"stage_count": len(stages), "stages": described, "unit_rows": unit, "band_rows": band_rows, "first_slot": first_slot, "scratch_offset": offset}
+    args = {
+        "stage_count": len(stages),
+        "stages": described,
+        "unit_rows": unit,
+        "band_rows": band_rows,
+        "first_slot": first_slot,
+        "scratch_offset": offset,
+    }
     images, cycles = last.rows.target.shape[0], sum(stage.step.cycles for stage in stages)
     nodes = list(dict.fromkeys(node for stage in stages for node in stage.step.nodes))
     for node in nodes:
@@ -128,7 +144,9 @@ def _chain_run(run: Sequence[Step], threads: int, cpu: Cpu) -> list[Step]:
     """The cheapest way to cut a run of linked steps into chains."""
     stages = [Stage.of(step) for step in run]
     cuts = [_cut_cycles(stage, threads, cpu) for stage in stages]
-    best: list[tuple[float, int, int]] = [(0, 0, 0)]  # for each prefix: cycles, its last chain's start, band rows
+    best: list[tuple[float, int, int]] = [
+        (0, 0, 0)
+    ]  # for each prefix: cycles, its last chain's start, band rows
     for end in range(1, len(stages) + 1):
         options = [(best[end - 1][0], end - 1, 0)]
         for start in reversed(range(max(end - MAX_STAGES, 0), end - 1)):
@@ -152,7 +170,12 @@ def _is_link(writer: Step | PythonStep, reader: Step | PythonStep, uses: Counter
         return False
     passed, read = writer.rows.target, reader.rows.source
     is_whole = passed.buffer.slot == ARENA_SLOT and passed.buffer.nbytes == passed.nbytes
-    is_same = (read.buffer, read.offset, read.shape[:2], read.nbytes) == (passed.buffer, 0, passed.shape[:2], passed.nbytes)
+    is_same = (read.buffer, read.offset, read.shape[:2], read.nbytes) == (
+        passed.buffer,
+        0,
+        passed.shape[:2],
+        passed.nbytes,
+    )
     return is_whole and is_same and uses[passed.buffer] == 2 and passed.is_dense() and read.is_dense()
 
 
@@ -161,4 +184,8 @@ def chain_steps(steps: Sequence[Step | PythonStep], threads: int, cpu: Cpu) -> I
     ends = [index + 1 for index, pair in enumerate(pairwise(steps)) if not _is_link(*pair, uses)]
     for start, end in pairwise([0, *ends, len(steps)]):
         run = steps[start:end]
-        yield from _chain_run([step for step in run if isinstance(step, Step)], threads, cpu) if len(run) > 1 else run
+        yield from (
+            _chain_run([step for step in run if isinstance(step, Step)], threads, cpu)
+            if len(run) > 1
+            else run
+        )
