@@ -71,7 +71,8 @@ class QuantizedArray:
 
 
 def record_dequantize(codes: Any, q: Quantization, dtype: DType = F32) -> Any:
-    return record(Dequantize(dtype, q.axis, q.block_size, narrow_bits(q)), codes, q.scale, q.zero_point)
+    op = Dequantize(dtype, q.axis, q.block_size, narrow_bits(q), dynamic=True)
+    return record(op, codes, q.scale, q.zero_point)
 
 
 def record_quantize(x: Any, q: Quantization) -> Any:

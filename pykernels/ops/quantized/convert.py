@@ -73,6 +73,7 @@ class Dequantize(Conversion):
     """f32(x - zero_point) * f32(scale). Any scale will do, as some files hold zero or negative ones."""
 
     dtype: DType = F32
+    dynamic: bool = False  # a product with these as its weights may quantize its float input at run time
     foldable = False  # constant weights stay as codes until the rewrites have seen them
 
     def infer(self, x: Spec, scale: Spec, zero_point: Spec | None) -> Spec:

@@ -1,0 +1,28 @@
+// The arithmetic of 8-bit GEMM, for gemm_body.h. The including file defines gemm_format and the epilogue.
+// Sums are int32, `a` has the sign that vdot takes, and weights are int8 as [taps][depth / 4][columns][4].
+#pragma once
+#include "pykernels/contracts/gemm.h"
+#include "pykernels/simd/codes.h"
+
+PK_INLINE int gemm_step(gemm_format format) { return (void)format, 4; }
+PK_INLINE int gemm_a_bytes(gemm_format format) { return (void)format, 1; }
+PK_INLINE int gemm_weight_bytes(gemm_format format) { return (void)format, PK_VECTOR_BYTES; }
+
+PK_INLINE vf32 gemm_load_a(gemm_format format, const char *p, int count) {
+    int32_t word;
+    if (count == 4) {
+        memcpy(&word, p, sizeof word);
+    } else { // The weights are zero past the end, so any byte will do there.
+        const uint8_t *bytes = (const uint8_t *)p;
+        word = bytes[0] | bytes[count / 2] << 8 | bytes[count - 1] << 16;
+    }
+    return (void)format, (vf32)vsplat_int(word);
+}
+
+PK_INLINE vf32 gemm_load_weights(gemm_format format, const char *p) {
+    return (void)format, (vf32)vload_ints(p);
+}
+
+PK_INLINE vf32 gemm_multiply_add(gemm_format format, vf32 a, vf32 weights, vf32 sum) {
+    return (void)format, (vf32)vdot((vi32)sum, (vi32)a, (vi32)weights);
+}
