@@ -2,5 +2,5 @@
 
 from pykernels.registry.kernels import Contract
 
-COPY = Contract("copy", 1, "pykernels.testing.movement:check_copy")
+MOVE = Contract("move", 1, "pykernels.testing.movement:check_move")
 PEAK = Contract("peak", 1, "pykernels.testing.peak:check_peak")

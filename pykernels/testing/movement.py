@@ -1,15 +1,56 @@
-"""The checker of the copy contract."""
+"""The checkers of the contracts that move data."""
+
+import re
 
 import numpy as np
 
+from pykernels.native.memory import Array
 from pykernels.registry.kernels import Kernel
-from pykernels.testing.elementwise import WIDTHS, run_map
-from pykernels.testing.harness import guarded
+from pykernels.testing.harness import assert_untouched, call_kernel, guarded, junk
+
+LENGTHS = (1, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 70, 128, 150)
 
 
-def check_copy(kernel: Kernel, rng: np.random.Generator) -> None:
-    dtype = np.dtype(f"uint{kernel.flavor[1:]}")
-    for width in WIDTHS:
-        x = guarded(rng.integers(0, np.iinfo(dtype).max, (5, width), dtype))
-        for view in (x, x.T, x[:, ::-1]):
-            np.testing.assert_array_equal(run_map(kernel, [view], dtype), view)
+def random_bytes(rng: np.random.Generator, *shape: int) -> Array:
+    return guarded(rng.integers(0, 256, shape, np.uint8))
+
+
+def assert_moves(kernel: Kernel, x: Array, margin: int = 1, streams: bool = False) -> None:
+    """`x` is [rows, columns, bytes]. Each row of the output follows `margin` elements that must stay."""
+    rows, columns, size = x.shape
+    whole = junk((rows + 1, margin + columns, size), np.uint8)
+    y = whole[1:, margin:]
+    strides = dict(
+        zip(("x_row", "x_column", "y_row", "y_column"), x.strides[:2] + y.strides[:2], strict=True)
+    )
+    tables = {"x_columns": np.arange(columns) * x.strides[1], "y_rows": np.arange(rows) * y.strides[0]}
+    call_kernel(
+        kernel, rows=rows, columns=columns, bytes=size, x=x, y=y, streams=int(streams), **strides, **tables
+    )
+    assert_untouched(whole[0])
+    assert_untouched(whole[:, :margin])
+    if not np.array_equal(y, x):
+        raise AssertionError(f"a block of shape {x.shape} and strides {x.strides} was not copied")
+
+
+def check_move(kernel: Kernel, rng: np.random.Generator) -> None:
+    kind, planes, bits = re.findall(r"^([a-z]+)(\d?)(?:_x(\d+))?$", kernel.flavor)[0]
+    for length in LENGTHS:
+        if kind == "any":
+            for shape in ((3, 9, length), (9, 3, 15 * length)):
+                x = random_bytes(rng, *shape)
+                for view in (x, x.swapaxes(0, 1), x[:, ::-1]):
+                    assert_moves(kernel, view)
+        elif kind == "fill":
+            for size in (1, 2, 4, 8):
+                assert_moves(kernel, np.broadcast_to(random_bytes(rng, 3, 1, size), (3, length, size)))
+        elif kind == "transpose":
+            for rows in (3, 64, 70):
+                x = random_bytes(rng, length, rows, int(bits) // 8).swapaxes(0, 1)
+                assert_moves(kernel, x, 64 - length % 64, streams=rows == 64)
+        elif kind == "zip":
+            assert_moves(kernel, random_bytes(rng, int(planes), length, int(bits) // 8).swapaxes(0, 1), 0)
+        else:
+            x = random_bytes(rng, length, int(planes), int(bits) // 8).swapaxes(0, 1)
+            for skipped in range(int(planes)):
+                assert_moves(kernel, x[skipped:])

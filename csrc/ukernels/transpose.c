@@ -1,0 +1,89 @@
+#include "pykernels/contracts/move.h"
+#include "pykernels/simd/bytes.h"
+
+// Two cache lines of each row of y are written together. More columns at once outrun the prefetcher.
+enum { STRIP_BYTES = 128, MAX_STRIP_COLUMNS = 64 };
+
+// Transposes the matrix of chunks that PK_CHUNKS vectors make, by dealing out even and odd ones.
+PK_INLINE void transpose_chunks(vbytes *x) {
+    const vi32 lanes = vlane_numbers(), even = lanes / 4 * 8 + lanes % 4;
+    PK_UNROLLED(level, __builtin_ctz(PK_CHUNKS)) {
+        vbytes dealt[PK_CHUNKS];
+        PK_UNROLLED(v, PK_CHUNKS)
+            dealt[v] = vpick_lanes(2, x + 2 * v % PK_CHUNKS, even + 2 * v / PK_CHUNKS * 4);
+        PK_UNROLLED(v, PK_CHUNKS) x[v] = dealt[v];
+    }
+}
+
+// Transposes, in every chunk, the matrix of elements that 16 / size vectors make.
+PK_INLINE void transpose_within_chunks(int size, vbytes *x) {
+    const int count = 16 / size;
+    PK_UNROLLED(level, __builtin_ctz(count)) {
+        vbytes zipped[16];
+        PK_UNROLLED(v, count) zipped[v] = vzip(size, v % 2, x[v / 2], x[v / 2 + count / 2]);
+        PK_UNROLLED(v, count) x[v] = zipped[v];
+    }
+}
+
+// A square of one vector a side, or the first `rows` and `columns` of it.
+PK_INLINE void transpose_tile(int size, int streams, const char *x, const int64_t *x_columns, char *y,
+                              const int64_t *y_rows, int64_t rows, int64_t columns) {
+    const int count = 16 / size;
+    vbytes bands[PK_CHUNKS][16];
+    PK_UNROLLED(i, count) {
+        vbytes loaded[PK_CHUNKS];
+        PK_UNROLLED(v, PK_CHUNKS)
+            loaded[v] = v * count + i < columns ? vload_raw(size, x + x_columns[v * count + i], rows * size)
+                                                : (vbytes){0};
+        transpose_chunks(loaded);
+        PK_UNROLLED(v, PK_CHUNKS) bands[v][i] = loaded[v];
+    }
+    PK_UNROLLED(v, PK_CHUNKS) {
+        if (v * count >= rows) break;
+        transpose_within_chunks(size, bands[v]);
+        PK_UNROLLED(i, count) {
+            if (v * count + i >= rows) break;
+            if (streams)
+                vstream(y + y_rows[v * count + i], bands[v][i]);
+            else
+                vstore_raw(size, y + y_rows[v * count + i], bands[v][i], columns * size);
+        }
+    }
+}
+
+// The last tile of each row and column moves back over its neighbour, so that it is whole.
+PK_INLINE void transpose_tiles(int size, int streams, const pk_move_call *call, int64_t height,
+                               int64_t width) {
+    const int side = PK_VECTOR_BYTES / size, strip = PK_MIN(STRIP_BYTES / size, MAX_STRIP_COLUMNS);
+    for (int64_t first = 0; first < call->columns; first += strip) {
+        for (int64_t top = 0; top < call->rows; top += side) {
+            for (int64_t left = first; left < PK_MIN(first + strip, call->columns); left += side) {
+                const int64_t row = PK_MIN(top, call->rows - height),
+                              column = PK_MIN(left, call->columns - width);
+                transpose_tile(size, streams, call->x + row * size, call->x_columns + column,
+                               call->y + column * size, call->y_rows + row, height, width);
+            }
+        }
+    }
+}
+
+PK_INLINE void transpose(int size, const pk_move_call *shared) {
+    const pk_move_call call = *shared;
+    const int side = PK_VECTOR_BYTES / size;
+    if (call.rows < side || call.columns < side) {
+        transpose_tiles(size, 0, &call, PK_MIN(call.rows, side), PK_MIN(call.columns, side));
+    } else if (call.streams &&
+               ((uintptr_t)(call.y + call.y_rows[0]) | (uintptr_t)(call.columns * size)) % PK_VECTOR_BYTES ==
+                   0) {
+        transpose_tiles(size, 1, &call, side, side);
+        vstream_end();
+    } else {
+        transpose_tiles(size, 0, &call, side, side);
+    }
+}
+
+PK_KERNEL(move, transpose_x8, tiles) { transpose(1, call); }
+PK_KERNEL(move, transpose_x16, tiles) { transpose(2, call); }
+PK_KERNEL(move, transpose_x32, tiles) { transpose(4, call); }
+PK_KERNEL(move, transpose_x64, tiles) { transpose(8, call); }
+PK_KERNEL(move, transpose_x128, tiles) { transpose(16, call); }
