@@ -6,13 +6,16 @@ C_FILES = $(shell find csrc $(wildcard plugins) -name '*.[ch]' -not -path '*/bui
 BUILD := --no-build-isolation --config-settings=cmake.define.PYKERNELS_WERROR=$(if $(CI),ON,OFF)
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint format benchmark clean
+.PHONY: demo test test-packaging lint format benchmark clean
 
 demo: $(VENV)/built
 	$(BIN)/dispatch-inspector demo
 
 test: $(VENV)/with-test
 	$(BIN)/pytest -n 2
+
+test-packaging: $(VENV)/with-test
+	$(BIN)/pytest tests/packaging
 
 lint: $(VENV)/with-lint $(VENV)/with-test
 	$(BIN)/ruff check .

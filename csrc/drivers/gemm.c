@@ -62,8 +62,7 @@ void pk_gemm_block(const pk_gemm_args *args, const pk_context *context, int64_t 
             call.a = a + row * call.a_stride;
         }
         // Spreads the fetch of the next weights over all the tiles that use these.
-        call.prefetch_step =
-            PK_MIN(64, PK_CEIL_DIV(args->call.prefetch_step, PK_CEIL_DIV(call.rows, args->tile_rows)));
+        call.prefetch_step = PK_CEIL_DIV(args->call.prefetch_step, PK_CEIL_DIV(call.rows, args->tile_rows));
         call.row_data = moved(PK_AT(context, args->row_data), offset.row_data + row * args->row_data_stride);
         for (int64_t p = panel; p < panel_end; p++) {
             const int64_t column = p * width;

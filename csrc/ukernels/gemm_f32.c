@@ -2,8 +2,10 @@
 
 #if PK_REGISTERS >= 32
 GEMM(f32, 10, 1)
-GEMM(f32, 8, 2)
+GEMM(f32, 6, 2)
+GEMM(f32, 4, 3)
 GEMM(f32, 8, 3)
+GEMM(f32, 4, 4)
 GEMM(f32, 6, 4)
 GEMM(f32, 5, 5)
 #elif PK_LANES > 4

@@ -1,7 +1,6 @@
 // Float GEMM: activations, weights and output share one storage type, and sums are f32.
 #pragma once
-#include "pykernels/contracts/gemm.h"
-#include "pykernels/kernel.h"
+#include "gemm_finish.h"
 
 typedef pk_float gemm_format;
 
@@ -14,15 +13,6 @@ PK_INLINE vf32 gemm_load_a(pk_float type, const char *p, int count) {
 PK_INLINE vf32 gemm_load_weights(pk_float type, const char *p) { return vload(type, p); }
 PK_INLINE vf32 gemm_multiply_add(pk_float type, vf32 a, vf32 w, vf32 sum) {
     return (void)type, vfma(a, w, sum);
-}
-
-PK_INLINE void gemm_finish(pk_float type, const pk_gemm_call *call, int64_t row, int vector, vf32 sum,
-                           int64_t count) {
-    const int offset = vector * PK_LANES * type;
-    if (call->residual)
-        sum += vload_first(type, call->residual + row * call->residual_stride + offset, count);
-    sum = vclamp(sum, vsplat(call->low), vsplat(call->high));
-    vstore_first(type, call->c + row * call->c_stride + offset, sum, count);
 }
 
 #include "pykernels/gemm_body.h"

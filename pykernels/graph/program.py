@@ -136,7 +136,7 @@ class Program:
             else:
                 specs.append(Spec.of(array := self._array_from(position, x)))
                 strides.append(array.strides)
-        return make_report(*self._schedule(specs, strides, cpu))
+        return make_report(*self.schedule(specs, strides, cpu))
 
     def usual_dtype(self, position: int) -> DType:
         """The type that `explain` assumes for a bare shape."""
@@ -153,7 +153,7 @@ class Program:
         """The cached plan for arrays that came from `arrays_from`."""
         plan = self._plans.get(self._key(arrays))
         if plan is None:
-            _, schedule = self._schedule([Spec.of(x) for x in arrays], [x.strides for x in arrays])
+            _, schedule = self.schedule([Spec.of(x) for x in arrays], [x.strides for x in arrays])
             plan = Plan(schedule, len(arrays), self._workspaces)
             remember(self._plans, self._key(arrays), plan)
         return plan
@@ -163,10 +163,15 @@ class Program:
         values = [(position, arrays[position].tobytes()) for position in sorted(self._value_inputs)]
         return (get_threads(), *layouts, *values)
 
-    def _schedule(
-        self, specs: Sequence[Spec], strides: Sequence[Shape], cpu: Cpu | None = None
+    def schedule(
+        self,
+        specs: Sequence[Spec],
+        strides: Sequence[Shape],
+        cpu: Cpu | None = None,
+        options: Options | None = None,
     ) -> tuple[Builder, Schedule]:
-        options = self.options
+        """Plans afresh, for another CPU or other options if given."""
+        options = options or self.options
         graph = self.graph_for([Spec(spec.shape, spec.dtype) for spec in specs])
         while True:
             known = [

@@ -20,6 +20,7 @@ class Stage(IntEnum):
     QUANTIZE = 2
     FUSE = 3
     SHAPED = 4  # runs for each new input shape, when every value has its spec
+    LAYOUT = 5  # likewise, and last: chooses layouts for whole regions
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Editor:
         for fresh in added:
             fresh.name = fresh.name or next((gone.name for gone in reversed(removed) if gone.name), "")
             fresh.rewrites = history
-            if rule.stage is Stage.SHAPED:
+            if rule.stage >= Stage.SHAPED:
                 for value, spec in zip(fresh.outputs, infer(fresh, fresh.input_specs), strict=True):
                     value.settle(spec)
 
@@ -127,4 +128,6 @@ def optimize(graph: Graph, rules: Sequence[Rewrite], options: Options) -> Graph:
 
 
 def optimize_shaped(graph: Graph, rules: Sequence[Rewrite], options: Options) -> None:
-    Editor(graph, options).run(rule for rule in rules if rule.stage is Stage.SHAPED)
+    editor = Editor(graph, options)
+    for stage in (Stage.SHAPED, Stage.LAYOUT):
+        editor.run(rule for rule in rules if rule.stage is stage)

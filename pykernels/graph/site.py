@@ -150,23 +150,27 @@ class Site:
         return self.derived(source, (key, shape), reserve)
 
     def prepared(
-        self, source: Tensor, key: Hashable, shape: Shape, build: Callable[["Site", Tensor], Any]
+        self,
+        source: Tensor,
+        key: Hashable,
+        shape: Shape,
+        build: Callable[["Site", Tensor], Any],
+        dtype: Any = None,
     ) -> Tensor:
         """Like `packed`, by the native steps that `build(site, target)` adds. They run once if `source` is
         constant, and in every run otherwise."""
+        dtype = source.dtype if dtype is None else dtype
         if not source.is_constant:
-            build(self, target := Tensor.empty(shape, source.dtype))
+            build(self, target := Tensor.empty(shape, dtype))
             return target
         registry, cpu, threads = self.registry, self.cpu, self.threads
 
         def fill(array: Array) -> None:
             builder = Builder(registry, cpu, threads, Options())
-            build(
-                Site(builder, NodeRecord("", None)), Tensor.empty(shape, source.dtype, slot=FIRST_ARRAY_SLOT)
-            )
+            build(Site(builder, NodeRecord("", None)), Tensor.empty(shape, dtype, slot=FIRST_ARRAY_SLOT))
             Plan(Schedule(builder.steps, [], threads), 1, Workspaces()).run([array])
 
-        return self.packed(source, key, shape, source.dtype, fill)
+        return self.packed(source, key, shape, dtype, fill)
 
     def lower(self, op: Op, *inputs: Tensor | None, into: Tensor | None = None) -> Any:
         """Lowers another operator as part of this node. Its result is written `into` a tensor, if given."""

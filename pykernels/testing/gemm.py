@@ -2,28 +2,48 @@
 
 import numpy as np
 
-from pykernels.native.memory import address_of
+from pykernels.native.memory import Array, address_of
 from pykernels.registry.kernels import Kernel
-from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, float_type, guarded, junk
+from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, guarded, junk
+
+
+def _round_to_bf16(values: Array) -> Array:
+    bits = values.astype(np.float32).view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
+
+
+def check_narrow(kernel: Kernel, rng: np.random.Generator) -> None:
+    for width in (1, 15, 16, 17, 70):
+        x, y = guarded(rng.normal(size=(3, width)), np.float32), junk((3, width), np.uint16)
+        call_kernel(kernel, rows=3, columns=width, y=[y, *y.strides], x=[[x, *x.strides]])
+        np.testing.assert_array_equal(y, _round_to_bf16(x))
 
 
 def check_gemm(kernel: Kernel, rng: np.random.Generator) -> None:
-    dtype, width = float_type(kernel), kernel.traits["columns"]
+    dtype = np.dtype(np.float16 if kernel.flavor == "f16" else np.float32)
+    width, step = kernel.traits["columns"], kernel.traits.get("step", 1)
+
+    def operand(values: Array) -> tuple[Array, Array]:
+        """As the kernel reads them, and as float64."""
+        if kernel.flavor != "bf16":
+            return guarded(values, dtype), values.astype(dtype).astype(float)
+        bits = _round_to_bf16(values)
+        return guarded(bits), (bits.astype(np.uint32) << 16).view(np.float32).astype(float)
+
     for case, rows in enumerate([*range(1, 2 * kernel.traits["rows"] + 2), 37]):
         columns = kernel.traits.get("n", width if case % 3 == 0 else int(rng.integers(1, width + 1)))
         columns = min(columns, width)
-        taps, depth = (
-            kernel.traits.get("taps", 1 + case % 2 * 2),
-            kernel.traits.get("k", int(rng.integers(0, 20))),
+        taps = kernel.traits.get("taps", 1 + case % 2 * 2)
+        depth = kernel.traits.get("k", step * int(rng.integers(0, 20)))
+        a, a_values = operand(rng.normal(size=(rows, taps * depth)))
+        matrix, weight_values = operand(rng.normal(size=(taps * depth, width)) * (np.arange(width) < columns))
+        weights = (
+            matrix.reshape(-1, step, width).transpose(0, 2, 1).reshape(1, taps, depth // step, width * step)
         )
-        a, residual = (
-            guarded(rng.normal(size=(rows, taps, depth)), dtype),
-            guarded(rng.normal(size=(rows, columns)), dtype),
-        )
-        weights, bias = np.zeros((1, taps, depth, width), dtype), guarded(rng.normal(size=width), np.float32)
-        weights[..., :columns] = rng.normal(size=(taps, depth, columns))
-        sums = a.reshape(rows, taps * depth).astype(float) @ weights.reshape(taps * depth, width) + bias
-        table = address_of(a) + np.arange(rows * taps).reshape(rows, taps).T.copy() * depth * dtype.itemsize
+        residual = guarded(rng.normal(size=(rows, columns)), dtype)
+        bias = guarded(rng.normal(size=width), np.float32)
+        sums = a_values @ weight_values + bias
+        table = address_of(a) + np.arange(rows * taps).reshape(rows, taps).T.copy() * depth * a.itemsize
         c, partial = junk((rows, 1 + columns), dtype), junk((rows, width), np.float32)
         fields = {
             "rows": rows,
@@ -33,7 +53,7 @@ def check_gemm(kernel: Kernel, rng: np.random.Generator) -> None:
             **(
                 {"table": table, "table_stride": rows}
                 if taps > 1
-                else {"a": a, "a_stride": depth * dtype.itemsize}
+                else {"a": a, "a_stride": depth * a.itemsize}
             ),
             "weights": guarded(kernel.packer(weights) if kernel.packer else weights),
             "initial": bias,

@@ -8,9 +8,19 @@
 //   vf32 gemm_load_weights(format, p)
 //   vf32 gemm_multiply_add(format, a, weights, sum)
 //   void gemm_finish(format, call, row, vector, sum, count)   the epilogue, for `count` columns
+//
+// It may define GEMM_WHOLE_STEPS if the depth is always a multiple of the step. If a vector of sums is not
+// one column per lane, it defines GEMM_VECTOR_COLUMNS, gemm_load_sums(p) and gemm_store_sums(p, sum).
+// GEMM_FINISH_TILE(format, rows, vectors, call, first_row, sums) replaces gemm_finish and the partial store.
 #pragma once
 #include "contracts/gemm.h"
 #include "kernel.h"
+
+#ifndef GEMM_VECTOR_COLUMNS
+#define GEMM_VECTOR_COLUMNS PK_LANES
+#define gemm_load_sums(p) vload(PK_f32, p)
+#define gemm_store_sums(p, sum) vstore(PK_f32, p, sum)
+#endif
 
 enum { GEMM_MAX_ROWS = 14, GEMM_MAX_VECTORS = 6 };
 typedef vf32 gemm_sums[GEMM_MAX_ROWS][GEMM_MAX_VECTORS];
@@ -28,12 +38,14 @@ PK_INLINE void gemm_advance(gemm_format format, int rows, int vectors, gemm_sums
 PK_INLINE void gemm_tile(gemm_format format, int rows, int vectors, const pk_gemm_call *call, int64_t first,
                          const char **prefetch) {
     const int step = gemm_step(format), step_bytes = step * gemm_a_bytes(format);
-    const int64_t whole_bytes = call->depth / step * step_bytes, prefetch_step = call->prefetch_step;
+    const int lines = vectors * gemm_weight_bytes(format) > 128 ? 2 : 1;
+    const int64_t whole_bytes = call->depth / step * step_bytes;
+    const int64_t prefetch_step = PK_MIN(call->prefetch_step, 64 * lines);
     const char *weights = call->weights, *ahead = *prefetch;
     gemm_sums sums;
     PK_UNROLLED(r, rows) {
         const char *initial = call->initial + (first + r) * call->initial_stride;
-        PK_UNROLLED(v, vectors) sums[r][v] = vload(PK_f32, initial + v * PK_VECTOR_BYTES);
+        PK_UNROLLED(v, vectors) sums[r][v] = gemm_load_sums(initial + 4 * v * GEMM_VECTOR_COLUMNS);
     }
     for (int64_t tap = 0; tap < call->taps; tap++) {
         const char *a[GEMM_MAX_ROWS];
@@ -42,34 +54,41 @@ PK_INLINE void gemm_tile(gemm_format format, int rows, int vectors, const pk_gem
         else
             PK_UNROLLED(r, rows) a[r] = call->a + (first + r) * call->a_stride;
         for (int64_t offset = 0; offset < whole_bytes; offset += step_bytes) {
-            __builtin_prefetch(ahead, 0, 2);
+            PK_UNROLLED(line, lines) __builtin_prefetch(ahead + 64 * line, 0, 2);
             ahead += prefetch_step;
             gemm_advance(format, rows, vectors, sums, a, offset, step, weights);
             weights += vectors * gemm_weight_bytes(format);
         }
+#ifndef GEMM_WHOLE_STEPS
         if (call->depth % step) {
             gemm_advance(format, rows, vectors, sums, a, whole_bytes, (int)(call->depth % step), weights);
             weights += vectors * gemm_weight_bytes(format);
         }
+#endif
     }
     *prefetch = ahead;
 
+#ifdef GEMM_FINISH_TILE
+    GEMM_FINISH_TILE(format, rows, vectors, call, first, sums);
+#else
     const pk_gemm_call held = *call; // stores could alias *call, which would reload every field
     if (held.partial) {
-        char *partial = held.partial + first * vectors * PK_VECTOR_BYTES;
+        char *partial = held.partial + 4 * first * vectors * GEMM_VECTOR_COLUMNS;
         PK_UNROLLED(r, rows) {
-            PK_UNROLLED(v, vectors) vstore(PK_f32, partial + (r * vectors + v) * PK_VECTOR_BYTES, sums[r][v]);
+            PK_UNROLLED(v, vectors)
+                gemm_store_sums(partial + 4 * (r * vectors + v) * GEMM_VECTOR_COLUMNS, sums[r][v]);
         }
-    } else if (held.columns == vectors * PK_LANES) {
+    } else if (held.columns == vectors * GEMM_VECTOR_COLUMNS) {
         PK_UNROLLED(r, rows) {
             PK_UNROLLED(v, vectors) gemm_finish(format, &held, first + r, v, sums[r][v], PK_LANES);
         }
     } else {
         PK_UNROLLED(r, rows) {
             PK_UNROLLED(v, vectors)
-                gemm_finish(format, &held, first + r, v, sums[r][v], held.columns - v * PK_LANES);
+                gemm_finish(format, &held, first + r, v, sums[r][v], held.columns - v * GEMM_VECTOR_COLUMNS);
         }
     }
+#endif
 }
 
 // Tall tiles get a body for every other height only, to bound the size of the code.

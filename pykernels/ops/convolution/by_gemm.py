@@ -6,13 +6,14 @@ import numpy as np
 
 from pykernels.graph.algorithms import Algorithm
 from pykernels.graph.site import Site
-from pykernels.ops.checks import flavor
 from pykernels.ops.convolution.op import Conv, ConvOperands
+from pykernels.ops.gemm.bf16 import as_operand
+from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.gemm.packing import pack_bias, pack_panels
 from pykernels.ops.gemm.step import Product
 from pykernels.ops.window.geometry import Axis, axis_fields, window_rows
-from pykernels.plan.steps import Fields
+from pykernels.plan.steps import Fields, Rows
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.selection import Declined
 
@@ -44,7 +45,7 @@ def by_group(tensor: Tensor, groups: int) -> Tensor:
 
 
 class GemmConvolution(Algorithm):
-    """Subclasses say how the input is read. The hooks let other element types share the rest."""
+    """Subclasses say how the input is read."""
 
     op = Conv
     gathers = True
@@ -58,22 +59,31 @@ class GemmConvolution(Algorithm):
             x.shape[0] * prod(axis.output for axis in axes),
             prod(weight.shape[1:-1]) // self.run_pixels,
         )
-        problem = GemmProblem(pixels, weight.shape[0] // op.groups, weight.shape[-1] * self.run_pixels, taps)
-        self.decision = site.select(f"gemm.{flavor(x.dtype)}", problem)
-        self.cycles = op.groups * (self.decision.cycles + self.gathers * pixels * taps * GATHER_CYCLES)
+        self.choose(
+            GemmProblem(pixels, weight.shape[0] // op.groups, weight.shape[-1] * self.run_pixels, taps)
+        )
 
     def check(self) -> None:
         """Raises Declined, or sets `run_pixels`."""
 
+    def choose(self, problem: GemmProblem) -> None:
+        """Sets `decision` and `cycles`."""
+        self.decision = select_gemm(self.site, self.conv.weight, problem)
+        gathering = self.gathers * problem.m * problem.taps * GATHER_CYCLES
+        self.cycles = self.conv.op.groups * (self.decision.cycles + gathering)
+
+    def emit_product(self, product: Product, rows: Rows | None) -> None:
+        product.emit(self.site, rows)
+
     def emit(self) -> Tensor:
         site, (op, x, weight, bias, residual, axes) = self.site, self.conv
         kernel, pixels, groups = self.decision.kernel, self.decision.problem.m, op.groups
-        x = site.dense(x) if self.run_pixels > 1 else site.dense_rows(x)
+        x = as_operand(site, site.dense(x) if self.run_pixels > 1 else site.dense_rows(x), kernel)
         a = x if self.gathers else site.reshape(x, (pixels, x.shape[-1]))
         result, y = self.conv.output(site)
         matrix, batch = (pixels, weight.shape[0]), (groups,) if groups > 1 else ()
         grouped = (*batch, weight.shape[0] // groups)
-        Product(
+        product = Product(
             self.decision,
             by_group(a, groups),
             pack_panels(site, weight.reshape((*grouped, *weight.shape[1:])), kernel, len(batch)),
@@ -82,7 +92,8 @@ class GemmConvolution(Algorithm):
             residual and by_group(site.reshape(site.dense_rows(residual), matrix), groups),
             op.epilogue,
             gather_fields(axes, x, self.run_pixels, weight.shape[-1]) if self.gathers else None,
-        ).emit(site, window_rows(axes, x, y) if a.buffer is x.buffer else None)
+        )
+        self.emit_product(product, window_rows(axes, x, y) if a.buffer is x.buffer else None)
         return result
 
 

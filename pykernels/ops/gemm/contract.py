@@ -6,7 +6,8 @@ from pykernels.native.cpu import Cpu
 from pykernels.registry.kernels import Contract, Kernel
 
 MULTIPLY_ADD_LATENCY = 4
-L2_BYTES_PER_CYCLE = 32
+L2_BYTES_PER_CYCLE = 28
+HIDDEN_STORES = 10
 
 
 class GemmProblem(NamedTuple):
@@ -17,18 +18,23 @@ class GemmProblem(NamedTuple):
 
 
 def gemm_cycles(kernel: Kernel, problem: GemmProblem, cpu: Cpu) -> float:
-    """Two multiply-adds and two loads issue per cycle.
+    """Two multiply-adds and two loads issue per cycle. The next tile hides only the first few stores.
 
-    Optional traits: `step` elements of depth per multiply-add, which takes `instructions`.
+    Optional traits: `step` elements of depth per multiply-add, which takes `instructions` and has a
+    `latency`; `vector_columns`, if not one per lane; cycles per vector that are
+    hidden in part (`epilogue`) or not at all (`overhead`).
     """
     traits = kernel.traits
-    vectors, steps = traits["columns"] // traits["lanes"], -(-problem.k // traits.get("step", 1))
+    vectors = traits["columns"] // traits.get("vector_columns", traits["lanes"])
+    steps, step_bytes = -(-problem.k // traits.get("step", 1)), 4 * vectors * traits["lanes"]
+    in_l1 = problem.taps * steps * step_bytes <= cpu.l1 // 2
+    least = max(traits.get("latency", MULTIPLY_ADD_LATENCY), 0 if in_l1 else step_bytes / L2_BYTES_PER_CYCLE)
 
     def tile(rows: int) -> float:
-        multiply_adds, loads = rows * vectors * traits.get("instructions", 1), rows + vectors
-        weight_cycles = 4 * traits["columns"] / L2_BYTES_PER_CYCLE
-        per_step = max(multiply_adds / 2, loads / 2, MULTIPLY_ADD_LATENCY, weight_cycles) + 0.02 * loads
-        return problem.taps * (steps * per_step + rows) + rows * vectors + 10
+        sums, loads = rows * vectors, rows + vectors + 1
+        per_step = max(sums * traits.get("instructions", 1) / 2, loads / 2, least) + 0.06 * loads
+        exposed = max(sums - HIDDEN_STORES, 1) * traits.get("epilogue", 2.5)
+        return problem.taps * (steps * per_step + rows / 2) + exposed + sums * traits.get("overhead", 0)
 
     whole, rest = divmod(problem.m, traits["rows"])
     return -(-problem.n // traits["columns"]) * (whole * tile(traits["rows"]) + (tile(rest) if rest else 0))

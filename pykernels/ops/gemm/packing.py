@@ -6,28 +6,37 @@ from pykernels.graph.arrays import F32
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array, round_up
 from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.gemm import bf16
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.kernels import Kernel
 from pykernels.registry.selection import Declined
 
 
 def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0) -> Tensor:
-    """[*batch, N, *depth] as [*batch, panels, *depth, panel width], zero past column N."""
-    width, batch, depth = kernel.traits["columns"], weight.shape[:batch_rank], weight.shape[batch_rank + 1 :]
-    whole, rest = divmod(weight.shape[batch_rank], width)
-    skip = (slice(None),) * batch_rank
+    """[*batch, N, *depth] as [*batch, panels, *depth, panel width], zero past column N.
 
-    def build(site: Site, packed: Tensor) -> None:
-        panels = packed.moveaxis(-1, batch_rank + 1)
+    For a kernel that takes a `step` of depth at once, each column's step is kept together.
+    """
+    width, step = kernel.traits["columns"], kernel.traits.get("step", 1)
+    stepped = weight.reshape((*weight.shape[:-1], weight.shape[-1] // step, step))
+    batch, depth = stepped.shape[:batch_rank], stepped.shape[batch_rank + 1 :]
+    whole, rest = divmod(weight.shape[batch_rank], width)
+    shape, skip = (*batch, whole + bool(rest), *depth[:-1], width * step), (slice(None),) * batch_rank
+
+    def build(site: Site, target: Tensor) -> None:
+        packed = target if target.dtype == weight.dtype else Tensor.empty(shape, weight.dtype)
+        panels = packed.reshape((*shape[:-1], width, step)).moveaxis(-2, batch_rank + 1)
         site.copy(
-            weight[*skip, : whole * width].reshape((*batch, whole, width, *depth)), panels[*skip, :whole]
+            stepped[*skip, : whole * width].reshape((*batch, whole, width, *depth)), panels[*skip, :whole]
         )
         if rest:
-            site.copy(weight[*skip, whole * width :], panels[*skip, whole, :rest])
+            site.copy(stepped[*skip, whole * width :], panels[*skip, whole, :rest])
             site.copy(Tensor.constant(np.zeros((), weight.dtype)), panels[*skip, whole, rest:])
+        if packed is not target:
+            bf16.narrow(site, packed, target)
 
-    packed = site.prepared(weight, "panels", (*batch, whole + bool(rest), *depth, width), build)
-    return repack(site, packed, kernel)
+    dtype = bf16.BITS if kernel.flavor == "bf16" else weight.dtype
+    return repack(site, site.prepared(weight, ("panels", kernel.flavor), shape, build, dtype), kernel)
 
 
 def repack(site: Site, packed: Tensor, kernel: Kernel) -> Tensor:

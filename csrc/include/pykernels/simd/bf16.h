@@ -1,0 +1,10 @@
+// bf16 dot products. An ISA that has them defines vdot_bf16; there is no plain form, as it would be slower
+// than f32.
+#pragma once
+#include "../kernel.h"
+
+#ifdef PK_ISA_AVX512BF16
+// Each lane of `sum` gains the two products of that lane's pairs.
+#define vdot_bf16(a, b, sum) ((vf32)_mm512_dpbf16_ps(sum, (__m512bh)(a), (__m512bh)(b)))
+#define vnarrow_bf16(x) ((vhalf)_mm512_cvtneps_pbh(x))
+#endif

@@ -1,0 +1,130 @@
+#include "pykernels/contracts/winograd.h"
+#include "pykernels/kernel.h"
+
+// F(4, 3) evaluates at 0, +-A, +-B and infinity. With points near 1 and near each other's inverse, it rounds
+// far less than with the usual 1 and 2. F(2, 3) evaluates at 0, +-1 and infinity.
+#define A 0.625f
+#define B 1.5f
+enum { MAX_SPAN = 6 };
+typedef vf32 line[MAX_SPAN];
+
+PK_INLINE vf32 scaled_plus(float factor, vf32 x, vf32 y) { return vfma(vsplat(factor), x, y); }
+
+PK_INLINE void transform_weights(int tile, const line g, line u) {
+    const float a = tile == 4 ? A : 1, points[] = {a, -a, B, -B};
+    u[0] = g[0] * (tile == 4 ? 1 / (A * A * B * B) : 1);
+    PK_UNROLLED(i, tile) {
+        const double p = points[i], other = i < 2 ? B : A,
+                     scale = 1 / (2 * p * p * (tile == 4 ? p * p - other * other : 1));
+        u[1 + i] = scaled_plus((float)scale, g[0],
+                               scaled_plus((float)(scale * p), g[1], g[2] * (float)(scale * p * p)));
+    }
+    u[tile + 1] = g[2];
+}
+
+PK_INLINE void transform_input(int tile, const line d, line v) {
+    if (tile == 2) {
+        v[0] = d[0] - d[2], v[1] = d[2] + d[1], v[2] = d[2] - d[1], v[3] = d[3] - d[1];
+        return;
+    }
+    const vf32 even_a = scaled_plus(-B * B, d[2], d[4]), odd_a = scaled_plus(-B * B, d[1], d[3]);
+    const vf32 even_b = scaled_plus(-A * A, d[2], d[4]), odd_b = scaled_plus(-A * A, d[1], d[3]);
+    v[0] = scaled_plus(A * A * B * B, d[0], scaled_plus(-A * A - B * B, d[2], d[4]));
+    v[1] = scaled_plus(A, odd_a, even_a), v[2] = scaled_plus(-A, odd_a, even_a);
+    v[3] = scaled_plus(B, odd_b, even_b), v[4] = scaled_plus(-B, odd_b, even_b);
+    v[5] = scaled_plus(A * A * B * B, d[1], scaled_plus(-A * A - B * B, d[3], d[5]));
+}
+
+PK_INLINE void transform_output(int tile, const line m, line y) {
+    const vf32 sum_a = m[1] + m[2], gap_a = m[1] - m[2];
+    if (tile == 2) {
+        y[0] = m[0] + sum_a, y[1] = gap_a + m[3];
+        return;
+    }
+    const vf32 sum_b = m[3] + m[4], gap_b = m[3] - m[4];
+    y[0] = m[0] + (sum_a + sum_b);
+    y[1] = scaled_plus(A, gap_a, gap_b * B);
+    y[2] = scaled_plus(A * A, sum_a, sum_b * (B * B));
+    y[3] = scaled_plus(A * A * A, gap_a, scaled_plus(B * B * B, gap_b, m[5]));
+}
+
+PK_INLINE uint32_t live_bits(int64_t begin, int64_t end) {
+    return begin < end ? (1u << end) - (1u << begin) : 0;
+}
+
+// Pointers move on through this, which keeps the compiler from tabulating every address on the stack.
+#define ADVANCE(pointer, stride) __asm__("" : "=r"(pointer) : "0"(pointer + (stride)))
+
+PK_INLINE void to_positions(int tile, int is_weights, const pk_winograd_call *shared) {
+    const pk_winograd_call call = *shared;
+    const int span = tile + 2, side = is_weights ? 3 : span;
+    const uint32_t rows = live_bits(call.row_begin, call.row_end),
+                   columns = live_bits(call.column_begin, call.column_end);
+    for (int64_t channel = 0; channel < call.channels; channel += PK_LANES) {
+        line across[MAX_SPAN], in, out;
+        PK_UNROLLED(j, side) {
+            const char *pixel = call.pixels + j * call.pixel_stride + 4 * channel;
+            const uint32_t live = columns >> j & 1 ? rows : 0;
+            PK_UNROLLED(i, side) {
+                in[i] = __builtin_expect(live >> i & 1, 1)
+                            ? vload_first(PK_f32, pixel, call.channels - channel)
+                            : (vf32){0};
+                ADVANCE(pixel, call.row_stride);
+            }
+            is_weights ? transform_weights(tile, in, out) : transform_input(tile, in, out);
+            PK_UNROLLED(i, span) across[i][j] = out[i];
+        }
+        char *position = call.positions + 4 * channel;
+        PK_UNROLLED(i, span) {
+            is_weights ? transform_weights(tile, across[i], out) : transform_input(tile, across[i], out);
+            PK_UNROLLED(j, span) {
+                vstore(PK_f32, position, out[j]);
+                ADVANCE(position, call.position_stride);
+            }
+        }
+    }
+}
+
+PK_INLINE void to_pixels(int tile, const pk_winograd_call *shared) {
+    const pk_winograd_call call = *shared;
+    const int span = tile + 2;
+    vf32 total = {0}; // times zero, it is NaN if any sum was not finite
+    for (int64_t channel = 0; channel < call.channels; channel += PK_LANES) {
+        const int64_t count = call.channels - channel;
+        const char *position = call.positions + 4 * channel;
+        const vf32 bias = vload_first(PK_f32, call.bias + 4 * channel, count);
+        line down[MAX_SPAN], in, out;
+        PK_UNROLLED(i, span) {
+            PK_UNROLLED(j, span) {
+                in[j] = vload_first(PK_f32, position, count);
+                ADVANCE(position, call.position_stride);
+            }
+            transform_output(tile, in, out);
+            PK_UNROLLED(j, tile) down[j][i] = out[j];
+        }
+        PK_UNROLLED(j, tile) {
+            if (j >= call.column_end) break;
+            transform_output(tile, down[j], out);
+            total += tile == 4 ? (out[0] + out[1]) + (out[2] + out[3]) : out[0] + out[1];
+            char *pixel = call.pixels + j * call.pixel_stride + 4 * channel;
+            const char *residual = call.residual + j * call.residual_pixel_stride + 4 * channel;
+            PK_UNROLLED(i, tile) {
+                if (i >= call.row_end) break;
+                vf32 y = out[i] + bias;
+                if (call.residual) y += vload_first(PK_f32, residual, count);
+                vstore_first(PK_f32, pixel, vclamp(y, vsplat(call.low), vsplat(call.high)), count);
+                ADVANCE(pixel, call.row_stride);
+                ADVANCE(residual, call.residual_row_stride);
+            }
+        }
+    }
+    *call.non_finite = vsum_across(total * 0)[0] != 0;
+}
+
+#define WINOGRAD(m)                                                                                          \
+    PK_KERNEL(winograd, weights, f##m, tile = m) { to_positions(m, 1, call); }                               \
+    PK_KERNEL(winograd, input, f##m, tile = m) { to_positions(m, 0, call); }                                 \
+    PK_KERNEL(winograd, output, f##m, tile = m) { to_pixels(m, call); }
+
+WINOGRAD(2)
+WINOGRAD(4)
