@@ -3,6 +3,7 @@
 #if PK_REGISTERS >= 32
 GEMM(f32, 10, 1)
 GEMM(f32, 6, 2)
+GEMM(f32, 8, 2)
 GEMM(f32, 4, 3)
 GEMM(f32, 8, 3)
 GEMM(f32, 4, 4)

@@ -54,7 +54,7 @@ PK_INLINE void gemm_tile(gemm_format format, int rows, int vectors, const pk_gem
         else
             PK_UNROLLED(r, rows) a[r] = call->a + (first + r) * call->a_stride;
         for (int64_t offset = 0; offset < whole_bytes; offset += step_bytes) {
-            PK_UNROLLED(line, lines) __builtin_prefetch(ahead + 64 * line, 0, 2);
+            PK_UNROLLED(line, lines) __builtin_prefetch(ahead + 64 * line);
             ahead += prefetch_step;
             gemm_advance(format, rows, vectors, sums, a, offset, step, weights);
             weights += vectors * gemm_weight_bytes(format);

@@ -6,7 +6,7 @@ from pykernels.native.cpu import Cpu
 from pykernels.registry.kernels import Contract, Kernel
 
 MULTIPLY_ADD_LATENCY = 4
-L2_BYTES_PER_CYCLE = 28
+L2_BYTES_PER_CYCLE = 36
 HIDDEN_STORES = 10
 
 
@@ -28,11 +28,14 @@ def gemm_cycles(kernel: Kernel, problem: GemmProblem, cpu: Cpu) -> float:
     vectors = traits["columns"] // traits.get("vector_columns", traits["lanes"])
     steps, step_bytes = -(-problem.k // traits.get("step", 1)), 4 * vectors * traits["lanes"]
     in_l1 = problem.taps * steps * step_bytes <= cpu.l1 // 2
-    least = max(traits.get("latency", MULTIPLY_ADD_LATENCY), 0 if in_l1 else step_bytes / L2_BYTES_PER_CYCLE)
+    # Weights come through L2 for every tile unless they fit in L1, and are first fetched into it.
+    tiles = max(-(-problem.m // traits["rows"]), 1)
+    traffic = step_bytes * (3 / tiles if in_l1 else 1 + 2 / tiles)
+    least = max(traits.get("latency", MULTIPLY_ADD_LATENCY), traffic / L2_BYTES_PER_CYCLE)
 
     def tile(rows: int) -> float:
         sums, loads = rows * vectors, rows + vectors + 1
-        per_step = max(sums * traits.get("instructions", 1) / 2, loads / 2, least) + 0.06 * loads
+        per_step = max(sums * traits.get("instructions", 1) / 2, loads / 2, least) + 0.08 * loads
         exposed = max(sums - HIDDEN_STORES, 1) * traits.get("epilogue", 2.5)
         return problem.taps * (steps * per_step + rows / 2) + exposed + sums * traits.get("overhead", 0)
 
