@@ -68,8 +68,11 @@ def stub_system_headers(folders: list[Path], stubs: Path) -> None:
 
 def parse_traits(text: str) -> dict[str, int]:
     """`rows = 6, columns = 4 * 16` as a dict. The values are arithmetic on integer literals."""
-    pairs = (trait.split("=") for trait in text.split(",") if trait.strip())
-    return {key.strip(): eval(" ".join(value.split()).replace("/", "//"), {}) for key, value in pairs}
+    pairs = (" ".join(trait.split()).split("=", 1) for trait in text.split(",") if trait.strip())
+    try:
+        return {key.strip(): int(eval(value.replace("/", "//"), {})) for key, value in pairs}
+    except (NameError, SyntaxError, ValueError) as error:
+        sys.exit(f"error: a trait's value takes only numbers and macros ({error}): {text.strip()}")
 
 
 def list_kernels(run: Preprocess, directory: Path) -> list[list[Any]]:
@@ -81,7 +84,9 @@ def list_kernels(run: Preprocess, directory: Path) -> list[list[Any]]:
     return kernels
 
 
-def write_package(directory: Path, name: str, compiler: str, include: Path, output: Path) -> None:
+def write_package(
+    directory: Path, name: str, compiler: str, include: Path, output: Path, libraries: list[str]
+) -> None:
     output.mkdir(parents=True, exist_ok=True)
     headers = [include / "pykernels/runtime.h", *sorted(include.glob("pykernels/contracts/*.h"))]
     headers += sorted(directory.glob("drivers/**/*.h"))
@@ -96,7 +101,8 @@ def write_package(directory: Path, name: str, compiler: str, include: Path, outp
     ffi.cdef(declarations)
     cffi.recompiler.make_py_source(ffi, name, str(output / "__init__.py"))
     abi = re.findall(r"PK_ABI_VERSION = (\d+)", declarations)[0]
-    (output / "manifest.json").write_text(json.dumps({"name": name, "abi": int(abi), "kernels": kernels}))
+    manifest = {"name": name, "abi": int(abi), "libraries": libraries, "kernels": kernels}
+    (output / "manifest.json").write_text(json.dumps(manifest))
 
 
 if __name__ == "__main__":
@@ -104,4 +110,4 @@ if __name__ == "__main__":
     if action == "targets":
         print_targets(Path(source_folder), rest[0])
     else:
-        write_package(Path(source_folder), rest[0], rest[1], Path(rest[2]), Path(rest[3]))
+        write_package(Path(source_folder), rest[0], rest[1], Path(rest[2]), Path(rest[3]), rest[4:])

@@ -43,6 +43,7 @@ function(pykernels_add_kernels name)
     COMMAND "${Python_EXECUTABLE}" "${describe}" targets "${arg_DIRECTORY}" "${CMAKE_SYSTEM_PROCESSOR}"
     OUTPUT_VARIABLE targets COMMAND_ERROR_IS_FATAL ANY)
   string(JSON count LENGTH "${targets}")
+  set(libraries)
   while(count GREATER 0)
     math(EXPR count "${count} - 1")
     string(JSON isa MEMBER "${targets}" ${count})
@@ -51,18 +52,20 @@ function(pykernels_add_kernels name)
     if(NOT PYKERNELS_ISAS OR isa IN_LIST PYKERNELS_ISAS)
       pykernels_add_library(${name}_${isa} ${arg_DESTINATION} ${sources})
       target_compile_options(${name}_${isa} PRIVATE ${flags})
+      list(APPEND libraries ${isa})
     endif()
   endwhile()
 
   file(GLOB_RECURSE drivers CONFIGURE_DEPENDS "${arg_DIRECTORY}/drivers/*.c")
   if(drivers)
     pykernels_add_library(${name}_drivers ${arg_DESTINATION} ${drivers})
+    list(APPEND libraries drivers)
   endif()
 
   add_custom_command(
     OUTPUT "${generated}/__init__.py" "${generated}/manifest.json"
     COMMAND "${Python_EXECUTABLE}" "${describe}" package "${arg_DIRECTORY}"
-            ${name} "${CMAKE_C_COMPILER}" "${PYKERNELS_INCLUDE_DIR}" "${generated}"
+            ${name} "${CMAKE_C_COMPILER}" "${PYKERNELS_INCLUDE_DIR}" "${generated}" ${libraries}
     DEPENDS ${inputs} "${describe}" "${isa_list}"
     VERBATIM)
   add_custom_target(${name}_description ALL DEPENDS "${generated}/manifest.json")

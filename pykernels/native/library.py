@@ -6,21 +6,36 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pykernels.errors import PluginError
+from pykernels.native.cpu import ISAS, host_cpu
 from pykernels.native.runtime import built, ffi, runtime
 
 
 class Library:
-    """Wraps the package that the build wrote. No shared library is opened until a symbol is needed."""
+    """Wraps the package that the build wrote.
+
+    The core's shared libraries are opened when a symbol is needed. A plugin's are opened at once, so that
+    a bad one fails the plugin, and not some later operator that chose its kernel.
+    """
 
     def __init__(self, package: Any) -> None:
         self.ffi = package.ffi
         self.folder = Path(package.__file__).parent
         manifest = json.loads((self.folder / "manifest.json").read_bytes())
         self.name: str = manifest["name"]
-        self.abi: int = manifest["abi"]
         self.manifest: list[list[Any]] = manifest["kernels"]
         self.opened: dict[str, Any] = {}
         self._symbols: dict[str, Any] = {}
+        if package is not built:
+            self._verify(manifest)
+
+    def _verify(self, manifest: dict[str, Any]) -> None:
+        if (abi := manifest["abi"]) != runtime.PK_ABI_VERSION:
+            raise PluginError(
+                f"{self.name} is for ABI version {abi}, but this is {runtime.PK_ABI_VERSION}; rebuild it"
+            )
+        for part in manifest["libraries"]:
+            if part == "drivers" or (part in ISAS and not host_cpu().obstacle(part)):
+                self.open(part)
 
     def path(self, part: str) -> Path:
         """The file of an ISA's kernels, or of the "drivers"."""

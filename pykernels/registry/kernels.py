@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pykernels.native.cpu import Cpu
+from pykernels.errors import PluginError
+from pykernels.native.cpu import ISAS, Cpu
 from pykernels.native.library import Library
 from pykernels.native.memory import Array
 
@@ -13,16 +14,15 @@ Packer = Callable[[Array], Array]
 
 @dataclass(frozen=True, eq=False)
 class Contract:
-    """A family of kernels that share an argument struct, such as gemm. Its flavors are gemm.f32 and so on."""
+    """A family of kernels that share an argument struct, such as gemm. Its flavors are gemm.f32 and so on.
 
-    family: str
+    One that is named for flavors, as "gemm.int8" or "gemm.int8*", takes the family's place for those.
+    """
+
+    name: str
     version: int  # pk_<family>_version in its header
     checker: str  # "module:function", imported only by whoever checks
     cost: Callable[["Kernel", Any, Cpu], float] | None = None  # cycles for a problem; else the best ISA wins
-
-    @property
-    def name(self) -> str:
-        return self.family
 
 
 @dataclass(eq=False, slots=True)
@@ -49,6 +49,9 @@ class Kernel:
 
 def kernels_of(library: Library, packers: Mapping[str, Packer] | None = None) -> list[Kernel]:
     """Every kernel in a library's manifest. `packers` is keyed by variant name."""
+    variants = {variant for _, _, variant, *_ in library.manifest}
+    if unknown := [name for name in packers or () if name not in variants]:
+        raise PluginError(f"a packer is for {unknown[0]!r}; the variants are {', '.join(sorted(variants))}")
     return [
         Kernel(
             f"{family}_{flavor}_{variant}_{isa}",
@@ -61,4 +64,5 @@ def kernels_of(library: Library, packers: Mapping[str, Packer] | None = None) ->
             (packers or {}).get(variant),
         )
         for family, flavor, variant, isa, version, traits in library.manifest
+        if isa in ISAS  # a plugin may have been built against a release with more
     ]

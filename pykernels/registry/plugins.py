@@ -1,7 +1,10 @@
 """Loads plugins, each on its own, so that a broken one is reported and the rest keep working."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from functools import cache, partial
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -9,12 +12,23 @@ from typing import Any, NamedTuple
 import pluggy
 
 from pykernels.errors import PluginError
-from pykernels.native.library import core
 from pykernels.registry import hooks
 from pykernels.registry.kernels import Contract, Kernel
 
-KINDS = ("kernels", "operators", "rewrites", "importers", "devices")
+# For each hook: what it takes, and attributes of which each such item has one. The classes themselves
+# live in layers above this one.
+TAKES = {
+    "kernels": ("a Contract or a Kernel", ("checker", "traits")),
+    "operators": ("a subclass of Op or Algorithm", ("infer", "emit")),
+    "rewrites": ("a Rewrite", ("roots",)),
+    "importers": ("an Importer or an ImportRule", ("recognizes", "translate")),
+    "devices": ("a Device", ("plan",)),
+}
+KINDS = tuple(TAKES)
+HOOKS = [f"register_{kind}" for kind in KINDS]
 BUILT_IN = ("pykernels.graph.cpu_device", "pykernels.ops", "pykernels.rewrites", "pykernels.importers")
+
+Loader = tuple[str, Callable[[], object]]  # a plugin's name, and what imports it
 
 
 class PluginStatus(NamedTuple):
@@ -32,16 +46,32 @@ def _key(item: Any) -> str:
     return str(getattr(item, "key", None) or item.name)
 
 
+def _find_contract(contracts: Mapping[str, Contract], kernel: Kernel) -> Contract:
+    """The most specific one whose name covers the kernel."""
+    if contract := contracts.get(kernel.contract):
+        return contract
+    names = [
+        name
+        for name in contracts
+        if name == kernel.family or ("*" in name and fnmatchcase(kernel.contract, name))
+    ]
+    if not names:
+        raise PluginError(f"{kernel.name} is for the unknown contract {kernel.family!r}")
+    return contracts[max(names, key=len)]
+
+
 class Registry:
     """What the plugins registered: for each of KINDS, entries by name."""
 
-    def __init__(self, plugins: Mapping[str, Callable[[], object]], disabled: Iterable[str] = ()) -> None:
+    def __init__(self, loaders: Iterable[Loader], disabled: Collection[str] = ()) -> None:
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
-        self.plugins = [
-            PluginStatus(name, "disabled") if name in disabled else self._load(name, load)
-            for name, load in plugins.items()
-        ]
-        self.contracts = {item.family: item for item in self.items("kernels") if isinstance(item, Contract)}
+        self.plugins: list[PluginStatus] = []
+        for name, load in loaders:
+            self.plugins.append(
+                PluginStatus(name, "disabled") if name in disabled else self._load(name, load)
+            )
+        self.contracts = {item.name: item for item in self.items("kernels") if isinstance(item, Contract)}
+        self._contract_by_flavor: dict[str, Contract] = {}
         self.kernels: dict[str, list[Kernel]] = {}
         for item in self.items("kernels"):
             if isinstance(item, Kernel):
@@ -50,18 +80,31 @@ class Registry:
     def items(self, kind: str) -> list[Any]:
         return [entry.item for entry in self.entries[kind].values()]
 
+    def find(self, kind: str, name: str) -> Any:
+        """The item of that name, or None."""
+        entry = self.entries[kind].get(name)
+        return entry and entry.item
+
+    def contract_of(self, kernel: Kernel) -> Contract:
+        if kernel.contract not in self._contract_by_flavor:
+            self._contract_by_flavor[kernel.contract] = _find_contract(self.contracts, kernel)
+        return self._contract_by_flavor[kernel.contract]
+
     def plugin_of(self, kind: str, item: Any) -> str:
         entry = self.entries[kind].get(_key(item))
         return entry.plugin if entry else "unregistered"
 
     def _load(self, name: str, load: Callable[[], object]) -> PluginStatus:
         try:
+            if any(status.name == name for status in self.plugins):
+                raise PluginError("another plugin has the same name")
             offered = self._ask(name, load())
             self._check_kernels(self.entries["kernels"] | offered["kernels"], offered["kernels"])
-        except Exception as error:
-            if name in BUILT_IN:
+        except (Exception, SystemExit) as error:
+            if name in BUILT_IN and all(status.name != name for status in self.plugins):
                 raise
-            return PluginStatus(name, "failed", f"{type(error).__name__}: {error}")
+            cause = str(error) if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
+            return PluginStatus(name, "failed", cause)
         for kind, entries in offered.items():
             self.entries[kind] |= entries
         return PluginStatus(name, "loaded")
@@ -70,11 +113,22 @@ class Registry:
         manager = pluggy.PluginManager(hooks.PROJECT)
         manager.add_hookspecs(hooks)
         manager.register(plugin, name)
-        manager.check_pending()
+        implemented = [caller.name for caller in manager.get_hookcallers(plugin) or ()]
+        if unknown := [hook for hook in implemented if hook not in HOOKS]:
+            raise PluginError(f"{unknown[0]} is not a hook; the hooks are {', '.join(HOOKS)}")
+        if unmarked := [hook for hook in HOOKS if hasattr(plugin, hook) and hook not in implemented]:
+            raise PluginError(f"{unmarked[0]} lacks the @hookimpl decorator")
+        if not implemented:
+            raise PluginError(f"it implements none of the hooks: {', '.join(HOOKS)}")
         offered: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
 
         def register(kind: str, *items: Any) -> None:
+            expected, marks = TAKES[kind]
             for item in items:
+                if isinstance(item, type) != (kind == "operators") or not any(
+                    hasattr(item, mark) for mark in marks
+                ):
+                    raise PluginError(f"register_{kind} was given {item!r:.80}; expected {expected}")
                 key = _key(item)
                 if holder := self.entries[kind].get(key) or offered[kind].get(key):
                     raise PluginError(f"the name {key!r} is already registered by {holder.plugin}")
@@ -86,29 +140,56 @@ class Registry:
 
     @staticmethod
     def _check_kernels(known: dict[str, Entry], offered: dict[str, Entry]) -> None:
-        for kernel, _ in offered.values():
-            if not isinstance(kernel, Kernel):
-                continue
-            if kernel.library.abi != core.abi:
+        contracts = {name: item for name, (item, _) in known.items() if isinstance(item, Contract)}
+        flavors = {
+            (item.contract, item.version): item for item, _ in offered.values() if isinstance(item, Kernel)
+        }
+        for kernel in flavors.values():
+            if kernel.version != (version := _find_contract(contracts, kernel).version):
                 raise PluginError(
-                    f"built for ABI version {kernel.library.abi}, but this is {core.abi}; rebuild it"
-                )
-            if kernel.family not in known:
-                raise PluginError(f"{kernel.name} is for the unknown contract {kernel.family!r}")
-            if kernel.version != (version := known[kernel.family].item.version):
-                raise PluginError(
-                    f"{kernel.name} is for version {kernel.version} of its contract, not {version}"
+                    f"{kernel.name} is for contract version {kernel.version}, not {version}; rebuild it"
                 )
 
 
-@cache
-def get_registry() -> Registry:
+def _build_registry(extra: Iterable[Loader]) -> Registry:
     """The built-in plugins, then the installed ones by name. Install order never decides."""
     from importlib.metadata import entry_points
 
-    plugins: dict[str, Callable[[], object]] = {name: partial(import_module, name) for name in BUILT_IN}
-    plugins |= {
-        point.name: point.load
-        for point in sorted(entry_points(group=hooks.PROJECT), key=lambda point: point.name)
-    }
-    return Registry(plugins, os.environ.get("PYKERNELS_DISABLE_PLUGINS", "").replace(",", " ").split())
+    points = sorted(entry_points(group=hooks.PROJECT), key=lambda point: (point.name, point.value))
+    loaders: list[Loader] = [(name, partial(import_module, name)) for name in BUILT_IN]
+    loaders += [*((point.name, point.load) for point in points), *extra]
+    disabled = os.environ.get("PYKERNELS_DISABLE_PLUGINS", "").replace(",", " ").split()
+    return Registry(loaders, disabled)
+
+
+@cache
+def _installed_registry() -> Registry:
+    registry = _build_registry(())
+    for name, state, cause in registry.plugins:
+        if state == "failed":
+            warnings.warn(f"the pykernels plugin {name!r} is not in use: {cause}", stacklevel=1)
+    return registry
+
+
+_trials: list[tuple[Loader, Registry]] = []
+
+
+def get_registry() -> Registry:
+    return _trials[-1][1] if _trials else _installed_registry()
+
+
+@contextmanager
+def use_plugin(name: str, plugin: object) -> Iterator[None]:
+    """Adds a plugin that is not installed, for tests and notebooks. It is a module or any object with hooks.
+
+    Operators and models that are made inside the block keep it. A broken one raises PluginError.
+    """
+    loader = (name, lambda: plugin)
+    registry = _build_registry([*(earlier for earlier, _ in _trials), loader])
+    if (status := registry.plugins[-1]).state == "failed":
+        raise PluginError(f"plugin {name!r}: {status.cause}")
+    _trials.append((loader, registry))
+    try:
+        yield
+    finally:
+        _trials.pop()

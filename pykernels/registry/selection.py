@@ -40,7 +40,7 @@ class Decision(NamedTuple):
 
     def _why_beaten(self, kernel: Kernel, cycles: float) -> str:
         if self.forced:
-            return "another kernel was forced"
+            return "another was asked for"
         if _priority(kernel) < _priority(self.kernel):
             return "lower priority"
         if cycles > self.cycles > 0:
@@ -83,17 +83,14 @@ def _mismatch(kernel: Kernel, problem: Any) -> str | None:
 
 @lru_cache(maxsize=4096)
 def select(registry: Registry, contract: str, problem: Any, cpu: Cpu, forced: str | None = None) -> Decision:
-    """`problem` is a NamedTuple or None. `forced` is ignored unless it names a kernel of this contract."""
+    """`problem` is a NamedTuple or None. `forced` is ignored unless it names a kernel that applies."""
     usable, unusable = shortlist(registry, contract, cpu)
     judged = [(kernel, _mismatch(kernel, problem)) for kernel in usable]
     excluded = (*((kernel, reason) for kernel, reason in judged if reason), *unusable)
-    for kernel, reason in excluded:
-        if kernel.name == forced:
-            raise Declined(f"kernel {forced} cannot apply: {reason}")
     fitting = [kernel for kernel, reason in judged if not reason]
     if not fitting:
         raise Declined(f"no {contract} kernel applies")
-    cost = registry.contracts[fitting[0].family].cost
+    cost = registry.contract_of(fitting[0]).cost
     ranked = sorted(
         ((kernel, cost(kernel, problem, cpu) if cost else 0.0) for kernel in fitting),
         key=lambda pair: (

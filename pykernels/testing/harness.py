@@ -78,4 +78,4 @@ def runnable_kernels(plugin: str | None = None) -> list[Kernel]:
 
 def check_kernel(kernel: Kernel) -> None:
     """Runs the checker of a kernel's contract. Raises AssertionError, or crashes on a stray access."""
-    pkgutil.resolve_name(get_registry().contracts[kernel.family].checker)(kernel, np.random.default_rng(0))
+    pkgutil.resolve_name(get_registry().contract_of(kernel).checker)(kernel, np.random.default_rng(0))
