@@ -1,13 +1,15 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
 from pykernels.registry.cpus import named_cpus
 
-PLANNING = "Planning (the options of pk.load)"
+Command = TypeVar("Command", bound=Callable[..., None])
 
 TargetName = Annotated[
     str,
@@ -39,16 +41,30 @@ Pattern = Annotated[
 IsaFilter = Annotated[str | None, Option("--isa", help="Only the kernels of this ISA.")]
 PluginFilter = Annotated[str | None, Option("--plugin", help="Only the kernels of this plugin.")]
 
-Threads = Annotated[int | None, Option(help="How many threads to use.", rich_help_panel=PLANNING)]
-MaxIsa = Annotated[
-    str | None, Option(help="Use no ISA beyond this one, such as avx2.", rich_help_panel=PLANNING)
-]
-Precision = Annotated[str | None, Option(help="f32 or bf16.", rich_help_panel=PLANNING)]
-Device = Annotated[str | None, Option(help="cpu, or a device that a plugin adds.", rich_help_panel=PLANNING)]
-ForcedKernel = Annotated[
-    str | None, Option(help="Force a kernel wherever it applies.", rich_help_panel=PLANNING)
-]
-ForcedAlgorithm = Annotated[
-    str | None, Option(help="Force an algorithm wherever it applies.", rich_help_panel=PLANNING)
-]
-TuningFile = Annotated[Path | None, Option(help="A file that `tune` wrote.", rich_help_panel=PLANNING)]
+PLANNING_OPTIONS: dict[str, tuple[type, str]] = {
+    "threads": (int, "How many threads to use."),
+    "max_isa": (str, "Use no ISA beyond this one, such as avx2."),
+    "precision": (str, "f32 or bf16."),
+    "device": (str, "cpu, or a device that a plugin adds."),
+    "kernel": (str, "Force a kernel wherever it applies."),
+    "algorithm": (str, "Force an algorithm wherever it applies."),
+    "tuning": (Path, "Follow a file that `tune` wrote."),
+}
+
+
+def planning_options(*names: str) -> Callable[[Command], Command]:
+    """Shows Typer some of PLANNING_OPTIONS, or all, in place of a command's `**options`."""
+
+    def parameter(name: str) -> Parameter:
+        kind, text = PLANNING_OPTIONS[name]
+        option = Option(help=text, rich_help_panel="Planning, as in pk.load")
+        return Parameter(
+            name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+        )
+
+    def extend(command: Command) -> Command:
+        *own, _ = signature(command).parameters.values()
+        vars(command)["__signature__"] = Signature([*own, *map(parameter, names or PLANNING_OPTIONS)])
+        return command
+
+    return extend

@@ -15,6 +15,7 @@ import numpy as np
 from pykernels import api as pk
 from pykernels.errors import ArgumentError, ModelError
 from pykernels.graph.importing import TensorInfo
+from pykernels.graph.model import Model
 from pykernels.graph.program import Program
 from pykernels.native.memory import Array, check_fits
 
@@ -114,7 +115,7 @@ def _default_input(info: TensorInfo) -> Sample:
 
 def open_model(
     path: Path, words: Sequence[str], options: dict[str, Any], *, make_up_inputs: bool = True
-) -> Target:
+) -> tuple[Model, list[Array]]:
     positional, named = _parse_words(words)
     model = pk.load(path, **options)
     names = [info.name for info in model.inputs]
@@ -133,7 +134,7 @@ def open_model(
         _array(given[info.name] if info.name in given else _default_input(info), info.dtype)
         for info in model.inputs
     ]
-    return Target(model, model.arrays_from(values))
+    return model, model.arrays_from(values)
 
 
 def _find_operator(name: str) -> Any:
@@ -181,7 +182,6 @@ def _open_operator(name: str, words: Sequence[str], options: dict[str, Any]) -> 
 
 def open_target(name: str, words: Sequence[str] | None, **options: Any) -> Target:
     """`name` is a model file, a public operator, or MODULE:NAME."""
-    given = {key: value for key, value in options.items() if value is not None}
     if Path(name).is_file():
-        return open_model(Path(name), words or [], given)
-    return _open_operator(name, words or [], given)
+        return Target(*open_model(Path(name), words or [], options))
+    return _open_operator(name, words or [], options)

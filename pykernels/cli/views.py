@@ -1,13 +1,17 @@
 """How each record looks in a terminal."""
 
+from collections import Counter
 from collections.abc import Sequence
+from textwrap import indent
 
-from rich.text import Text
-
+from pykernels.cli.running import OutputSummary
+from pykernels.cli.scaffold import Project
 from pykernels.cli.terminal import print_table, say, size, state, text
 from pykernels.graph.report import Report
+from pykernels.inspection.checking import CheckResult
 from pykernels.inspection.inventory import CpuInfo, KernelInfo, PluginInfo
 from pykernels.inspection.profiling import Profile
+from pykernels.inspection.racing import TuningResult
 
 MOST_NAMES = 3
 
@@ -86,23 +90,15 @@ def show_dispatch(report: Report) -> None:
     say(report.summary)
 
 
-def _rate(per_second: float, share: float, limit: str) -> Text:
-    return (
-        Text.assemble(f"{per_second / 1e9:.0f} ", (f"{share:4.0%} {limit}", "dim")) if per_second else Text()
-    )
-
-
 def show_profile(profile: Profile, top: int) -> None:
     print_table(
         [
             ">step",
             ">µs",
             ">time",
-            ">GFLOP/s, of limit",
-            ">GB/s, of limit",
-            "operator",
-            "node",
-            "shapes",
+            ">GFLOP/s",
+            ">GB/s",
+            "operator, node and shapes",
             "kernels",
         ],
         [
@@ -110,12 +106,10 @@ def show_profile(profile: Profile, top: int) -> None:
                 step.index,
                 f"{step.seconds * 1e6:.1f}",
                 f"{step.seconds / profile.seconds:.1%}",
-                _rate(step.flops / step.seconds, step.compute_share, step.flavor),
-                _rate(step.bytes / step.seconds, step.bandwidth_share, step.level),
-                step.op,
-                step.name,
-                step.shapes,
-                " ".join(step.kernels),
+                step.compute_text,
+                step.bandwidth_text,
+                "\n".join(filter(None, (step.op, step.name, step.shapes))),
+                "\n".join(step.kernels),
             ]
             for step in profile.steps[: top or None]
         ],
@@ -124,3 +118,55 @@ def show_profile(profile: Profile, top: int) -> None:
         say(f"and {len(rest)} faster step(s), {sum(step.seconds for step in rest) * 1e6:.1f} µs in all")
     say(profile.summary, "bold")
     say(f"Measured limits: {profile.limits}")
+
+
+def show_checks(results: Sequence[CheckResult]) -> None:
+    for result in results:
+        if result.is_fault:
+            say(f"{result.kernel} ({result.plugin}) {result.state}", "bold red")
+            say(indent(result.detail, "  "))
+    counts = Counter(result.state for result in results)
+    say(", ".join(f"{count} {name}" for name, count in sorted(counts.items())), "bold")
+
+
+def show_tuning(result: TuningResult) -> None:
+    print_table(
+        ["node", ">count", ">raced", "default", "winner", ">speedup"],
+        [
+            [race.node, race.count, race.candidates, race.default]
+            + (
+                [race.winner, f"{race.speedup:.2f}x"]
+                if race.winner != race.default
+                else [text("the default", "dim"), ""]
+            )
+            for race in result.races
+        ],
+    )
+    say(
+        f"{result.seconds_before * 1e3:.3f} ms before, {result.seconds_after * 1e3:.3f} ms after, "
+        f"on {result.threads} thread(s)",
+        "bold",
+    )
+
+
+def show_outputs(outputs: Sequence[OutputSummary]) -> None:
+    print_table(
+        ["output", "type", "shape", ">min", ">mean", ">max", ">not finite"],
+        [
+            [
+                y.name,
+                y.dtype,
+                y.shape,
+                *("" if x is None else f"{x:.6g}" for x in (y.min, y.mean, y.max)),
+                y.not_finite,
+            ]
+            for y in outputs
+        ],
+    )
+
+
+def show_project(project: Project) -> None:
+    say(f"Wrote {project.folder}", "bold")
+    say(indent("\n".join(project.files), "  "))
+    say("Next:", "bold")
+    say(indent("\n".join(project.commands), "  "))

@@ -1,7 +1,9 @@
 """Algorithms: rival ways to lower one operator, chosen by estimated cost."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,7 +13,7 @@ from pykernels.registry.plugins import Registry
 from pykernels.registry.selection import Declined
 
 if TYPE_CHECKING:
-    from pykernels.graph.site import Site
+    from pykernels.graph.site import NodeRecord, Site
 
 
 class Algorithm:
@@ -43,8 +45,32 @@ def algorithms_by_op(registry: Registry) -> dict[type[Op], list[type[Algorithm]]
     return {op: sorted(algorithms, key=lambda algorithm: algorithm.name) for op, algorithms in table.items()}
 
 
+def algorithm_names(registry: Registry) -> list[str]:
+    return sorted({algorithm.name for group in algorithms_by_op(registry).values() for algorithm in group})
+
+
+def node_key(record: "NodeRecord") -> str:
+    """Names a node by what it computes, alike in every process and model."""
+    inputs = ", ".join(f"{spec.dtype.name}{list(spec.shape)}" if spec else "None" for spec in record.inputs)
+    return re.sub(r" at 0x[0-9a-f]+", "", f"{record.op!r} of {inputs}")
+
+
+def _follow_tuning(site: "Site") -> None:
+    """A node's hint acts as its own `algorithm` and `kernel` options, unless the caller gave those."""
+    options = site.options
+    if not options.tuning or not (hint := options.tuning.find(site.cpu, node_key(site.record))):
+        return
+    site.options = replace(
+        options, algorithm=options.algorithm or hint.algorithm, kernel=options.kernel or hint.kernel
+    )
+    note = f"the tuning file asks for {' with '.join(filter(None, (hint.algorithm, hint.kernel)))}"
+    if note not in site.record.notes:
+        site.note(note)
+
+
 def choose_algorithm(site: "Site", op: Op, inputs: Sequence[Tensor | None]) -> Algorithm | None:
     """The cheapest algorithm that applies, or None. The reasons go into the site's record."""
+    _follow_tuning(site)
     record, options = site.record, site.options
     earlier, offers = record.decisions, []
     for candidate in algorithms_by_op(site.registry).get(type(op), ()):
@@ -64,7 +90,9 @@ def choose_algorithm(site: "Site", op: Op, inputs: Sequence[Tensor | None]) -> A
     for other in others:
         ratio = other[0].cycles / max(best[0].cycles, 1)
         why = (
-            "another was forced" if is_forced(best) > is_forced(other) else f"estimated {ratio:.2f}x the time"
+            "another was asked for"
+            if is_forced(best) > is_forced(other)
+            else f"estimated {ratio:.2f}x the time"
         )
         record.rejected.append((other[0].name, why))
     record.algorithm = record.algorithm or type(best[0])

@@ -1,10 +1,11 @@
 """The keyword options that operators, `compile` and `load` all take."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.tuning import Tuning, read_tuning
 from pykernels.native.cpu import Cpu, host_cpu
 from pykernels.native.threads import check_threads
 
@@ -20,6 +21,7 @@ class Options:
     strict: bool = False  # refuse nodes that would run as NumPy reference code
     kernel: str | None = None
     algorithm: str | None = None
+    tuning: Tuning | None = None  # given as the path of a file
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Options":
@@ -27,13 +29,18 @@ class Options:
         if unknown := [name for name in given if name not in known]:
             raise DTypeError(f"unknown option {unknown[0]!r}; the options are {', '.join(known)}")
         options = cls(**{name: value for name, value in given.items() if value is not None})
+        for name in ("max_isa", "precision", "device", "kernel", "algorithm"):
+            if not isinstance(value := getattr(options, name), str | None):
+                raise DTypeError(f"{name} is {value!r}; expected a name")
         if options.threads is not None:
             check_threads(options.threads)
         if options.precision not in PRECISIONS:
             raise ArgumentError(
                 f"precision is {options.precision!r}; expected one of {', '.join(PRECISIONS)}"
             )
-        options.cpu()
+        cpu = options.cpu()
+        if not isinstance(options.tuning, Tuning | None):
+            return replace(options, tuning=read_tuning(options.tuning, cpu))
         return options
 
     def cpu(self) -> Cpu:

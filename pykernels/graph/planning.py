@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.algorithms import algorithms_by_op
+from pykernels.graph.algorithms import algorithm_names
 from pykernels.graph.device import find_device
 from pykernels.graph.ir import Graph
 from pykernels.graph.op import Spec
@@ -12,22 +12,20 @@ from pykernels.graph.shapes import specialize
 from pykernels.graph.site import Builder
 from pykernels.plan.schedule import Schedule
 from pykernels.plan.tensor import Shape
+from pykernels.registry.kernels import Kernel
 from pykernels.registry.plugins import Registry
+from pykernels.registry.selection import library_obstacle
 
 
 def check_options(registry: Registry, options: Options) -> None:
     """Refuses names that no plugin has registered."""
     find_device(registry, options.device)
-    if options.kernel and options.kernel not in registry.entries["kernels"]:
+    if options.kernel and not isinstance(registry.find("kernels", options.kernel), Kernel):
         raise ArgumentError(
             f"kernel is {options.kernel!r}; `dispatch-inspector kernels` lists the known names"
         )
-    if options.algorithm:
-        known = {algorithm.name for group in algorithms_by_op(registry).values() for algorithm in group}
-        if options.algorithm not in known:
-            raise ArgumentError(
-                f"algorithm is {options.algorithm!r}; expected one of {', '.join(sorted(known))}"
-            )
+    if options.algorithm and options.algorithm not in (known := algorithm_names(registry)):
+        raise ArgumentError(f"algorithm is {options.algorithm!r}; expected one of {', '.join(known)}")
 
 
 def make_schedule(
@@ -51,7 +49,14 @@ def _check_forced_choices(builder: Builder) -> None:
         ]
         raise ArgumentError(f"algorithm {algorithm} cannot apply: {'; '.join(reasons)}")
     if kernel and not any(decision.forced for record in records for decision in record.decisions):
-        texts = [reason for _, reason in rejections] + [note for record in records for note in record.notes]
-        contract = builder.registry.entries["kernels"][kernel].item.contract
-        unused = f"kernel {kernel} cannot apply: nothing here uses {contract}"
-        raise ArgumentError(next((text for text in texts if kernel in text), unused))
+        raise ArgumentError(
+            f"kernel {kernel} cannot apply: {_why_unused(builder.registry.find('kernels', kernel), builder)}"
+        )
+
+
+def _why_unused(kernel: Kernel, builder: Builder) -> str:
+    decisions = [decision for record in builder.records for decision in record.decisions]
+    reasons = [reason for decision in decisions for loser, reason in decision.excluded if loser is kernel]
+    if reasons:
+        return "; ".join(list(dict.fromkeys(reasons))[:3])
+    return library_obstacle(kernel.library, kernel.isa, builder.cpu) or f"nothing here uses {kernel.contract}"

@@ -1,17 +1,24 @@
 """What `dispatch-inspector` prints, as functions that return plain data."""
 
+from pykernels.inspection.checking import check
+from pykernels.inspection.exports import chrome_trace, html_page
 from pykernels.inspection.inventory import describe_cpu, describe_kernel, describe_plugins, find_kernels
 from pykernels.inspection.limits import measure_limits
 from pykernels.inspection.profiling import profile
+from pykernels.inspection.racing import tune
 from pykernels.registry.cpus import named_cpu, named_cpus
 
 __all__ = [
+    "check",
+    "chrome_trace",
     "describe_cpu",
     "describe_kernel",
     "describe_plugins",
     "find_kernels",
+    "html_page",
     "measure_limits",
     "named_cpu",
     "named_cpus",
     "profile",
+    "tune",
 ]

@@ -21,6 +21,7 @@ class StepProfile:
     index: int  # in the order of running
     name: str
     op: str
+    group: str  # the operator and algorithm, or the driver of a step that joins several nodes
     shapes: str
     kernels: list[str]
     threads: int
@@ -32,6 +33,15 @@ class StepProfile:
     level: str  # the nearest cache that could hold those bytes, or "memory"
     compute_share: float  # of the arithmetic limit
     bandwidth_share: float  # of the bandwidth of `level`
+
+    @property
+    def compute_text(self) -> str:
+        rate = self.flops / self.seconds / 1e9
+        return f"{rate:.0f} ({self.compute_share:.0%} of {self.flavor})" if self.flops else ""
+
+    @property
+    def bandwidth_text(self) -> str:
+        return f"{self.bytes / self.seconds / 1e9:.0f} ({self.bandwidth_share:.0%} of {self.level})"
 
 
 @dataclass(frozen=True)
@@ -82,6 +92,7 @@ def profile(program: Program, *inputs: Any, seconds: float = 1.0) -> Profile:
             index=index,
             name=" + ".join(node.name for node in nodes if node.name),
             op=" + ".join(node.title for node in nodes),
+            group=nodes[0].title if len(nodes) == 1 else step.driver,
             shapes=f"{', '.join(nodes[0].inputs[:2])} -> {', '.join(nodes[-1].outputs)}",
             kernels=step.kernels or [step.driver],
             threads=step.threads,

@@ -1,0 +1,118 @@
+"""Tuning files: choices that won a race on some machine. Planning takes them as hints."""
+
+import json
+import os
+import secrets
+import warnings
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.algorithms import algorithm_names
+from pykernels.native.cpu import Cpu
+from pykernels.registry.kernels import Kernel
+from pykernels.registry.plugins import get_registry
+from pykernels.registry.selection import library_obstacle
+
+FORMAT = "pykernels-tuning"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Hint:
+    cpu: str  # from `cpu_key`
+    node: str  # from `node_key`
+    algorithm: str | None
+    kernel: str | None
+
+
+def cpu_key(cpu: Cpu) -> str:
+    """Virtual machines give different CPUs one name, so a digest of features and caches follows it."""
+    return f"{cpu.name} #{zlib.crc32(repr((sorted(cpu.features), cpu.l1, cpu.l2)).encode()):08x}"
+
+
+class Tuning:
+    """What the `tuning` option holds once its file is read."""
+
+    def __init__(self, hints: Iterable[Hint] = ()) -> None:
+        self.hints = {(hint.cpu, hint.node): hint for hint in hints}
+
+    def find(self, cpu: Cpu, node: str) -> Hint | None:
+        return self.hints.get((cpu_key(cpu), node))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Atomic: a reader finds the old file or the new one, whole."""
+        entries = [asdict(hint) for hint in self.hints.values()]
+        target = Path(path).resolve()
+        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+        try:
+            with draft.open("x") as file:
+                print(
+                    json.dumps({"format": FORMAT, "version": VERSION, "entries": entries}, indent=2),
+                    file=file,
+                    flush=True,
+                )
+                os.fsync(file.fileno())
+            draft.replace(target)
+        except OSError as error:
+            raise ArgumentError(f"cannot write {str(path)!r}: {error.strerror}") from error
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def read_tuning(path: Any, cpu: Cpu) -> Tuning:
+    """The entries of a file that `cpu` can follow. One warning says why any others are skipped."""
+    if not isinstance(path, str | os.PathLike):
+        raise DTypeError(f"tuning is {type(path).__name__}; expected the path of a file")
+    what = f"the tuning file {str(path)!r}"
+    hints = _read_hints(Path(path), what)
+    obstacles = [_obstacle(hint, cpu) for hint in hints]
+    if skipped := Counter(filter(None, obstacles)):
+        causes = "; ".join(f"{count} {cause}" for cause, count in skipped.items())
+        warnings.warn(f"skipping {skipped.total()} of {len(hints)} entries in {what}: {causes}", stacklevel=4)
+    return Tuning(hint for hint, obstacle in zip(hints, obstacles, strict=True) if not obstacle)
+
+
+def _read_hints(path: Path, what: str) -> list[Hint]:
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise ArgumentError(f"cannot read {what}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise ArgumentError(f"{what} is not valid JSON: {error}") from error
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ArgumentError(f'{what} lacks "format": "{FORMAT}"; `dispatch-inspector tune` writes one')
+    if (version := document.get("version")) != VERSION:
+        raise ArgumentError(f"{what} has version {version!r}; expected {VERSION}. Tune again")
+    if not isinstance(entries := document.get("entries"), list):
+        raise ArgumentError(f'{what} lacks its list of "entries"')
+    return [_parse_hint(entry, f"entry {number} of {what}") for number, entry in enumerate(entries, 1)]
+
+
+def _parse_hint(entry: Any, what: str) -> Hint:
+    if not isinstance(entry, dict):
+        raise ArgumentError(f"{what} is {entry!r}; expected an object")
+    for field in fields(Hint):
+        if not isinstance(entry.get(field.name), field.type):  # type: ignore[arg-type]
+            raise ArgumentError(
+                f"{what} has {entry.get(field.name)!r} as its {field.name}; expected a string"
+            )
+    return Hint(*(entry.get(field.name) for field in fields(Hint)))  # type: ignore[arg-type]
+
+
+def _obstacle(hint: Hint, cpu: Cpu) -> str | None:
+    registry = get_registry()
+    if hint.cpu != cpu_key(cpu):
+        return f"for another CPU ({hint.cpu!r}, where this is {cpu_key(cpu)!r})"
+    if hint.algorithm not in (None, *algorithm_names(registry)):
+        return f"for the unknown algorithm {hint.algorithm!r}"
+    if hint.kernel is None:
+        return None
+    if not isinstance(kernel := registry.find("kernels", hint.kernel), Kernel):
+        return f"for the unknown kernel {hint.kernel!r}"
+    reason = library_obstacle(kernel.library, kernel.isa, cpu)
+    return reason and f"for {kernel.name}, which cannot run ({reason})"

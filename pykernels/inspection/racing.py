@@ -1,0 +1,165 @@
+"""Races the candidates for each node.
+
+A candidate runs inside the whole plan, so that it meets the caches as it would in use. Its plan takes turns
+with the best so far, and only the steps that hold the node are compared.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pykernels.graph.algorithms import algorithms_by_op, node_key
+from pykernels.graph.op import Spec
+from pykernels.graph.program import Program
+from pykernels.graph.report import describe_spec
+from pykernels.graph.site import Builder, NodeRecord
+from pykernels.graph.tuning import Hint, Tuning, cpu_key
+from pykernels.inspection.profiling import time_steps
+from pykernels.plan.running import Plan, Workspaces
+from pykernels.plan.schedule import Schedule
+
+MIN_GAIN = 1.03  # less than this is within the noise
+MAX_ESTIMATE = 2.0  # a candidate whose estimate is this many times its rival's does not race
+SECONDS_PER_RACE = 0.05
+
+
+@dataclass(frozen=True)
+class Race:
+    node: str  # the first of the nodes that compute the same thing
+    count: int  # of those nodes
+    default: str
+    winner: str
+    candidates: int
+    speedup: float  # of the steps that hold those nodes
+
+
+@dataclass(frozen=True)
+class TuningResult:
+    cpu: str
+    threads: int
+    races: list[Race]
+    seconds_before: float
+    seconds_after: float
+
+
+class Entrant(NamedTuple):
+    plan: Plan
+    nodes: list[set[str]]  # the keys of each step's nodes
+
+
+def _choice(record: NodeRecord) -> tuple[str | None, str | None]:
+    """A node's algorithm, and its costliest kernel."""
+    main = max(record.decisions, key=lambda decision: decision.cycles, default=None)
+    return record.algorithm.name if record.algorithm else None, main.kernel.name if main else None
+
+
+def _label(choice: Iterable[str | None]) -> str:
+    return " ".join(filter(None, choice))
+
+
+class Racetrack:
+    def __init__(self, program: Program, inputs: Sequence[Any]) -> None:
+        self.program, self.arrays = program, program.arrays_from(inputs)
+        self.cpu, self.workspaces = cpu_key(program.options.cpu()), Workspaces()
+
+    def schedule(self, hints: Iterable[Hint]) -> tuple[Builder, Schedule]:
+        options = replace(self.program.options, tuning=Tuning(hints))
+        specs, strides = [Spec.of(x) for x in self.arrays], [x.strides for x in self.arrays]
+        return self.program.schedule(specs, strides, options=options)
+
+    def enter(self, hints: Iterable[Hint]) -> Entrant:
+        _, schedule = self.schedule(hints)
+        nodes = [set(map(node_key, step.nodes)) for step in schedule.steps]
+        return Entrant(Plan(schedule, len(self.arrays), self.workspaces), nodes)
+
+    def candidates(self, defaults: dict[str, NodeRecord]) -> list[Hint]:
+        """Plans once with each algorithm, to learn where it applies and how it ranks its kernels."""
+        table = algorithms_by_op(self.program.registry)
+        names = {
+            algorithm.name
+            for record in defaults.values()
+            if record.op
+            for algorithm in table.get(type(record.op), ())
+        }
+        found: dict[Hint, None] = {}
+        for algorithm in (None, *sorted(names)):
+            builder, _ = self.schedule(Hint(self.cpu, key, algorithm, None) for key in defaults)
+            for record in builder.records:
+                key = node_key(record)
+                if key in defaults and _choice(record)[0] == algorithm:
+                    choices = [(algorithm, kernel) for kernel in _plausible_kernels(record)]
+                    found |= {
+                        Hint(self.cpu, key, *choice): None
+                        for choice in choices
+                        if choice != _choice(defaults[key])
+                    }
+        return list(found)
+
+    def speedup(self, best: Entrant, challenger: Entrant, node: str) -> float:
+        """Steps may join several nodes, so the comparison grows until both plans cover the same ones."""
+        region = {node}
+        while joined := [
+            nodes for nodes in best.nodes + challenger.nodes if nodes & region and nodes - region
+        ]:
+            region = region.union(*joined)
+        times = time_steps([best.plan, challenger.plan], self.arrays, SECONDS_PER_RACE)
+        old, new = (
+            runs[:, [bool(nodes & region) for nodes in entrant.nodes]].sum(axis=1) + 1e-9
+            for runs, entrant in zip(times, (best, challenger), strict=True)
+        )
+        return float(np.median(old / new))
+
+
+def _plausible_kernels(record: NodeRecord) -> list[str | None]:
+    """Without a cost model, kernels of a lesser ISA are taken to be slower."""
+    if not record.decisions:
+        return [None]
+    main = max(record.decisions, key=lambda decision: decision.cycles)
+    least = min(cycles for _, cycles in main.ranked)
+    return [
+        kernel.name
+        for kernel, cycles in main.ranked
+        if (cycles < MAX_ESTIMATE * least if least else kernel.isa == main.kernel.isa)
+    ]
+
+
+def tune(
+    program: Program,
+    *inputs: Any,
+    output: str | os.PathLike[str],
+    progress: Callable[[Sequence[Hint]], Iterable[Hint]] = iter,
+) -> TuningResult:
+    """Writes a file for the `tuning` option. It lists the nodes where the default lost."""
+    track = Racetrack(program, inputs)
+    builder, _ = track.schedule(())
+    keys = [node_key(record) for record in builder.records]
+    defaults = {key: builder.records[keys.index(key)] for key in keys}
+    candidates = track.candidates(defaults)
+    untuned = best = track.enter(())
+    winners: dict[str, Hint] = {}
+    speedups = dict.fromkeys(defaults, 1.0)
+    for hint in progress(candidates):
+        challenger = track.enter((winners | {hint.node: hint}).values())
+        # A win must repeat, and the later figure counts: the first is biased by having won.
+        if all((gain := track.speedup(best, challenger, hint.node)) >= MIN_GAIN for _ in range(3)):
+            best, winners[hint.node] = challenger, hint
+            speedups[hint.node] *= gain
+    Tuning(winners.values()).save(output)
+
+    def race(key: str, record: NodeRecord, rivals: int) -> Race:
+        won = (winners[key].algorithm, winners[key].kernel) if key in winners else _choice(record)
+        shapes = ", ".join(describe_spec(spec) for spec in record.inputs[:2] if spec)
+        name = f"{record.name or (record.op.label if record.op else 'Output')}: {shapes}"
+        return Race(name, keys.count(key), _label(_choice(record)), _label(won), 1 + rivals, speedups[key])
+
+    races = [
+        race(key, record, rivals)
+        for key, record in defaults.items()
+        if (rivals := sum(hint.node == key for hint in candidates))
+    ]
+    times = time_steps([untuned.plan, best.plan], track.arrays, 5 * SECONDS_PER_RACE)
+    before, after = (float(np.median(runs.sum(axis=1))) for runs in times)
+    return TuningResult(builder.cpu.name, builder.threads, races, before, after)
