@@ -1,0 +1,9 @@
+"""Offers this package's kernels to pykernels."""
+
+from pykernels.plugin import Library, Register, hookimpl, kernels_of
+from pykernels_depthwise7x7 import built
+
+
+@hookimpl
+def register_kernels(register: Register) -> None:
+    register(*kernels_of(Library(built)))
