@@ -1,0 +1,115 @@
+"""Rules for elementwise operators, reductions and normalizations."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from pykernels.errors import UnsupportedError
+from pykernels.graph.ir import Value, apply
+from pykernels.importers.deferring import integers_of, rank_of
+from pykernels.importers.tflite.node import Rule, TfliteNode, integer_of
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.elementwise.ternary import Where
+from pykernels.ops.movement.views import Slice
+from pykernels.ops.normalization.softmax_op import Softmax
+from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.reduction.scans import ArgReduce, CumSum
+from pykernels.ops.unary_op import Unary
+
+
+def _same_names(names: str) -> dict[str, str]:
+    return {name.upper(): name for name in names.split()}
+
+
+UNARY = {
+    name: Unary(function)
+    for name, function in (
+        _same_names("abs ceil cos elu exp floor log logical_not round rsqrt sign sin sqrt square tanh")
+        | {"HARD_SWISH": "hardswish", "LOGISTIC": "sigmoid", "NEG": "negate", "STABLEHLO_CBRT": "cbrt"}
+    ).items()
+} | {
+    "RELU": Unary("clamp", (0.0, math.inf)),
+    "RELU6": Unary("clamp", (0.0, 6.0)),
+    "RELU_0_TO_1": Unary("clamp", (0.0, 1.0)),
+    "RELU_N1_TO_1": Unary("clamp", (-1.0, 1.0)),
+}
+BINARY = _same_names(
+    "add atan2 bitwise_xor equal greater greater_equal less less_equal logical_and logical_or "
+    "maximum minimum not_equal pow prelu right_shift squared_difference"
+) | {
+    "DIV": "divide",
+    "FLOOR_MOD": "mod",
+    "MUL": "multiply",
+    "STABLEHLO_SHIFT_LEFT": "left_shift",
+    "SUB": "subtract",
+}
+REDUCTIONS = _same_names("mean sum") | {
+    f"REDUCE_{name.upper()}": name for name in ("all", "any", "max", "min", "prod")
+}
+FUSED_ACTIVATIONS = {1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6", 4: "TANH"}
+
+
+def activated(node: TfliteNode, y: Value) -> Value:
+    if not (code := node["fused_activation_function"]):
+        return y
+    if code not in FUSED_ACTIVATIONS:
+        raise UnsupportedError(f"its fused activation has the code {code}")
+    return apply(UNARY[FUSED_ACTIVATIONS[code]], y)
+
+
+def _floor_divide(node: TfliteNode, a: Value, b: Value) -> Value:
+    """Floats are divided and then floored, so that 1.0 by 0.1 is 10, where NumPy has 9."""
+    if node.outputs[0].dtype.kind == "f" or node.outputs[0].quantization:
+        return apply(Unary("floor"), apply(Binary("divide"), a, b))
+    return apply(Binary("floor_divide"), a, b)
+
+
+def _select(node: TfliteNode, condition: Value, a: Value, b: Value) -> Value:
+    """A condition of rank 1 picks along the first axis."""
+    spare = (None,) * (rank_of(a) - rank_of(condition))
+    return apply(Where(), apply(Slice.of((..., *spare)), condition), a, b)
+
+
+def _reduce(node: TfliteNode, x: Value, axes: Value) -> Value:
+    given = integers_of(axes)
+    if min(given, default=0) < 0 <= max(given, default=0):  # an axis may be named twice
+        given = tuple(axis + rank_of(x) if -rank_of(x) <= axis < 0 else axis for axis in given)
+    return apply(Reduce(REDUCTIONS[node.operator], tuple(sorted(set(given))), node["keep_dims"]), x)
+
+
+def _arg_reduce(node: TfliteNode, x: Value, axis: Value) -> Value:
+    positions = apply(ArgReduce(node.operator.replace("_", "").lower(), integer_of(axis)), x)
+    return positions if node.outputs[0].dtype == np.int64 else apply(Cast(node.outputs[0].dtype), positions)
+
+
+def _softmax(node: TfliteNode, x: Value) -> Value:
+    return apply(Softmax(-1), x if node["beta"] == 1 else apply(Unary("affine", (node["beta"], 0.0)), x))
+
+
+def _l2_normalize(node: TfliteNode, x: Value) -> Value:
+    length = apply(Unary("sqrt"), apply(Reduce("sum_squares", (-1,), keepdims=True), x))
+    return activated(node, apply(Binary("divide"), x, apply(Unary("clamp", (1e-6, math.inf)), length)))
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(UNARY, lambda node, x: apply(UNARY[node.operator], x)),
+    **dict.fromkeys(BINARY, lambda node, a, b: activated(node, apply(Binary(BINARY[node.operator]), a, b))),
+    **dict.fromkeys(REDUCTIONS, _reduce),
+    "ADD_N": lambda node, x, *rest: reduce(lambda a, b: apply(Binary("add"), a, b), rest, x),
+    "ARG_MAX": _arg_reduce,
+    "ARG_MIN": _arg_reduce,
+    "CAST": lambda node, x: apply(Cast(node.outputs[0].dtype), x),
+    "CUMSUM": lambda node, x, axis: apply(CumSum(integer_of(axis), node["exclusive"], node["reverse"]), x),
+    "DEQUANTIZE": lambda node, x: x,
+    "FLOOR_DIV": _floor_divide,
+    "GELU": lambda node, x: apply(Unary("gelu_tanh" if node["approximate"] else "gelu"), x),
+    "L2_NORMALIZATION": _l2_normalize,
+    "LEAKY_RELU": lambda node, x: apply(Unary("leaky_relu", (node["alpha"],)), x),
+    "LOG_SOFTMAX": lambda node, x: apply(Softmax(-1, log=True), x),
+    "QUANTIZE": lambda node, x: x,
+    "SELECT": _select,
+    "SELECT_V2": lambda node, condition, a, b: apply(Where(), condition, a, b),
+    "SOFTMAX": _softmax,
+}

@@ -1,0 +1,161 @@
+"""Rules for convolutions, products, pools and resizing."""
+
+import struct
+
+import numpy as np
+import tflite
+
+from pykernels.errors import ModelError, UnsupportedError
+from pykernels.graph.arrays import F32
+from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.deferring import rank_of
+from pykernels.importers.tflite.elementwise import activated
+from pykernels.importers.tflite.file import TensorRecord
+from pykernels.importers.tflite.node import Rule, TfliteNode, exactly
+from pykernels.ops.checks import whole_numbers
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.linear.matmul_op import MatMul
+from pykernels.ops.linear.op import Dense
+from pykernels.ops.movement.views import Reshape, Transpose
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.quantized.convert import Dequantize
+from pykernels.ops.resize.op import Resize
+from pykernels.ops.resize.sampling import Sampling
+from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.ops.unary_op import Unary
+from pykernels.ops.weighted import Weighted
+from pykernels.ops.window.geometry import Window
+from pykernels.plan.tensor import Shape
+
+PADDINGS = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}
+
+
+def _window(node: TfliteNode, axes: str = "hw") -> Window:
+    strides = [node[f"stride_{axis}"] for axis in axes]
+    dilations = [node.options.get(f"dilation_{axis}_factor", 1) for axis in axes]
+    return Window.parse("the window", len(axes), strides, dilations, PADDINGS.get(node["padding"], "unknown"))
+
+
+def _declared(node: TfliteNode, position: int, rank: int | None = None) -> TensorRecord:
+    tensor = node.inputs[position]
+    assert tensor
+    if rank is not None and (len(tensor.shape) != rank or 0 in tensor.shape):
+        raise ModelError(f"input {tensor.name!r} has shape {tensor.shape}; expected {rank} sizes above 0")
+    return tensor
+
+
+def _weighted(
+    node: TfliteNode, op: Weighted, x: Value, weight: Value, bias: Value | None, x_position: int = 0
+) -> Value:
+    """An integer bias counts in steps of the input's scale times the weight's."""
+    x_codes, weight_codes = (_declared(node, position).quantization for position in (x_position, 1))
+    if bias and x_codes and weight_codes:
+        scale = constant(x_codes.scale[0] * weight_codes.scale)
+        if bias.dtype == np.int64:  # beside 16-bit activations
+            bias = apply(Binary("multiply"), apply(Cast(F32), bias), scale)
+        else:
+            bias = apply(Dequantize(axis=0), bias, scale, None)
+    return activated(node, apply(op, x, weight, bias, None))
+
+
+def _conv(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
+    channels, per_group = _declared(node, 0).shape[3:], _declared(node, 1, 4).shape[-1]
+    groups = max(channels[0] // per_group, 1) if channels else 1
+    return _weighted(node, Conv(_window(node), groups), x, weight, bias)
+
+
+def _depthwise(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
+    """The shapes outrank `depth_multiplier`, which some converters leave wrong."""
+    outputs = _declared(node, 1, 4).shape[-1]
+    groups, *_ = _declared(node, 0).shape[3:] or [outputs // max(node["depth_multiplier"], 1)]
+    return _weighted(
+        node, Conv(_window(node), max(groups, 1)), x, apply(Transpose((3, 1, 2, 0)), weight), bias
+    )
+
+
+def _conv_3d(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
+    return _weighted(node, Conv(_window(node, "dhw")), x, apply(Transpose((4, 0, 1, 2, 3)), weight), bias)
+
+
+def _output_sizes(node: TfliteNode, given: Value, rank: int) -> Shape:
+    """With an open batch the whole shape is computed, though the file states the size of the image."""
+    declared = node.outputs[0].signature[1:-1]
+    is_declared = given.data is None and len(declared) == rank and None not in declared
+    return whole_numbers(declared if is_declared else exactly(rank + 2, given)[1:-1], "the output's size", 1)
+
+
+def _transpose_conv(
+    node: TfliteNode, shape: Value, weight: Value, x: Value, bias: Value | None = None
+) -> Value:
+    is_3d = node.operator == "CONV_3D_TRANSPOSE"
+    window = _window(node, "dhw" if is_3d else "hw")
+    op = ConvTranspose(window, sizes=_output_sizes(node, shape, window.rank))
+    return _weighted(node, op, x, apply(Transpose((3, 0, 1, 2, 4)), weight) if is_3d else weight, bias, 2)
+
+
+def _mediapipe_transpose_conv(node: TfliteNode, x: Value, weight: Value, bias: Value) -> Value:
+    """Its options are a C struct: the padding, where 1 is "same", and the strides across and down."""
+    if len(node["custom"]) < 12:
+        raise ModelError(f"its options are {len(node['custom'])} bytes; expected 12")
+    padding, across, down = struct.unpack_from("<3i", node["custom"])
+    window = Window.parse("the window", 2, (down, across), 1, "same" if padding == 1 else "valid")
+    declared = node.outputs[0].signature[1:-1]
+    sizes = None if None in declared else whole_numbers(declared, "the output's size", 1, 2)
+    return _weighted(node, ConvTranspose(window, sizes=sizes), x, weight, bias)
+
+
+def _fully_connected(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
+    if node["weights_format"]:
+        raise UnsupportedError("its weights are in the shuffled format")
+    depth = _declared(node, 1, 2).shape[1]
+    if not node["keep_num_dims"] and _declared(node, 0).signature[1:] != (depth,):
+        x = apply(Reshape((-1, depth)), x)
+    return _weighted(node, Dense(), x, weight, bias)
+
+
+def _batch_matmul(node: TfliteNode, a: Value, b: Value) -> Value:
+    def adjoint(position: int, x: Value) -> Value:
+        rank = len(_declared(node, position).shape) or rank_of(x)
+        return apply(Transpose((*range(rank - 2), rank - 1, rank - 2)), x)
+
+    return apply(MatMul(), adjoint(0, a) if node["adj_x"] else a, adjoint(1, b) if node["adj_y"] else b)
+
+
+def _pool(node: TfliteNode, x: Value) -> Value:
+    kernel = whole_numbers((node["filter_height"], node["filter_width"]), "the filter's size", 1)
+    pool = Pool("max" if node.operator == "MAX_POOL_2D" else "average", kernel, _window(node))
+    if node.operator == "L2_POOL_2D":
+        return activated(node, apply(Unary("sqrt"), apply(pool, apply(Unary("square"), x))))
+    return activated(node, apply(pool, x))
+
+
+def _resize(node: TfliteNode, x: Value, size: Value) -> Value:
+    mode = "linear" if node.operator == "RESIZE_BILINEAR" else "nearest"
+    if node["align_corners"] and node["half_pixel_centers"]:
+        raise UnsupportedError("it has both align_corners and half_pixel_centers")
+    if node["align_corners"]:
+        sampling = Sampling(mode, "align_corners", "round_prefer_ceil")
+    elif node["half_pixel_centers"]:
+        sampling = Sampling(mode, "half_pixel" if mode == "linear" else "tf_half_pixel_for_nn", "floor")
+    else:
+        sampling = Sampling(mode, "asymmetric", "floor")
+    return apply(Resize(sampling, (1, 2), whole_numbers(exactly(2, size), "the size", 1)), x)
+
+
+RULES: dict[str, Rule] = {
+    "AVERAGE_POOL_2D": _pool,
+    "BATCH_MATMUL": _batch_matmul,
+    "CONV_2D": _conv,
+    "CONV_3D": _conv_3d,
+    "CONV_3D_TRANSPOSE": _transpose_conv,
+    "Convolution2DTransposeBias": _mediapipe_transpose_conv,
+    "DEPTHWISE_CONV_2D": _depthwise,
+    "FULLY_CONNECTED": _fully_connected,
+    "L2_POOL_2D": _pool,
+    "MAX_POOL_2D": _pool,
+    "RESIZE_BILINEAR": _resize,
+    "RESIZE_NEAREST_NEIGHBOR": _resize,
+    "TRANSPOSE_CONV": _transpose_conv,
+}

@@ -1,0 +1,209 @@
+"""Rules for operators that move data or make shapes. On quantized tensors they move the codes."""
+
+from collections.abc import Sequence
+from math import ceil, isfinite, prod
+from typing import Any
+
+import numpy as np
+
+from pykernels.errors import ModelError
+from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.importers.deferring import integers_of, number_of, rank_of, shape_of
+from pykernels.importers.tflite.elementwise import activated
+from pykernels.importers.tflite.node import Rule, TfliteNode, exactly, integer_of
+from pykernels.native.memory import check_fits
+from pykernels.ops.checks import axis_within, broadcast_shapes, whole_numbers
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.elementwise.ternary import Where
+from pykernels.ops.movement.assembly import Concatenate, Tile
+from pykernels.ops.movement.indexing import Gather, GatherND, Scatter
+from pykernels.ops.movement.padding import Pad
+from pykernels.ops.movement.shuffles import DepthToSpace, SpaceToDepth
+from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose
+from pykernels.plan.tensor import Shape
+
+MAX_AXIS = 32
+ALL = slice(None)
+
+
+def _indexed(x: Value, axis: int, part: Any) -> Value:
+    """`part` as the index of one axis. For None, `axis` counts in the result."""
+    if abs(axis) > MAX_AXIS:
+        raise ModelError(f"the axis is {axis}")
+    return apply(Slice.of((*[ALL] * axis, part) if axis >= 0 else (..., part, *[ALL] * (-1 - axis))), x)
+
+
+def _zero(node: TfliteNode) -> Any:
+    y = node.outputs[0]
+    return y.quantization.zero_point[0] if y.quantization else y.dtype.type(0)
+
+
+def _pairs(numbers: Shape) -> tuple[tuple[int, int], ...]:
+    if len(numbers) % 2 or min(numbers, default=0) < 0:
+        raise ModelError(f"the paddings are {numbers}; expected pairs of numbers of at least 0")
+    return tuple(zip(numbers[::2], numbers[1::2], strict=True))
+
+
+def _pad(node: TfliteNode, x: Value, paddings: Value, value: Value | None = None) -> Value:
+    mode = ("symmetric" if node["mode"] else "reflect") if node.operator == "MIRROR_PAD" else "constant"
+    return apply(
+        Pad(_pairs(integers_of(paddings)), mode, number_of(value) if value else _zero(node).item()), x
+    )
+
+
+def _reshape(node: TfliteNode, x: Value, shape: Value | None = None) -> Value:
+    if shape and (shape.data is None or shape.data.ndim == 1):
+        return apply(Reshape(integers_of(shape)), x)
+    sizes = tuple(np.ravel(node["new_shape"]).tolist())
+    return apply(Reshape(() if sizes == (0,) else sizes), x)
+
+
+def _squeeze(node: TfliteNode, x: Value) -> Value:
+    shape, given = shape_of(x), node["squeeze_dims"]
+    if np.ndim(given) and len(given):
+        axes = {axis_within(axis, len(shape)) for axis in given.tolist()}
+    else:
+        axes = {axis for axis, size in enumerate(shape) if size == 1}
+    return apply(Reshape(tuple(size for axis, size in enumerate(shape) if axis not in axes)), x)
+
+
+def _slice(node: TfliteNode, x: Value, begin: Value, size: Value) -> Value:
+    starts = integers_of(begin)
+    sizes = exactly(len(starts), size)
+    if min(starts, default=0) < 0 or min(sizes, default=0) < -1:
+        raise ModelError(f"the slice starts at {starts} and has the size {sizes}")
+    parts = (slice(start, None if n == -1 else start + n) for start, n in zip(starts, sizes, strict=True))
+    return apply(Slice.of(tuple(parts)), x)
+
+
+def _strided_slice(node: TfliteNode, x: Value, begin: Value, end: Value, strides: Value) -> Value:
+    starts = integers_of(begin)
+
+    def part(i: int, start: int, stop: int, step: int) -> Any:
+        def has(mask: str) -> bool:
+            return bool(node[f"{mask}_mask"] >> i & 1)
+
+        if has("ellipsis") or has("new_axis"):
+            return ... if has("ellipsis") else None
+        if has("shrink_axis"):
+            return 0 if has("begin") else start
+        stop += start if node["offset"] else 0
+        return slice(None if has("begin") else start, None if has("end") else stop, step)
+
+    bounds = (starts, exactly(len(starts), end), exactly(len(starts), strides))
+    return apply(Slice.of(tuple(map(part, range(len(starts)), *bounds))), x)
+
+
+def _reverse(node: TfliteNode, x: Value, axes: Value) -> Value:
+    for axis in integers_of(axes):
+        x = _indexed(x, axis, slice(None, None, -1))
+    return x
+
+
+def _split_v(node: TfliteNode, x: Value, sizes: Value, axis: Value) -> Sequence[Value]:
+    return Node(Split(integer_of(axis), exactly(len(node.outputs), sizes)), [x]).outputs
+
+
+def _unpack(node: TfliteNode, x: Value) -> Sequence[Value]:
+    return [_indexed(x, node["axis"], i) for i in range(len(node.outputs))]
+
+
+def _gather(node: TfliteNode, x: Value, indices: Value) -> Value:
+    batch_rank = node["batch_dims"] + (rank_of(indices) if node["batch_dims"] < 0 else 0)
+    return apply(Gather(node["axis"], batch_rank), x, indices)
+
+
+def _scatter_nd(node: TfliteNode, indices: Value, updates: Value, shape: Value) -> Value:
+    zeros = apply(Broadcast(integers_of(shape)), constant(_zero(node)))
+    return apply(Scatter(GatherND(), "add"), zeros, indices, updates)
+
+
+def _blocks(x: Value, block: Value, margins: Value) -> tuple[Shape, Shape, tuple[tuple[int, int], ...]]:
+    """x's shape, the block's, and each axis's margins."""
+    shape, steps = shape_of(x), whole_numbers(integers_of(block), "the block", 1)
+    if len(shape) != len(steps) + 2:
+        raise ModelError(
+            f"the block is {steps} for an input of shape {shape}; expected one size per pixel axis"
+        )
+    return shape, steps, ((0, 0), *_pairs(exactly(2 * len(steps), margins)), (0, 0))
+
+
+def _space_to_batch(node: TfliteNode, x: Value, block: Value, paddings: Value) -> Value:
+    (batch, *sizes, channels), steps, amounts = _blocks(x, block, paddings)
+    sizes = [(size + sum(pair)) // step for size, pair, step in zip(sizes, amounts[1:-1], steps, strict=True)]
+    factors, end = [n for pair in zip(sizes, steps, strict=True) for n in pair], 2 * len(steps) + 1
+    y = apply(Reshape((batch, *factors, channels)), apply(Pad(amounts, value=_zero(node).item()), x))
+    y = apply(Transpose((*range(2, end, 2), 0, *range(1, end, 2), end)), y)
+    return apply(Reshape((batch * prod(steps), *sizes, channels)), y)
+
+
+def _batch_to_space(node: TfliteNode, x: Value, block: Value, crops: Value) -> Value:
+    (batch, *sizes, channels), steps, amounts = _blocks(x, block, crops)
+    rank, batch = len(steps), batch // prod(steps)
+    y = apply(Reshape((*steps, batch, *sizes, channels)), x)
+    y = apply(Transpose((rank, *(axis for i in range(rank) for axis in (rank + 1 + i, i)), 2 * rank + 1)), y)
+    y = apply(Reshape((batch, *map(prod, zip(sizes, steps, strict=True)), channels)), y)
+    return apply(Slice.of(tuple(slice(before, -after or None) for before, after in amounts)), y)
+
+
+def _counting(start: float, limit: float, step: float, dtype: Any) -> Value:
+    if not step or not isfinite(steps := (limit - start) / step):
+        raise ModelError(f"the range from {start} to {limit} in steps of {step} has no end")
+    check_fits(16 * max(ceil(steps), 0), "the range")
+    return constant((start + np.arange(max(ceil(steps), 0)) * step).astype(dtype))
+
+
+def _one_hot(node: TfliteNode, indices: Value, depth: Value, on: Value, off: Value) -> Value:
+    classes, axis = _counting(0, integer_of(depth), 1, np.int64), node["axis"]
+    hits = apply(Binary("equal"), _indexed(apply(Cast(np.dtype(np.int64)), indices), -1, None), classes)
+    if axis != -1:
+        order = list(range(rank := rank_of(indices)))
+        order.insert(axis_within(axis, rank + 1), rank)
+        hits = apply(Transpose(tuple(order)), hits)
+    return apply(Where(), hits, on, off)
+
+
+def _integers(node: TfliteNode, numbers: Any) -> Value:
+    return constant(np.array(numbers).astype(node.outputs[0].dtype))
+
+
+RULES: dict[str, Rule] = {
+    "BATCH_TO_SPACE_ND": _batch_to_space,
+    "BROADCAST_ARGS": lambda node, a, b: _integers(node, broadcast_shapes(integers_of(a), integers_of(b))),
+    "BROADCAST_TO": lambda node, x, shape: apply(Broadcast(integers_of(shape)), x),
+    "CONCATENATION": lambda node, *parts: activated(node, apply(Concatenate(node["axis"]), *parts)),
+    "DENSIFY": lambda node, x: x,
+    "DEPTH_TO_SPACE": lambda node, x: apply(DepthToSpace(node["block_size"]), x),
+    "EMBEDDING_LOOKUP": lambda node, indices, table: apply(Gather(), table, indices),
+    "EXPAND_DIMS": lambda node, x, axis: _indexed(x, integer_of(axis), None),
+    "FILL": lambda node, shape, value: apply(Broadcast(integers_of(shape)), value),
+    "GATHER": _gather,
+    "GATHER_ND": lambda node, x, indices: apply(GatherND(), x, indices),
+    "MIRROR_PAD": _pad,
+    "ONE_HOT": _one_hot,
+    "PACK": lambda node, *parts: apply(
+        Concatenate(node["axis"]), *(_indexed(x, node["axis"], None) for x in parts)
+    ),
+    "PAD": _pad,
+    "PADV2": _pad,
+    "RANGE": lambda node, start, limit, step: _counting(
+        number_of(start), number_of(limit), number_of(step), node.outputs[0].dtype
+    ),
+    "RANK": lambda node, x: _integers(node, rank_of(x)),
+    "RESHAPE": _reshape,
+    "REVERSE_V2": _reverse,
+    "SCATTER_ND": _scatter_nd,
+    "SHAPE": lambda node, x: _integers(node, shape_of(x)),
+    "SLICE": _slice,
+    "SPACE_TO_BATCH_ND": _space_to_batch,
+    "SPACE_TO_DEPTH": lambda node, x: apply(SpaceToDepth(node["block_size"]), x),
+    "SPLIT": lambda node, axis, x: Node(Split(integer_of(axis), len(node.outputs)), [x]).outputs,
+    "SPLIT_V": _split_v,
+    "SQUEEZE": _squeeze,
+    "STRIDED_SLICE": _strided_slice,
+    "TILE": lambda node, x, repeats: apply(Tile(integers_of(repeats)), x),
+    "TRANSPOSE": lambda node, x, perm: apply(Transpose(integers_of(perm)), x),
+    "UNPACK": _unpack,
+    "ZEROS_LIKE": lambda node, x: apply(Broadcast(shape_of(x)), constant(_zero(node))),
+}

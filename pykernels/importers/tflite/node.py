@@ -1,0 +1,41 @@
+"""What a rule is given.
+
+A rule is `translate(node, *inputs)`. It builds graph nodes with `apply`, and returns one value or several.
+It sees real numbers: quantized inputs arrive dequantized, and its results are quantized afterwards.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pykernels.errors import ModelError
+from pykernels.graph.ir import Value
+from pykernels.importers.deferring import integers_of
+from pykernels.importers.tflite.file import TensorRecord
+from pykernels.plan.tensor import Shape
+
+Rule = Callable[..., Value | Sequence[Value]]
+
+
+@dataclass(eq=False)
+class TfliteNode:
+    """`node["stride_h"]` is an option by its schema name; `node["custom"]` is a custom operator's bytes."""
+
+    operator: str
+    options: Mapping[str, Any]
+    inputs: Sequence[TensorRecord | None]  # as the file declares them
+    outputs: Sequence[TensorRecord]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.options[name]
+
+
+def exactly(count: int, value: Value) -> Shape:
+    """The integers of an input that must hold `count`."""
+    if len(numbers := integers_of(value)) != count:
+        raise ModelError(f"input {value.name!r} holds {len(numbers)} numbers; expected {count}")
+    return numbers
+
+
+def integer_of(value: Value) -> int:
+    return exactly(1, value)[0]

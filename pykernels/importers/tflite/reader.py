@@ -1,0 +1,191 @@
+"""Walks a TFLite graph, and applies the rule of each operator."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+
+import numpy as np
+
+from pykernels.errors import Error, ModelError, UnsupportedError
+from pykernels.graph.arrays import F16, F32
+from pykernels.graph.importing import Imported, ImportRule, QuantizationInfo, Source, TensorInfo
+from pykernels.graph.ir import Graph, Value, apply, constant
+from pykernels.graph.options import Options
+from pykernels.importers.deferring import now_or_later
+from pykernels.importers.tflite import elementwise, layers, movement
+from pykernels.importers.tflite.file import OperatorRecord, Subgraph, TensorRecord, parse
+from pykernels.importers.tflite.node import Rule, TfliteNode
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.quantized.convert import Dequantize, Quantize
+
+RULES = elementwise.RULES | layers.RULES | movement.RULES
+ON_RAW_CODES = {"ARG_MAX", "ARG_MIN", "CAST", "DENSIFY", "RANK", "SHAPE", "ZEROS_LIKE"}
+MAX_NESTING = 4
+
+
+def _real(x: Value, tensor: TensorRecord, dynamic: bool = False) -> Value:
+    if not (codes := tensor.quantization):
+        return x
+    op = Dequantize(F32, codes.axis, bits=codes.bits, dynamic=dynamic)
+    return apply(op, x, constant(codes.scale), constant(codes.zero_point))
+
+
+def _coded(y: Value, tensor: TensorRecord) -> Value:
+    if not (codes := tensor.quantization):
+        return y
+    op = Quantize(tensor.dtype, codes.axis, bits=codes.bits)
+    return apply(op, y, constant(codes.scale), constant(codes.zero_point))
+
+
+def _grid(tensor: TensorRecord) -> tuple[object, ...] | None:
+    """What one code means, if that is the same all over the tensor."""
+    codes = tensor.quantization
+    return (tensor.dtype, codes.scale[0], codes.zero_point[0]) if codes and codes.scale.size == 1 else None
+
+
+def _keeps_codes(node: TfliteNode) -> bool:
+    if node.operator not in movement.RULES or node.operator in ON_RAW_CODES:
+        return node.operator in ON_RAW_CODES
+    is_plain = node.outputs[0].dtype.kind != "f" and not node.options.get("fused_activation_function")
+    return is_plain and all(_grid(x) or not x.quantization for x in filter(None, node.inputs))
+
+
+def _operand(node: TfliteNode, x: Value, tensor: TensorRecord, keeps_codes: bool) -> Value:
+    y = node.outputs[0]
+    if node.operator in ON_RAW_CODES:
+        return x
+    if keeps_codes:
+        return _coded(_real(x, tensor), y) if _grid(tensor) and _grid(y) not in (None, _grid(tensor)) else x
+    if (tensor.dtype, y.dtype) == (F16, F32):
+        return apply(Cast(F32), x)
+    # A hybrid layer has quantized weights between float tensors, and may quantize its input as it runs.
+    return _real(x, tensor, dynamic=node.operator in layers.RULES and y.dtype == F32)
+
+
+@cache
+def _parameters(rule: Rule) -> tuple[int, float]:
+    """How many inputs a rule needs, and how many it can take."""
+    _, *parameters = inspect.signature(rule).parameters.values()
+    named = [parameter for parameter in parameters if parameter.kind is not parameter.VAR_POSITIONAL]
+    required = sum(parameter.default is parameter.empty for parameter in named)
+    return required, len(named) if named == parameters else np.inf
+
+
+class Translation:
+    def __init__(self, subgraphs: Sequence[Subgraph], rules: Mapping[str, Rule]) -> None:
+        self.subgraphs, self.rules = subgraphs, rules
+        self.unsupported: list[str] = []
+
+    def subgraph(self, graph: Subgraph, inputs: Sequence[Value], depth: int = 0) -> dict[int, Value]:
+        """Every tensor's value, by index."""
+        values = {i: constant(x.data, x.name) for i, x in enumerate(graph.tensors) if x.data is not None}
+        values.update(zip(graph.inputs, inputs, strict=True))
+        for operator in graph.operators:
+            outputs = [graph.tensors[i] for i in operator.outputs]
+            name = outputs[0].name if outputs else ""
+            try:
+                results = self._operator(graph, operator, values, depth)
+            except UnsupportedError as error:
+                self.unsupported.append(f"{operator.name} node {name!r}: {error}")
+                results = [Value() for _ in outputs]
+            except Error as error:
+                raise ModelError(f"{operator.name} node {name!r}: {error}") from None
+            stack = [value.producer for value in results]
+            while stack:
+                if (node := stack.pop()) and not node.name:
+                    node.name = name
+                    stack += [value.producer for value in node.inputs if value]
+            for index, tensor, value in zip(operator.outputs, outputs, results, strict=True):
+                values[index] = value
+                if not value.name and value.data is None:
+                    value.name, value.dtype = tensor.name, tensor.dtype
+        for index in graph.outputs:
+            _lookup(graph, values, index)
+        return values
+
+    def _operator(
+        self, graph: Subgraph, operator: OperatorRecord, values: dict[int, Value], depth: int
+    ) -> Sequence[Value]:
+        tensors = [None if i is None else graph.tensors[i] for i in operator.inputs]
+        node = TfliteNode(
+            operator.name, operator.options, tensors, [graph.tensors[i] for i in operator.outputs]
+        )
+        is_composite = operator.name == "STABLEHLO_COMPOSITE"
+        if operator.name not in self.rules and not is_composite:
+            raise UnsupportedError("there is no rule for this operator")
+        if obstacles := [x.obstacle for x in (*node.inputs, *node.outputs) if x and x.obstacle]:
+            raise UnsupportedError(obstacles[0])
+        if not node.outputs:
+            raise ModelError("it has no output")
+        inputs = [None if i is None else _lookup(graph, values, i) for i in operator.inputs]
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        results = self._composite(node, inputs, depth) if is_composite else self._by_rule(node, inputs)
+        if len(results) != len(node.outputs):
+            raise ModelError(f"it has {len(node.outputs)} outputs; expected {len(results)}")
+        return results
+
+    def _by_rule(self, node: TfliteNode, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        rule, keeps_codes = self.rules[node.operator], _keeps_codes(node)
+        least, most = _parameters(rule)
+        if not least <= len(inputs) <= most or None in (inputs if most == np.inf else inputs[:least]):
+            raise ModelError(f"it has {sum(map(bool, inputs))} inputs; expected {least} to {most}")
+        operands = [
+            _operand(node, x, tensor, keeps_codes) if x and tensor else None
+            for x, tensor in zip(inputs, node.inputs, strict=False)
+        ]
+        results = now_or_later(partial(rule, node), operands, node.operator, len(node.outputs))
+        if keeps_codes or len(results) != len(node.outputs):
+            return results
+        return list(map(_coded, results, node.outputs))
+
+    def _composite(self, node: TfliteNode, inputs: Sequence[Value | None], depth: int) -> Sequence[Value]:
+        """Inlines the subgraph that defines it."""
+        index = node["decomposition_subgraph_index"]
+        if not 0 < index < len(self.subgraphs) or depth >= MAX_NESTING:
+            raise ModelError(f"its subgraph {index} is missing, or nested over {MAX_NESTING} deep")
+        body, given = self.subgraphs[index], list(filter(None, inputs))
+        if len(given) != len(body.inputs):
+            raise ModelError(f"it has {len(given)} inputs; expected {len(body.inputs)}")
+        values = self.subgraph(body, given, depth + 1)
+        return [values[index] for index in body.outputs]
+
+
+def _lookup(graph: Subgraph, values: Mapping[int, Value], index: int) -> Value:
+    if index not in values:
+        name = graph.tensors[index].name
+        raise ModelError(
+            f"tensor {name!r} is read before it is written: its data is missing, or it is in a cycle"
+        )
+    return values[index]
+
+
+def _describe(tensor: TensorRecord) -> TensorInfo:
+    info = None
+    if codes := tensor.quantization:
+        scale, zero_point = tuple(codes.scale.tolist()), tuple(codes.zero_point.tolist())
+        info = (
+            QuantizationInfo(*scale, *zero_point)
+            if _grid(tensor)
+            else QuantizationInfo(scale, zero_point, codes.axis)
+        )
+    return TensorInfo(tensor.name, tensor.dtype, tensor.signature, info)
+
+
+def read(source: Source, plugin_rules: Mapping[str, ImportRule], options: Options) -> Imported:
+    subgraphs = parse(source.content)
+    main, rules = subgraphs[0], RULES | {name: rule.translate for name, rule in plugin_rules.items()}
+    inputs, outputs = ([main.tensors[i] for i in indices] for indices in (main.inputs, main.outputs))
+    if not outputs or len(set(main.inputs)) != len(inputs):
+        raise ModelError(f"the TFLite graph has the inputs {main.inputs} and the outputs {main.outputs}")
+    translation = Translation(subgraphs, rules)
+    arguments = [Value(tensor.name, tensor.dtype, len(tensor.signature)) for tensor in inputs]
+    values = translation.subgraph(main, arguments)
+    if problems := translation.unsupported or [tensor.obstacle for tensor in inputs if tensor.obstacle]:
+        raise UnsupportedError("\n  ".join([f"{len(problems)} part(s) of the model cannot run:", *problems]))
+    return Imported(
+        Graph(arguments, [values[i] for i in main.outputs]),
+        [_describe(tensor) for tensor in inputs],
+        [_describe(tensor) for tensor in outputs],
+        {main.tensors[i].name: value for i, value in values.items()},
+    )

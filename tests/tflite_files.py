@@ -1,0 +1,123 @@
+"""Writes small TFLite files, and runs them in LiteRT."""
+
+from typing import Any, NamedTuple
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+
+class Tensor(NamedTuple):
+    """A constant with these contents, or an input that is fed them. For an output, only the type counts."""
+
+    array: Any
+    is_input: bool = False
+    scale: Any = None
+    zero_point: Any = 0
+    axis: int = 0
+    fields: tuple = ()  # (name, value) pairs that override the schema object's
+
+
+def fed(array, *quantization):
+    return Tensor(np.asarray(array), True, *quantization)
+
+
+def result(dtype=np.float32, *quantization, shape=()):
+    return Tensor(np.zeros(shape, dtype), False, *quantization)
+
+
+def table(kind, **fields):
+    made = getattr(schema, f"{kind}T")()
+    for name, value in fields.items():
+        assert hasattr(made, name)
+        setattr(made, name, value)
+    return made
+
+
+class File:
+    def __init__(self):
+        self.graph = table("SubGraph", tensors=[], operators=[], inputs=[], outputs=[])
+        self.model = table(
+            "Model", version=3, subgraphs=[self.graph], buffers=[table("Buffer")], operatorCodes=[]
+        )
+        self.feeds = []
+
+    def declare(self, tensor, buffer=0):
+        array, index = tensor.array, len(self.graph.tensors)
+        kind = getattr(schema.TensorType, array.dtype.name.upper())
+        entry = table("Tensor", name=f"t{index}", shape=list(array.shape), type=kind, buffer=buffer)
+        if tensor.scale is not None:
+            scale, zero_point = (
+                np.ravel(x).tolist() for x in np.broadcast_arrays(tensor.scale, tensor.zero_point)
+            )
+            entry.quantization = table(
+                "QuantizationParameters", scale=scale, zeroPoint=zero_point, quantizedDimension=tensor.axis
+            )
+        vars(entry).update(tensor.fields)
+        self.graph.tensors.append(entry)
+        return index
+
+    def operand(self, x):
+        """From an earlier tensor's index, None, a Tensor, an array, or a list for int32."""
+        if x is None or type(x) is int:
+            return -1 if x is None else x
+        if not isinstance(x, Tensor):
+            x = Tensor(np.array(x, np.int32) if isinstance(x, list) else np.asarray(x))
+        if x.is_input:
+            self.feeds.append(x.array)
+            self.graph.inputs.append(self.declare(x))
+            return self.graph.inputs[-1]
+        self.model.buffers.append(table("Buffer", data=np.frombuffer(x.array.tobytes(), np.uint8)))
+        return self.declare(x, len(self.model.buffers) - 1)
+
+    def add(self, operator, inputs, options=None, outputs=(result(),)):  # noqa: B008
+        """Adds an operator whose outputs become the graph's, and returns the first one's index."""
+        code = getattr(schema.BuiltinOperator, operator, schema.BuiltinOperator.CUSTOM)
+        custom_code = operator if code == schema.BuiltinOperator.CUSTOM else None
+        entry = table(
+            "Operator", opcodeIndex=len(self.model.operatorCodes), inputs=list(map(self.operand, inputs))
+        )
+        entry.outputs = self.graph.outputs = [self.declare(y) for y in outputs]
+        kind = type(options).__name__.removesuffix("T")
+        if isinstance(options, bytes):
+            entry.customOptions = list(options)
+        elif hasattr(schema.BuiltinOptions, kind):
+            entry.builtinOptions, entry.builtinOptionsType = options, getattr(schema.BuiltinOptions, kind)
+        elif options:
+            entry.builtinOptions2, entry.builtinOptions2Type = options, getattr(schema.BuiltinOptions2, kind)
+        self.model.operatorCodes.append(
+            table(
+                "OperatorCode", builtinCode=code, deprecatedBuiltinCode=min(code, 127), customCode=custom_code
+            )
+        )
+        self.model.operatorCodes[-1].version = 2 if operator == "BROADCAST_TO" else 1  # the oldest in LiteRT
+        self.graph.operators.append(entry)
+        return entry.outputs[0]
+
+    def content(self):
+        builder = flatbuffers.Builder()
+        builder.Finish(self.model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())
+
+
+def one_operator(*arguments, **keywords):
+    file = File()
+    file.add(*arguments, **keywords)
+    return file
+
+
+def run_litert(content, feeds, resolver=OpResolverType.BUILTIN_REF):
+    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=resolver)
+    indices = [details["index"] for details in interpreter.get_input_details()]
+    for index, x in zip(indices, feeds, strict=True):
+        interpreter.resize_tensor_input(index, x.shape)
+    interpreter.allocate_tensors()
+    for index, x in zip(indices, feeds, strict=True):
+        interpreter.set_tensor(index, x)
+    interpreter.invoke()
+    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+
+
+def run_model(model, feeds):
+    return list(model.run({info.name: x for info, x in zip(model.inputs, feeds, strict=True)}).values())
