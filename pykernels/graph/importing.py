@@ -1,13 +1,24 @@
 """What importers and their rules are."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from pykernels.graph.ir import Graph, Value
+from pykernels.errors import ModelError, UnsupportedError
+from pykernels.graph.ir import Graph, Node, Value
+from pykernels.graph.op import Op, Spec
 from pykernels.graph.options import Options
-from pykernels.native.memory import DType
+from pykernels.native.memory import DType, check_fits
+from pykernels.registry.selection import Declined
+
+
+class QuantizationInfo(NamedTuple):
+    """A real number is (code - zero_point) * scale. With an `axis`, both are tuples along it."""
+
+    scale: float | tuple[float, ...]
+    zero_point: int | tuple[int, ...]
+    axis: int | None = None
 
 
 class TensorInfo(NamedTuple):
@@ -16,6 +27,7 @@ class TensorInfo(NamedTuple):
     name: str
     dtype: DType | None
     shape: tuple[int | str | None, ...] | None
+    quantization: QuantizationInfo | None = None
 
 
 class Imported(NamedTuple):
@@ -25,9 +37,80 @@ class Imported(NamedTuple):
     values: Mapping[str, Value]  # every tensor that has a name in the file
 
 
-class Source(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Untranslated(Op):
+    """Stands for a node that has no native form. Loading lists those that the outputs need."""
+
+    operator: str
+    reason: str
+    count: int = 1
+    can_run: ClassVar[bool] = False  # whether a subclass runs it in Python
+    foldable = False
+
+    @property
+    def label(self) -> str:
+        return self.operator
+
+    @property
+    def output_count(self) -> int:
+        return self.count
+
+    def infer(self, *inputs: Spec | None) -> Any:
+        raise UnsupportedError(self.reason)
+
+    def lower(self, *args: Any) -> Any:
+        raise Declined(self.reason)
+
+
+def _untranslated_nodes(graph: Graph) -> Iterator[tuple[Node, Untranslated]]:
+    for node in graph.nodes():
+        if isinstance(node.op, Untranslated):
+            yield node, node.op
+        for subgraph in getattr(node.op, "subgraphs", ()):
+            yield from _untranslated_nodes(subgraph)
+
+
+def check_translated(graph: Graph, strict: bool) -> str:
+    """Raises if any node cannot run. Returns a warning if any runs in Python."""
+    found = [(f"\n  {node.label}: {op.reason}", op.can_run) for node, op in _untranslated_nodes(graph)]
+    if refused := [line for line, can_run in found if strict or not can_run]:
+        why = "have no native form, and strict=True" if strict else "cannot run"
+        raise UnsupportedError(f"{len(refused)} node(s) {why}:{''.join(refused)}")
+    lines = "".join(line for line, _ in found)
+    return lines and f"{len(found)} node(s) have no native form, and run as slow Python steps:{lines}"
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        check_fits(path.stat().st_size, f"reading {str(path)!r}")
+        return path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read {str(path)!r}: {getattr(error, 'strerror', error)}") from error
+
+
+@dataclass(frozen=True)
+class Source:
+    """Everything that a model is made from."""
+
     content: bytes
-    path: Path | None  # None for a model given as bytes
+    path: Path | None = None  # None for a model given as bytes
+    side_files: dict[str, bytes] = field(default_factory=dict)
+
+    def side_file(self, name: str) -> bytes:
+        """A file that the model refers to. It must lie in the model's folder."""
+        if name not in self.side_files:
+            if self.path is None:
+                raise ModelError(f"the model keeps data in the file {name!r}, so it must be loaded by path")
+            folder = self.path.parent
+            # A download cache makes every file a link into one store, so the model's own link counts too.
+            allowed = (folder.resolve(), self.path.resolve().parent)
+            is_relative = "\0" not in name and not Path(name).is_absolute() and ".." not in Path(name).parts
+            if not is_relative or not any(map((folder / name).resolve().is_relative_to, allowed)):
+                raise ModelError(
+                    f"the external data {name!r} lies outside the model's folder {str(folder)!r}"
+                )
+            self.side_files[name] = read_file(folder / name)
+        return self.side_files[name]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """Models loaded from files."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -9,47 +11,108 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError, ModelError
 from pykernels.graph.arrays import F32
-from pykernels.graph.importing import Imported, Importer, ImportRule, Source
+from pykernels.graph.importing import (
+    Imported,
+    Importer,
+    ImportRule,
+    Source,
+    TensorInfo,
+    check_translated,
+    read_file,
+)
 from pykernels.graph.ir import Graph
 from pykernels.graph.op import Spec
 from pykernels.graph.options import Options
-from pykernels.graph.program import Program
+from pykernels.graph.program import Program, remember
 from pykernels.graph.report import Report
 from pykernels.graph.rewriting import optimize
-from pykernels.native.cpu import Cpu
+from pykernels.graph.shapes import InputValuesNeeded, specialize
+from pykernels.graph.tracing import Traced
 from pykernels.native.memory import Array, DType
-from pykernels.registry.plugins import get_registry
+from pykernels.registry.plugins import Registry
+
+LFS_POINTER = b"version https://git-lfs"
 
 
 class Model(Program):
     """`model(x, ...)` takes inputs in the file's order; `model.run` takes them by name."""
 
-    def __init__(self, imported: Imported, options: Options) -> None:
+    def __init__(self, source: Source, options: Options, outputs: tuple[str, ...] | None = None) -> None:
         super().__init__(options)
-        self.inputs, self.outputs = imported.inputs, imported.outputs
+        imported = _import(source, self.registry, options)
+        if outputs is not None:
+            imported = _with_outputs(imported, outputs)
+        self.source, self.inputs, self.outputs = source, imported.inputs, imported.outputs
+        self.tensor_names = tuple(imported.values)
+        self._chosen_outputs = outputs
         self._graph = optimize(imported.graph, self.registry.items("rewrites"), options)
+        self._warning = check_translated(self._graph, options.strict)
+        self._input_names = [info.name for info in self.inputs]
+        self._output_names = [info.name for info in self.outputs]
+        self._by_outputs: dict[tuple[str, ...], Model] = {}
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
-        names = [info.name for info in self.inputs]
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.source, self.options, self._chosen_outputs)
+
+    def run(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None) -> dict[str, Array]:
+        """The file's outputs by name, or else the tensors that `outputs` names."""
+        if outputs is not None:
+            return self._model_for(_tensor_names(outputs)).run(inputs)
+        names = self._input_names
+        try:
+            arrays = (inputs[names[0]],) if len(names) == 1 else [inputs[name] for name in names]
+        except (LookupError, TypeError):
+            raise self._wrong_inputs(inputs) from None
+        if len(inputs) != len(names):
+            raise self._wrong_inputs(inputs)
+        results = self.__call__(*arrays)
+        if type(results) is tuple:
+            return dict(zip(self._output_names, results))  # noqa: B905 (strict= would double the cost)
+        return {self._output_names[0]: results}
+
+    def _wrong_inputs(self, inputs: Any) -> Exception:
+        names = self._input_names
         if not isinstance(inputs, Mapping):
-            raise DTypeError(f"run takes a dict with the keys {names}, not {type(inputs).__name__}")
-        if inputs.keys() != set(names):
-            raise ArgumentError(f"the inputs given are {list(inputs)}; the model takes {names}")
-        results = self(*[inputs[name] for name in names])
-        return {
-            info.name: y
-            for info, y in zip(self.outputs, results if type(results) is tuple else [results], strict=True)
-        }
+            return DTypeError(f"run takes a dict with the keys {names}, not {type(inputs).__name__}")
+        problems = [f"input {name!r} is missing" for name in names if name not in inputs]
+        problems += [f"{name!r} is not an input" for name in inputs if name not in names]
+        return ArgumentError(f"{'; '.join(problems)}; the model takes {names}")
 
-    def explain(self, *inputs: Any, cpu: Cpu | None = None) -> Report:
+    def _model_for(self, outputs: tuple[str, ...]) -> "Model":
+        if (model := self._by_outputs.get(outputs)) is None:
+            remember(self._by_outputs, outputs, model := Model(self.source, self.options, outputs))
+        return model
+
+    def explain(self, *inputs: Any, **options: Any) -> Report:
         """Without inputs, explains the file's own shapes, with 1 for each open size."""
         shapes = [
             tuple(size if isinstance(size, int) else 1 for size in info.shape or ()) for info in self.inputs
         ]
-        return super().explain(*(inputs or shapes), cpu=cpu)
+        return super().explain(*(inputs or shapes), **options)
+
+    def record(self, *inputs: Any) -> Any:
+        traced = [
+            x
+            if isinstance(x, Traced)
+            else Traced.constant(array := self._array_from(i, x), dtype=array.dtype)
+            for i, x in enumerate(inputs)
+        ]
+        graph = self.graph_for([Spec(x.shape, x.dtype) for x in traced])
+        for position, (info, x) in enumerate(zip(self.inputs, traced, strict=True)):
+            if x.dtype != self.input_dtype(position, x.dtype):
+                raise DTypeError(f"input {info.name!r} has dtype {x.dtype}; expected {info.dtype}")
+        try:
+            settled = specialize(graph, [x.spec for x in traced]).outputs
+        except InputValuesNeeded as need:
+            name = self._input_names[min(need.positions)]
+            raise ArgumentError(f"shapes depend on the contents of input {name!r}; pass a constant") from None
+        values = graph.instantiate({old: x.value for old, x in zip(graph.inputs, traced, strict=True)})
+        results = [Traced(value, y.spec) for value, y in zip(values, settled, strict=True) if y.spec]
+        return results[0] if len(results) == 1 else tuple(results)
 
     def usual_dtype(self, position: int) -> DType:
-        return (self.inputs[position].dtype if position < len(self.inputs) else None) or F32
+        declared = self.inputs[position].dtype if position < len(self.inputs) else None
+        return F32 if declared is None else declared
 
     def input_dtype(self, position: int, given: DType) -> DType:
         wanted = self.usual_dtype(position)
@@ -59,9 +122,7 @@ class Model(Program):
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
         if len(specs) != len(self.inputs):
-            raise ArgumentError(
-                f"{len(specs)} inputs were given; the model takes {[info.name for info in self.inputs]}"
-            )
+            raise ArgumentError(f"{len(specs)} inputs were given; the model takes {self._input_names}")
         for info, spec in zip(self.inputs, specs, strict=True):
             if info.shape is not None and (
                 len(info.shape) != spec.ndim
@@ -74,32 +135,56 @@ class Model(Program):
         return self._graph
 
 
-def _read_source(model: Any) -> Source:
-    if isinstance(model, bytes | bytearray | memoryview):
-        return Source(bytes(model), None)
-    if not isinstance(model, str | os.PathLike):
-        raise DTypeError(f"load takes a path or bytes, not {type(model).__name__}")
-    try:
-        return Source(Path(model).read_bytes(), Path(model))
-    except OSError as error:
-        raise ModelError(f"cannot read {str(model)!r}: {error.strerror}") from error
-
-
-def load(model: str | os.PathLike[str] | bytes, **options: Any) -> Model:
-    """Loads a model from a path or from bytes.
-
-    Options: `threads`, `max_isa`, `precision`, `device`, `strict`, `kernel` and `algorithm`.
-    """
-    source, parsed = _read_source(model), Options.parse(options)
-    items = get_registry().items("importers")
+def _import(source: Source, registry: Registry, options: Options) -> Imported:
+    items = registry.items("importers")
     importers = [item for item in items if isinstance(item, Importer)]
     for importer in importers:
         if importer.recognizes(source.content):
-            rules = {
-                rule.operator: rule
-                for rule in items
-                if isinstance(rule, ImportRule) and rule.format == importer.name
-            }
-            return Model(importer.read(source, rules, parsed), parsed)
+            rules = [rule for rule in items if isinstance(rule, ImportRule) and rule.format == importer.name]
+            return importer.read(source, {rule.operator: rule for rule in rules}, options)
+    what = repr(str(source.path)) if source.path else "the data"
+    if source.content.startswith(LFS_POINTER):
+        raise ModelError(f"{what} is a Git LFS pointer, not the model; `git lfs pull` fetches the model")
+    found = f"starts with {source.content[:8]!r}" if source.content else "is empty"
     formats = ", ".join(importer.name for importer in importers)
-    raise ModelError(f"{str(source.path or 'the data')!r} is not a model in a known format ({formats})")
+    raise ModelError(f"{what} {found}; expected a model in a known format ({formats})")
+
+
+def _tensor_names(outputs: Any) -> tuple[str, ...]:
+    if not isinstance(outputs, list | tuple) or not outputs or not all(isinstance(x, str) for x in outputs):
+        raise DTypeError(f"outputs is {outputs!r}; expected a list of tensor names")
+    return tuple(outputs)
+
+
+def _with_outputs(imported: Imported, names: tuple[str, ...]) -> Imported:
+    for name in names:
+        if name not in imported.values:
+            similar = get_close_matches(name, imported.values)
+            raise ArgumentError(f"the model has no tensor {name!r}" + f"; similar: {similar}" * bool(similar))
+    values = [imported.values[name] for name in names]
+    declared = {info.name: info for info in (*imported.inputs, *imported.outputs)}
+    infos = [
+        declared.get(name) or TensorInfo(name, value.dtype, None)
+        for name, value in zip(names, values, strict=True)
+    ]
+    return imported._replace(graph=Graph(imported.graph.inputs, values), outputs=infos)
+
+
+def load(
+    model: str | os.PathLike[str] | bytes, *, outputs: Sequence[str] | None = None, **options: Any
+) -> Model:
+    """Loads an ONNX or TFLite model from a path or from bytes.
+
+    `outputs` names tensors to give in place of the file's outputs. The options are `threads`, `max_isa`,
+    `precision`, `device`, `strict`, `kernel`, `algorithm` and `tuning`.
+    """
+    if isinstance(model, bytes | bytearray | memoryview):
+        source = Source(bytes(model))
+    elif isinstance(model, str | os.PathLike):
+        source = Source(read_file(Path(model)), Path(model))
+    else:
+        raise DTypeError(f"load takes a path or bytes, not {type(model).__name__}")
+    loaded = Model(source, Options.parse(options), None if outputs is None else _tensor_names(outputs))
+    if loaded._warning:
+        warnings.warn(loaded._warning, RuntimeWarning, stacklevel=2)
+    return loaded

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,10 @@ class InputValuesNeeded(Exception):
         self.positions = positions
 
 
+class ShapeFollowsData(Exception):
+    """An operator's output shapes are known only once it has run."""
+
+
 def blame(node: Node, error: Error) -> Error:
     return type(error)(f"{node.label}: {error}")
 
@@ -27,6 +32,13 @@ def blame(node: Node, error: Error) -> Error:
 def infer(node: Node, specs: Sequence[Spec | None]) -> list[Spec]:
     try:
         return as_list(node.op.infer(*specs))
+    except Error as error:
+        raise blame(node, error) from None
+
+
+def _expand(node: Node, inputs: Sequence[Value | None]) -> Any:
+    try:
+        return node.op.expand(*inputs)
     except Error as error:
         raise blame(node, error) from None
 
@@ -58,7 +70,7 @@ class Specializer:
         inputs = [value and self.settled.get(value, value) for value in node.inputs]
         specs = [value.spec if value else None for value in inputs]
         try:
-            if (expansion := node.op.expand(*inputs)) is not None:
+            if (expansion := _expand(node, inputs)) is not None:
                 return self.settle(as_list(expansion))
             results = infer(node, specs)
         except ValueNeeded as need:

@@ -1,6 +1,8 @@
 """The built-in plugin of importers. Their parsers load only when a file needs them."""
 
 from collections.abc import Mapping
+from functools import partial
+from importlib import import_module
 
 from pykernels.errors import UnsupportedError
 from pykernels.graph.importing import Imported, Importer, ImportRule, Source
@@ -8,15 +10,29 @@ from pykernels.graph.options import Options
 from pykernels.registry.hooks import Register, hookimpl
 
 
-def _read_onnx(source: Source, rules: Mapping[str, ImportRule], options: Options) -> Imported:
+def _read(format: str, source: Source, rules: Mapping[str, ImportRule], options: Options) -> Imported:
     try:
-        from pykernels.importers.onnx.reader import read
+        reader = import_module(f"pykernels.importers.{format}.reader")
     except ModuleNotFoundError as error:
-        raise UnsupportedError(f"reading ONNX files needs the `onnx` extra of pykernels ({error})") from error
-    return read(source, rules, options)
+        raise UnsupportedError(
+            f"reading {format} files needs an extra: pip install 'pykernels[{format}]' ({error})"
+        ) from error
+    imported: Imported = reader.read(source, rules, options)
+    return imported
+
+
+def _is_tflite(content: bytes) -> bool:
+    return content[4:8] == b"TFL3"
+
+
+def _is_onnx(content: bytes) -> bool:
+    """An ONNX file is a protobuf message that starts with field 1, the IR version."""
+    return content[:1] == b"\x08" and not _is_tflite(content)
 
 
 @hookimpl
 def register_importers(register: Register) -> None:
-    # An ONNX file is a protobuf message that starts with field 1, the IR version.
-    register(Importer("onnx", lambda content: content[:1] == b"\x08", _read_onnx))
+    register(
+        Importer("onnx", _is_onnx, partial(_read, "onnx")),
+        Importer("tflite", _is_tflite, partial(_read, "tflite")),
+    )

@@ -1,0 +1,87 @@
+"""Translation that waits for input shapes, and what else all importers share.
+
+A rule runs when its model is loaded. If it asks for something that is not known by then, it raises NotYet,
+and the importer puts a Deferred in its place, which runs it again for each new input shape.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, TypeVar
+
+from pykernels.errors import ModelError
+from pykernels.graph.ir import Graph, Value
+from pykernels.graph.op import Op
+from pykernels.native.memory import Array, DType
+from pykernels.plan.tensor import Shape
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class NotYet(Exception):
+    """A rule asked for what only input shapes settle."""
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred(Op):
+    operator: str
+    build: Callable[..., Value | Sequence[Value]]  # takes the inputs, which then have their specs
+    count: int = 1
+    subgraphs: tuple[Graph, ...] = ()  # those that `build` may copy in
+
+    @property
+    def label(self) -> str:
+        return self.operator
+
+    @property
+    def output_count(self) -> int:
+        return self.count
+
+    def expand(self, *inputs: Value | None) -> Value | Sequence[Value]:
+        return self.build(*inputs)
+
+
+def contents_of(value: Value) -> Array:
+    if value.spec is None:
+        raise NotYet
+    return value.spec.value()
+
+
+def shape_of(value: Value) -> Shape:
+    if value.spec is None:
+        raise NotYet
+    return value.spec.shape
+
+
+def rank_of(value: Value) -> int:
+    if value.rank is None:
+        raise NotYet
+    return value.rank
+
+
+def dtype_of(value: Value) -> DType:
+    if value.dtype is None:
+        raise NotYet
+    return value.dtype
+
+
+def integers_of(value: Value) -> Shape:
+    contents = contents_of(value)
+    if contents.dtype.kind not in "iu":
+        raise ModelError(f"input {value.name!r} has dtype {contents.dtype}; expected integers")
+    return tuple(contents.ravel().tolist())
+
+
+def number_of(value: Value) -> Any:
+    contents = contents_of(value)
+    if contents.size != 1:
+        raise ModelError(f"input {value.name!r} has shape {contents.shape}; expected one number")
+    return contents.item()
+
+
+def running_order(needs: Mapping[Key, Iterable[Key]], describe: Callable[[Key], str]) -> list[Key]:
+    """Nodes, each after all that it needs."""
+    try:
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        raise ModelError(f"the graph has a cycle: {' -> '.join(map(describe, error.args[1]))}") from None

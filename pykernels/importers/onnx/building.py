@@ -1,0 +1,58 @@
+"""Shorthand for rules."""
+
+from typing import Any
+
+import numpy as np
+
+from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.deferral import dtype_of
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.movement.views import Reshape, Slice, Transpose
+from pykernels.ops.quantized.convert import Dequantize
+from pykernels.ops.unary_op import Unary
+from pykernels.plan.tensor import Shape
+
+ALL = slice(None)
+
+
+def unary(function: str, x: Value, *params: float) -> Value:
+    return apply(Unary(function, params), x)
+
+
+def binary(function: str, a: Value, b: Value) -> Value:
+    return apply(Binary(function), a, b)
+
+
+def cast(x: Value, dtype: Any) -> Value:
+    return x if x.dtype is not None and x.dtype == dtype else apply(Cast(np.dtype(dtype)), x)
+
+
+def like(x: Value, data: Any) -> Value:
+    """A constant of x's type."""
+    with np.errstate(over="ignore"):
+        return constant(np.asarray(data).astype(dtype_of(x)))
+
+
+def index(x: Value, *parts: Any) -> Value:
+    return apply(Slice.of(parts), x)
+
+
+def reshape(x: Value, *shape: int) -> Value:
+    return apply(Reshape(shape), x)
+
+
+def transpose(x: Value, *perm: int) -> Value:
+    return apply(Transpose(perm), x)
+
+
+def along_channels(vector: Value, rank: int) -> Value:
+    """[C] as it broadcasts to a channels-first tensor of this rank."""
+    return reshape(vector, -1, *[1] * (rank - 2))
+
+
+def fixed_shape(value: Value) -> Shape | None:
+    """The shape of a weight, which may be quantized."""
+    if value.producer and isinstance(value.op, Dequantize) and (codes := value.producer.inputs[0]):
+        value = codes
+    return value.spec.shape if value.spec else None

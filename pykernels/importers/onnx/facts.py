@@ -1,0 +1,105 @@
+"""Types and ranks that hold for every input shape. Rules and rewrites that need them run at load."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pykernels.graph.ir import Node, Value
+from pykernels.graph.op import Op
+from pykernels.importers.onnx.node import OnnxNode
+from pykernels.importers.onnx.sizes import Reshaped, ShapeOf
+from pykernels.native.memory import DType
+from pykernels.ops import unary_functions
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.elementwise import binary
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
+from pykernels.ops.linear.matmul_op import MatMul
+from pykernels.ops.linear.op import Dense
+from pykernels.ops.movement.indexing import Gather
+from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Transpose
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.quantized.convert import Conversion
+from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.ops.unary_op import Unary
+
+BOOL = np.dtype(bool)
+KEEPS_TYPE = (Unary, Binary, MultiplyAdd, Conv, ConvTranspose, Pool, Dense, MatMul, Reduce, Gather)
+VIEWS = (Transpose, Reshape, Reshaped, Broadcast, Slice)
+
+# ONNX operators whose first output has the rank of their first input, however they are translated.
+KEEPS_RANK = frozenset(
+    """AveragePool BatchNormalization Clip Concat Conv ConvInteger ConvTranspose CumSum DepthToSpace
+    DequantizeLinear DynamicQuantizeLinear GatherElements GlobalAveragePool GlobalMaxPool Gemm
+    GroupNormalization InstanceNormalization LayerNormalization LogSoftmax LpNormalization LRN MaxPool Pad
+    QLinearConv QuantizeLinear RMSNormalization Resize ScatterElements ScatterND Slice Softmax SpaceToDepth
+    Split Tile TopK Trilu Upsample com.microsoft.MatMulNBits""".split()  # noqa: SIM905
+)
+
+
+def _dtype(op: Op, inputs: Sequence[Value]) -> DType | None:
+    match op:
+        case Cast(dtype=dtype) | Conversion(dtype=dtype):
+            return dtype
+        case Unary() if unary_functions.DEFINITIONS[op.function].is_test:
+            return BOOL
+        case Binary() if binary.DEFINITIONS[op.function].is_test:
+            return BOOL
+    return inputs[0].dtype if isinstance(op, KEEPS_TYPE + VIEWS) else None
+
+
+def _rank(op: Op, inputs: Sequence[Value]) -> int | None:
+    match op:
+        case Reshape(shape=axes) | Broadcast(shape=axes) | Transpose(perm=tuple(axes)):
+            return len(axes)
+        case Conv(window=window) | ConvTranspose(window=window) | Pool(window=window):
+            return window.rank + 2
+        case Reshaped():
+            return op.rank
+        case ShapeOf():
+            return 1
+        case Unary() | Cast() | Conversion() | Transpose() | Dense() | Reduce(keepdims=True):
+            return inputs[0].rank
+    ranks = [value.rank for value in inputs if value.rank is not None]
+    match op:
+        case _ if len(ranks) < len(inputs):
+            return None
+        case Binary() | Where() | MultiplyAdd():
+            return max(ranks)
+        case MatMul():
+            return max(ranks) - (min(ranks) == 1)
+        case Slice(parts=parts):
+            return ranks[0] + parts.count(None) - sum(isinstance(part, int) for part in parts)
+        case Gather():
+            return sum(ranks) - 1 - op.batch_rank
+        case Reduce(axes=reduced):
+            return 0 if reduced is None else ranks[0] - len(reduced)
+    return None
+
+
+def _note(value: Value, dtype: DType | None, rank: int | None) -> None:
+    value.dtype = dtype if value.dtype is None else value.dtype
+    value.rank = rank if value.rank is None and rank is not None and rank >= 0 else value.rank
+
+
+def note_facts(node: Node) -> None:
+    """By the kind of graph operator."""
+    if (inputs := [value for value in node.inputs if value]) and node.outputs:
+        _note(node.outputs[0], _dtype(node.op, inputs), _rank(node.op, inputs))
+
+
+def note_output_facts(node: OnnxNode, inputs: Sequence[Value | None], outputs: Sequence[Value]) -> None:
+    """By the kind of ONNX operator."""
+    if not inputs or inputs[0] is None:
+        return
+    rank = inputs[0].rank if node.operator in KEEPS_RANK else None
+    if node.operator == "MatMulInteger" and inputs[1] and inputs[1].rank == 2:
+        rank = inputs[0].rank
+    types = node.signature.output_types if node.signature else []
+    for index, value in enumerate(outputs):
+        source = types[min(index, len(types) - 1)] if types else None
+        if isinstance(source, int):
+            source = like.dtype if source < len(inputs) and (like := inputs[source]) else None
+        _note(value, source, rank if index == 0 or node.operator == "Split" else None)

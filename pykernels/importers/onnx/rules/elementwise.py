@@ -1,0 +1,134 @@
+"""Elementwise operators."""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+
+import numpy as np
+
+from pykernels.errors import UnsupportedError
+from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.deferral import dtype_of, number_of, shape_of
+from pykernels.importers.onnx.building import binary, cast, like, unary
+from pykernels.importers.onnx.node import RULES, OnnxNode, rule
+from pykernels.importers.onnx.tensors import is_plain, numpy_type
+from pykernels.ops.elementwise.ternary import Where
+from pykernels.ops.movement.views import Broadcast
+
+SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor HardSwish IsNaN Log Mish
+Reciprocal Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh"""
+
+# The function, then the attributes that are its parameters.
+UNARY = {name: (name.lower(),) for name in SAME_NAME.split()} | {
+    "BitwiseNot": ("bitwise_not",),
+    "Celu": ("celu", "alpha"),
+    "Elu": ("elu", "alpha"),
+    "HardSigmoid": ("hardsigmoid", "alpha", "beta"),
+    "IsInf": ("isinf", "detect_negative", "detect_positive"),
+    "LeakyRelu": ("leaky_relu", "alpha"),
+    "Neg": ("negate",),
+    "Not": ("logical_not",),
+    "Selu": ("selu", "alpha", "gamma"),
+    "ThresholdedRelu": ("thresholded_relu", "alpha"),
+    "com.microsoft.Gelu": ("gelu",),
+}
+
+BINARY = {
+    "Add": "add",
+    "And": "logical_and",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
+    "Div": "divide",
+    "Equal": "equal",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "Max": "maximum",
+    "Min": "minimum",
+    "Mul": "multiply",
+    "Or": "logical_or",
+    "PRelu": "prelu",
+    "Sub": "subtract",
+    "Sum": "add",
+    "Xor": "logical_xor",
+}
+
+
+@rule(*UNARY)
+def _unary(node: OnnxNode, x: Value) -> Value:
+    function, *parameters = UNARY[node.operator]
+    return unary(function, x, *(float(node[name]) for name in parameters))
+
+
+@rule(*BINARY)
+def _binary(node: OnnxNode, *operands: Value) -> Value:
+    return reduce(partial(binary, BINARY[node.operator]), operands)
+
+
+SIMPLE: dict[str, Callable[..., Value]] = {
+    "BitShift": lambda node, a, b: binary(
+        {"LEFT": "left_shift", "RIGHT": "right_shift"}[node["direction"]], a, b
+    ),
+    "Gelu": lambda node, x: unary("gelu_tanh" if node["approximate"] == "tanh" else "gelu", x),
+    "Identity": lambda _, x: x,
+    "Mod": lambda node, a, b: binary("fmod" if node["fmod"] else "mod", a, b),
+    "Relu": lambda _, x: unary("clamp", x, 0.0, math.inf),
+    "Where": lambda _, condition, a, b: apply(Where(), condition, a, b),
+}
+RULES.update(SIMPLE)
+
+
+@rule("Mean")
+def _mean(node: OnnxNode, *operands: Value) -> Value:
+    return binary("divide", reduce(partial(binary, "add"), operands), like(operands[0], len(operands)))
+
+
+@rule("Swish", "com.microsoft.QuickGelu")
+def _swish(node: OnnxNode, x: Value) -> Value:
+    if (alpha := node.get("alpha", 1.702)) == 1:
+        return unary("silu", x)
+    return unary("affine", unary("silu", unary("affine", x, alpha, 0.0)), 1 / alpha, 0.0)
+
+
+@rule("Pow")
+def _pow(node: OnnxNode, x: Value, exponent: Value) -> Value:
+    known = exponent.data
+    if known is not None and known.size == 1 and known.item() == 2 and known.ndim <= (x.rank or 0):
+        return unary("square", x)
+    dtype = dtype_of(x)
+    if dtype.kind in "iu" and dtype_of(exponent).kind not in "iu":
+        return cast(binary("pow", cast(x, np.float64), cast(exponent, np.float64)), dtype)
+    return binary("pow", x, cast(exponent, dtype))
+
+
+@rule("Clip")
+def _clip(node: OnnxNode, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
+    if dtype_of(x).kind == "f" and all(bound is None or bound.data is not None for bound in (low, high)):
+        least = number_of(low) if low else node.get("min", -math.inf)
+        most = number_of(high) if high else node.get("max", math.inf)
+        if least <= most:
+            return unary("clamp", x, float(least), float(most))
+        low, high = like(x, least), like(x, most)
+    x = binary("maximum", x, low) if low else x
+    return binary("minimum", x, high) if high else x
+
+
+@rule("Cast", "CastLike")
+def _cast(node: OnnxNode, x: Value, target: Value | None = None) -> Value:
+    dtype = dtype_of(target) if target else numpy_type(node["to"])
+    if not is_plain(dtype):
+        raise UnsupportedError(f"it converts to {dtype}")
+    return cast(x, dtype)
+
+
+@rule("Dropout")
+def _dropout(
+    node: OnnxNode, x: Value, ratio: Value | None = None, training: Value | None = None
+) -> list[Value]:
+    if training and number_of(training) and (ratio is None or number_of(ratio)):
+        raise UnsupportedError("it drops values at random")
+    if node.output_count == 1:
+        return [x]
+    return [x, apply(Broadcast(shape_of(x)), constant(True) if node.opset >= 10 else like(x, 1))]

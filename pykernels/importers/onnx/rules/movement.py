@@ -1,0 +1,159 @@
+"""Operators that move elements."""
+
+import numpy as np
+
+from pykernels.errors import ArgumentError
+from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.importers.deferral import contents_of, integers_of, number_of, rank_of, shape_of
+from pykernels.importers.onnx.building import ALL, binary, cast, index, like, reshape
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.native.memory import check_fits
+from pykernels.ops.checks import axes_within, axis_within
+from pykernels.ops.elementwise.ternary import Where
+from pykernels.ops.movement.assembly import Concatenate, Tile
+from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Scatter
+from pykernels.ops.movement.padding import Pad
+from pykernels.ops.movement.shuffles import DepthToSpace, SpaceToDepth
+from pykernels.ops.movement.views import Broadcast, Split, Transpose
+
+
+@rule("Transpose")
+def _transpose(node: OnnxNode, x: Value) -> Value:
+    return apply(Transpose(node.get("perm")), x)
+
+
+@rule("Concat")
+def _concat(node: OnnxNode, *parts: Value) -> Value:
+    return apply(Concatenate(node["axis"]), *filter(None, parts))
+
+
+@rule("Tile")
+def _tile(node: OnnxNode, x: Value, repeats: Value) -> Value:
+    return apply(Tile(integers_of(repeats)), x)
+
+
+@rule("DepthToSpace", "SpaceToDepth")
+def _shuffle(node: OnnxNode, x: Value) -> Value:
+    kind = DepthToSpace if node.operator == "DepthToSpace" else SpaceToDepth
+    return apply(kind(node["blocksize"], node.get("mode", "DCR").lower(), channels_first=True), x)
+
+
+@rule("Slice")
+def _slice(node: OnnxNode, x: Value, *bounds: Value | None) -> Value:
+    given = dict(zip(("starts", "ends", "axes", "steps"), bounds, strict=False))
+    found = node.attributes | {name: integers_of(value) for name, value in given.items() if value}
+    count, rank = len(found["starts"]), rank_of(x)
+    axes = axes_within(found.get("axes", range(count)), rank)
+    parts = [ALL] * rank
+    for axis, start, end, step in zip(
+        axes, found["starts"], found["ends"], found.get("steps", [1] * count), strict=True
+    ):
+        # Going backwards from before the first element, ONNX starts at that element, and NumPy gives none.
+        parts[axis] = slice(max(start, -shape_of(x)[axis]) if step < 0 and start < -1 else start, end, step)
+    return index(x, *parts)
+
+
+@rule("Split")
+def _split(node: OnnxNode, x: Value, split: Value | None = None) -> list[Value]:
+    axis, count = node["axis"], len(node.proto.output)
+    sizes = integers_of(split) if split else node.get("split")
+    if not sizes and node.opset >= 18:
+        length = shape_of(x)[axis_within(axis, rank_of(x))]
+        each = -(-length // count)
+        sizes = tuple(min(each, max(length - i * each, 0)) for i in range(count))
+    if sizes and (min(sizes) < 0 or len(sizes) != count):
+        raise ArgumentError(f"the sizes are {sizes}; expected {count} of at least 0")
+    return Node(Split(axis, sizes or count), [x]).outputs
+
+
+@rule("Pad")
+def _pad(
+    node: OnnxNode, x: Value, pads: Value | None = None, value: Value | None = None, axes: Value | None = None
+) -> Value:
+    sizes = integers_of(pads) if pads else node["pads"]
+    half = len(sizes) // 2
+    amounts = dict(enumerate(zip(sizes[:half], sizes[half:], strict=True)))
+    if axes:
+        amounts = dict(zip(axes_within(integers_of(axes), rank_of(x)), amounts.values(), strict=True))
+    fill = number_of(value) if value and contents_of(value).size else node.get("value", 0)
+    pairs = tuple(amounts.get(axis, (0, 0)) for axis in range(rank_of(x) if axes else half))
+    return apply(Pad(pairs, node["mode"], fill), x)
+
+
+@rule("Gather")
+def _gather(node: OnnxNode, x: Value, indices: Value) -> Value:
+    axis = node["axis"]
+    if indices.data is not None and indices.rank == 0 and x.rank:  # a view
+        return index(x, *[ALL] * axis_within(axis, x.rank), *integers_of(indices))
+    return apply(Gather(axis), x, indices)
+
+
+@rule("GatherElements")
+def _gather_elements(node: OnnxNode, x: Value, indices: Value) -> Value:
+    return apply(GatherElements(node["axis"]), x, indices)
+
+
+@rule("GatherND")
+def _gather_nd(node: OnnxNode, x: Value, indices: Value) -> Value:
+    return apply(GatherND(node.get("batch_dims", 0)), x, indices)
+
+
+@rule("Scatter", "ScatterElements", "ScatterND")
+def _scatter(node: OnnxNode, x: Value, indices: Value, updates: Value) -> Value:
+    places = GatherND() if node.operator == "ScatterND" else GatherElements(node["axis"])
+    reduction = node.get("reduction", "none")
+    return apply(
+        Scatter(places, {"none": None, "mul": "multiply"}.get(reduction, reduction)), x, indices, updates
+    )
+
+
+@rule("Trilu")
+def _trilu(node: OnnxNode, x: Value, diagonal: Value | None = None) -> Value:
+    rows, columns = shape_of(x)[-2:]
+    offsets = binary("subtract", constant(np.arange(columns)), constant(np.arange(rows)[:, None]))
+    k = reshape(diagonal) if diagonal else constant(np.int64(0))
+    return apply(
+        Where(), binary("greater_equal" if node["upper"] else "less_equal", offsets, k), x, like(x, 0)
+    )
+
+
+def positions(count: int, axis: int, rank: int) -> Value:
+    """0 to count - 1, as they broadcast along an axis."""
+    check_fits(count * 8, "its result")
+    return constant(np.arange(count).reshape(-1, *[1] * (rank - 1 - axis)))
+
+
+@rule("OneHot")
+def _one_hot(node: OnnxNode, indices: Value, depth: Value, values: Value) -> Value:
+    count, rank = int(number_of(depth)), rank_of(indices) + 1
+    axis = axis_within(node["axis"], rank)
+    chosen, places = index(cast(indices, np.int64), *[ALL] * axis, None), positions(count, axis, rank)
+    is_on = binary("equal", chosen, places)
+    if node.opset >= 11:
+        from_end = binary("subtract", places, constant(np.int64(count)))
+        is_on = binary("logical_or", is_on, binary("equal", chosen, from_end))
+    return apply(Where(), is_on, index(values, 1), index(values, 0))
+
+
+@rule("ReverseSequence")
+def _reverse_sequence(node: OnnxNode, x: Value, lengths: Value) -> Value:
+    shape, time_axis = shape_of(x), node["time_axis"]
+    if {time_axis, node["batch_axis"]} != {0, 1}:
+        raise ArgumentError("time_axis and batch_axis must be 0 and 1, in either order")
+    steps = positions(shape[time_axis], time_axis, len(shape))
+    ends = reshape(lengths, -1, *[1] * (len(shape) - 2 + time_axis))
+    mirrored = binary("subtract", ends, binary("add", steps, constant(np.int64(1))))
+    sources = apply(Where(), binary("less", steps, ends), mirrored, steps)
+    return apply(GatherElements(time_axis), x, apply(Broadcast(shape), sources))
+
+
+@rule("TensorScatter")
+def _tensor_scatter(node: OnnxNode, cache: Value, update: Value, starts: Value | None = None) -> Value:
+    shape, rank = shape_of(update), rank_of(cache)
+    axis = axis_within(node["axis"], rank)
+    places = positions(shape[axis], axis, rank)
+    if starts:
+        places = binary("add", places, reshape(starts, -1, *[1] * (rank - 1)))
+    if node["mode"] == "circular":
+        places = binary("mod", places, constant(np.int64(shape_of(cache)[axis])))
+    return apply(Scatter(GatherElements(axis)), cache, apply(Broadcast(shape), places), update)

@@ -1,0 +1,92 @@
+"""Normalizations."""
+
+import numpy as np
+
+from pykernels.errors import UnsupportedError
+from pykernels.graph.ir import Value, apply
+from pykernels.importers.deferral import dtype_of, rank_of, shape_of
+from pykernels.importers.onnx.building import along_channels, binary, cast, like, reshape, unary
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.importers.onnx.rules.reduction import lp_norm
+from pykernels.importers.onnx.sizes import Reshaped
+from pykernels.ops.checks import whole_number
+from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
+from pykernels.ops.normalization.norm_op import LayerNorm
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.window.geometry import Window
+
+
+@rule("BatchNormalization")
+def _batch_norm(
+    node: OnnxNode, x: Value, scale: Value, bias: Value, mean: Value, variance: Value
+) -> list[Value]:
+    rank, dtype, running = rank_of(x), dtype_of(x), []
+    if node.output_count > 1 and not node.get("training_mode"):
+        raise UnsupportedError("its training outputs before opset 14 are not supported")
+    wide = np.promote_types(dtype, np.float32) if dtype.kind == "f" else np.dtype(np.float32)
+    if node.get("training_mode"):
+        axes, momentum = (0, *range(2, rank)), node["momentum"]
+        new_mean = apply(Reduce("mean", axes), real := cast(x, wide))
+        deviation = binary("squared_difference", real, along_channels(new_mean, rank))
+        new_variance = apply(Reduce("mean", axes), deviation)
+        for old, new in ((mean, new_mean), (variance, new_variance)):
+            kept, added = unary("affine", old, momentum, 0.0), unary("affine", new, 1 - momentum, 0.0)
+            running.append(binary("add", kept, cast(added, dtype_of(old))))
+        mean, variance = new_mean, new_variance
+    scale, bias, mean, variance = (cast(value, wide) for value in (scale, bias, mean, variance))
+    factor = binary("divide", scale, unary("sqrt", unary("affine", variance, 1.0, node["epsilon"])))
+    terms = [factor, binary("subtract", bias, binary("multiply", mean, factor))]
+    if node.get("spatial", 1):
+        terms = [along_channels(term, rank) for term in terms]
+    return [apply(MultiplyAdd(), x, *(cast(term, dtype) for term in terms)), *running]
+
+
+@rule("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
+def _layer_norm(node: OnnxNode, x: Value, scale: Value, bias: Value | None = None) -> Value:
+    if node.output_count > 1 or dtype_of(scale) != dtype_of(x):
+        raise UnsupportedError("it gives its statistics too, or changes the type")
+    rms = node.operator != "LayerNormalization"
+    return apply(LayerNorm(node.get("axis", -1), node.get("epsilon", 1e-5), rms), x, scale, bias)
+
+
+@rule("com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization")
+def _skip_layer_norm(node: OnnxNode, x: Value, skip: Value, scale: Value, *rest: Value | None) -> list[Value]:
+    rms = "Simplified" in node.operator
+    shift, bias = (None, *rest, None)[:2] if rms else (*rest, None, None)[:2]
+    if any(node.proto.output[1:3]):
+        raise UnsupportedError("it gives its statistics too")
+    total = binary("add", binary("add", x, bias) if bias else x, skip)
+    y = apply(LayerNorm(-1, node.get("epsilon", 1e-12), rms), total, scale, shift)
+    return [y, y, y, total]
+
+
+@rule("InstanceNormalization")
+def _instance_norm(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value:
+    return apply(LayerNorm(2, node["epsilon"]), x, *(along_channels(v, rank_of(x)) for v in (scale, bias)))
+
+
+@rule("GroupNormalization")
+def _group_norm(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value:
+    groups, rank = whole_number(node["num_groups"], "num_groups", 1), rank_of(x)
+    grouped = apply(Reshaped(lambda shape: (shape[0], groups, shape[1] // groups, *shape[2:])), x)
+    # Opset 18 has one parameter for each group, and later opsets one for each channel.
+    scale, bias = (reshape(value, groups, -1, *[1] * (rank - 2)) for value in (scale, bias))
+    y = apply(LayerNorm(2, node["epsilon"]), grouped, scale, bias)
+    return apply(Reshaped(lambda _, shape: shape), y, x)
+
+
+@rule("LpNormalization")
+def _lp_normalization(node: OnnxNode, x: Value) -> Value:
+    norm = lp_norm(x, node["p"], (node["axis"],))
+    return binary("divide", x, apply(Where(), binary("equal", norm, like(x, 0)), like(x, 1), norm))
+
+
+@rule("LRN")
+def _local_response_norm(node: OnnxNode, x: Value) -> Value:
+    size, shape = whole_number(node["size"], "size", 1), shape_of(x)
+    window = Window((1,), (1,), ((size - 1) // 2, size // 2))
+    squares = reshape(unary("square", x), *shape[:2], int(np.prod(shape[2:])))
+    means = reshape(apply(Pool("average", (size,), window, count_padding=True), squares), *shape)
+    base = unary("affine", means, node["alpha"], node["bias"])
+    return binary("multiply", x, binary("pow", base, like(x, -node["beta"])))

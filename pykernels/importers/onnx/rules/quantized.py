@@ -1,0 +1,177 @@
+"""Statically quantized operators. Each is spelled as Dequantize, the float operator, and Quantize."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pykernels.errors import UnsupportedError
+from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.deferral import dtype_of, rank_of
+from pykernels.importers.onnx.building import binary, cast, transpose, unary
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.importers.onnx.rules.products import gemm
+from pykernels.importers.onnx.rules.reduction import softmax
+from pykernels.importers.onnx.rules.windows import average_pool, conv
+from pykernels.importers.onnx.tensors import numpy_type
+from pykernels.native.memory import DType
+from pykernels.ops.elementwise.ternary import Where
+from pykernels.ops.linear.matmul_op import MatMul
+from pykernels.ops.movement.assembly import Concatenate
+from pykernels.ops.quantized.convert import Dequantize, Quantize
+from pykernels.ops.reduction.op import Reduce
+
+F32, UINT8 = np.dtype(np.float32), np.dtype(np.uint8)
+NARROW = {"int4": ("int8", 4), "uint4": ("uint8", 4), "int2": ("int8", 2), "uint2": ("uint8", 2)}
+
+
+def _storage(dtype: DType) -> tuple[DType, int | None]:
+    """The type that holds such codes, one to an element, and their bits if they do not fill it."""
+    if dtype.name in NARROW:
+        return np.dtype(NARROW[dtype.name][0]), NARROW[dtype.name][1]
+    if dtype.kind not in "iu":
+        raise UnsupportedError(f"its codes have dtype {dtype}")
+    return dtype, None
+
+
+def _stored(codes: Value) -> Value:
+    dtype, bits = _storage(dtype_of(codes))
+    return constant(codes.data.astype(dtype)) if bits and codes.data is not None else codes
+
+
+def _real(scale: Value) -> Value:
+    if dtype_of(scale).kind != "f":
+        raise UnsupportedError(f"its scale has dtype {scale.dtype}")
+    return scale
+
+
+@rule("QuantizeLinear", "com.microsoft.QuantizeLinear")
+def _quantize_linear(node: OnnxNode, x: Value, scale: Value, zero_point: Value | None = None) -> Value:
+    named = numpy_type(node["output_dtype"]) if node.get("output_dtype") else UINT8
+    dtype, bits = _storage(dtype_of(zero_point) if zero_point else named)
+    op = Quantize(dtype, node.get("axis", 1), node.get("block_size", 0), bits)
+    x = x if x.dtype is None or x.dtype.kind == "f" else cast(x, F32)
+    return apply(op, x, _real(scale), zero_point and _stored(zero_point))
+
+
+@rule("DequantizeLinear", "com.microsoft.DequantizeLinear")
+def _dequantize_linear(node: OnnxNode, x: Value, scale: Value, zero_point: Value | None = None) -> Value:
+    dtype = numpy_type(node["output_dtype"]) if node.get("output_dtype") else dtype_of(scale)
+    _, bits = _storage(dtype_of(zero_point or x))
+    op = Dequantize(dtype, node.get("axis", 1), node.get("block_size", 0), bits)
+    return apply(op, _stored(x), _real(scale), zero_point and _stored(zero_point))
+
+
+def _dequantize(x: Value, scale: Value, zero_point: Value | None, axis: int = 1) -> Value:
+    y = apply(Dequantize(F32, axis), x, cast(scale, F32), zero_point)
+    y.dtype, y.rank = F32, x.rank
+    return y
+
+
+def _quantize(x: Value, scale: Value, zero_point: Value | None, like: Value) -> Value:
+    return apply(Quantize(_storage(dtype_of(zero_point or like))[0]), x, cast(scale, F32), zero_point)
+
+
+def _bias(codes: Value | None, x_scale: Value, weight_scale: Value) -> Value | None:
+    return codes and _dequantize(codes, binary("multiply", x_scale, weight_scale), None, 0)
+
+
+@rule("QLinearConv")
+def _conv(node: OnnxNode, *inputs: Value) -> Value:
+    x, x_scale, x_zero, weight, weight_scale, weight_zero, scale, zero_point, *rest = inputs
+    bias = _bias(rest[0] if rest else None, x_scale, weight_scale)
+    y = conv(node, _dequantize(x, x_scale, x_zero), _dequantize(weight, weight_scale, weight_zero, 0), bias)
+    return _quantize(y, scale, zero_point, x)
+
+
+def _matrix(x: Value, scale: Value, zero_point: Value, axis: int) -> Value:
+    if (scale.rank or 0) <= 1:
+        return _dequantize(x, scale, zero_point, axis)
+    return binary("multiply", binary("subtract", cast(x, F32), cast(zero_point, F32)), cast(scale, F32))
+
+
+@rule("QLinearMatMul")
+def _matmul(node: OnnxNode, *inputs: Value) -> Value:
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero_point = inputs
+    y = apply(MatMul(), _matrix(a, a_scale, a_zero, -2), _matrix(b, b_scale, b_zero, -1))
+    return _quantize(y, scale, zero_point, a)
+
+
+@rule("com.microsoft.QGemm")
+def _gemm(
+    node: OnnxNode,
+    a: Value,
+    a_scale: Value,
+    a_zero: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero: Value,
+    bias: Value | None = None,
+    scale: Value | None = None,
+    zero_point: Value | None = None,
+) -> Value:
+    weight = _dequantize(b, b_scale, b_zero, 0 if node.get("transB") else 1)
+    # The bias is in units of alpha times both scales.
+    node = replace(node, attributes=node.attributes | {"beta": node.get("alpha", 1)})
+    y = gemm(node, _dequantize(a, a_scale, a_zero), weight, _bias(bias, a_scale, b_scale))
+    return _quantize(y, scale, zero_point, a) if scale else y
+
+
+def _operands(inputs: Sequence[Value]) -> list[Value]:
+    """From triples of codes, scale and zero point."""
+    return [_dequantize(inputs[i], inputs[i + 1], inputs[i + 2]) for i in range(0, len(inputs), 3)]
+
+
+@rule("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
+def _binary(node: OnnxNode, *inputs: Value) -> Value:
+    y = binary("add" if node.operator.endswith("Add") else "multiply", *_operands(inputs[:6]))
+    return _quantize(y, inputs[6], (*inputs, None)[7], inputs[0])
+
+
+@rule("com.microsoft.QLinearConcat")
+def _concat(node: OnnxNode, scale: Value, zero_point: Value, *inputs: Value) -> Value:
+    return _quantize(apply(Concatenate(node["axis"]), *_operands(inputs)), scale, zero_point, inputs[0])
+
+
+@rule("com.microsoft.QLinearWhere")
+def _where(node: OnnxNode, condition: Value, *inputs: Value) -> Value:
+    return _quantize(apply(Where(), condition, *_operands(inputs[:6])), inputs[6], inputs[7], inputs[0])
+
+
+def _average_pool(node: OnnxNode, x: Value) -> Value:
+    if not node.get("channels_last"):
+        return average_pool(node, x)
+    rank = rank_of(x)
+    return transpose(
+        average_pool(node, transpose(x, 0, rank - 1, *range(1, rank - 1))), 0, *range(2, rank), 1
+    )
+
+
+def _global_average_pool(node: OnnxNode, x: Value) -> Value:
+    axes = range(1, rank_of(x) - 1) if node.get("channels_last") else range(2, rank_of(x))
+    return apply(Reduce("mean", tuple(axes), keepdims=True), x)
+
+
+def _softmax(node: OnnxNode, x: Value) -> Value:
+    return softmax(replace(node, opset=node["opset"], attributes={"axis": node.get("axis", -1)}), x)
+
+
+OF_ONE_INPUT = {
+    "com.microsoft.QLinearAveragePool": _average_pool,
+    "com.microsoft.QLinearGlobalAveragePool": _global_average_pool,
+    "com.microsoft.QLinearLeakyRelu": lambda node, x: unary("leaky_relu", x, node.get("alpha", 0.01)),
+    "com.microsoft.QLinearSigmoid": lambda _, x: unary("sigmoid", x),
+    "com.microsoft.QLinearSoftmax": _softmax,
+}
+
+
+@rule(*OF_ONE_INPUT)
+def _of_one_input(
+    node: OnnxNode,
+    x: Value,
+    x_scale: Value,
+    x_zero: Value | None,
+    scale: Value,
+    zero_point: Value | None = None,
+) -> Value:
+    return _quantize(OF_ONE_INPUT[node.operator](node, _dequantize(x, x_scale, x_zero)), scale, zero_point, x)

@@ -1,0 +1,146 @@
+"""RNN, GRU and LSTM. The inputs of all steps are projected in one product, and the steps are unrolled."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pykernels.errors import ArgumentError
+from pykernels.graph.ir import Node, Value, apply
+from pykernels.importers.deferral import Deferred, shape_of
+from pykernels.importers.onnx.building import ALL, binary, index, like, reshape, transpose, unary
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.importers.onnx.rules.control import check_steps, stack
+from pykernels.ops.elementwise.ternary import Where
+from pykernels.ops.linear.op import Dense
+from pykernels.ops.movement.views import Broadcast, Split
+
+Activation = Callable[[Value], Value]
+add, multiply = partial(binary, "add"), partial(binary, "multiply")
+
+# By name: the defaults of its parameters, and its function of (x, *parameters).
+ACTIVATIONS: dict[str, tuple[tuple[float, ...], Callable[..., Value]]] = {
+    "affine": ((1.0, 0.0), partial(unary, "affine")),
+    "elu": ((1.0,), partial(unary, "elu")),
+    "hardsigmoid": ((0.2, 0.5), partial(unary, "hardsigmoid")),
+    "leakyrelu": ((0.01,), partial(unary, "leaky_relu")),
+    "relu": ((), lambda x: unary("clamp", x, 0.0, math.inf)),
+    "scaledtanh": (
+        (1.0, 1.0),
+        lambda x, a, b: unary("affine", unary("tanh", unary("affine", x, b, 0.0)), a, 0.0),
+    ),
+    "thresholdedrelu": ((1.0,), partial(unary, "thresholded_relu")),
+    **{name: ((), partial(unary, name)) for name in ("sigmoid", "softplus", "softsign", "tanh")},
+}
+
+USUAL_ACTIVATIONS = {"RNN": ("tanh",), "GRU": ("sigmoid", "tanh"), "LSTM": ("sigmoid", "tanh", "tanh")}
+
+
+def _activations(node: OnnxNode, directions: int) -> Iterator[Activation]:
+    alphas, betas = iter(node.get("activation_alpha", ())), iter(node.get("activation_beta", ()))
+    for name in node.get("activations") or USUAL_ACTIVATIONS[node.operator] * directions:
+        defaults, function = ACTIVATIONS[name.lower()]
+        parameters = [next(given, usual) for given, usual in zip((alphas, betas), defaults, strict=False)]
+        yield partial(lambda x, f, p: f(x, *p), f=function, p=parameters)
+
+
+class Cell(NamedTuple):
+    """One direction. `step` takes the projected input, the state, then `weights`, and gives the new state."""
+
+    functions: list[Activation]
+    clip: float | None
+    variant: bool  # LSTM's input_forget, or GRU's linear_before_reset
+
+    def gate(self, which: int, x: Value) -> Value:
+        return self.functions[which](x if self.clip is None else unary("clamp", x, -self.clip, self.clip))
+
+    def rnn(self, x: Value, h: Value, weight: Value) -> list[Value]:
+        return [self.gate(0, apply(Dense(), h, weight, None, x))]
+
+    def gru(self, x: Value, h: Value, gates: Value, candidate: Value, bias: Value | None) -> list[Value]:
+        size = shape_of(candidate)[0]
+        x_gates, x_new = Node(Split(1, (2 * size, size)), [x]).outputs
+        update, reset = Node(Split(1, 2), [self.gate(0, apply(Dense(), h, gates, None, x_gates))]).outputs
+        if self.variant:
+            new = add(x_new, multiply(reset, apply(Dense(), h, candidate, bias, None)))
+        else:
+            new = apply(Dense(), multiply(reset, h), candidate, bias, x_new)
+        new = self.gate(1, new)
+        return [add(new, multiply(update, binary("subtract", h, new)))]
+
+    def lstm(self, x: Value, h: Value, c: Value, weight: Value, peepholes: Value | None) -> list[Value]:
+        enter, leave, forget, new = Node(Split(1, 4), [apply(Dense(), h, weight, None, x)]).outputs
+
+        def peeking(which: int, total: Value, cell: Value) -> Value:
+            return self.gate(0, add(total, multiply(index(peepholes, which), cell)) if peepholes else total)
+
+        enter = peeking(0, enter, c)
+        forget = unary("affine", enter, -1.0, 1.0) if self.variant else peeking(2, forget, c)
+        c = add(multiply(forget, c), multiply(enter, self.gate(1, new)))
+        return [multiply(peeking(1, leave, c), self.functions[2](c)), c]
+
+
+def _unroll(
+    step: Callable[..., list[Value]],
+    state_count: int,
+    backwards: bool,
+    x: Value,
+    lengths: Value | None,
+    *rest: Value,
+) -> list[Value]:
+    """The outputs of all steps, then the last state."""
+    (count, batch, _), weights = shape_of(x), rest[state_count:]
+    zeros = apply(Broadcast((batch, shape_of(weights[0])[-1])), like(x, 0))
+    state, outputs = [given or zeros for given in rest[:state_count]], []
+    for t in range(check_steps(count))[:: -1 if backwards else 1]:
+        new = step(index(x, t), *state, *weights)
+        if lengths:
+            is_running = binary("greater", index(lengths, ALL, None), like(lengths, t))
+            outputs.append(apply(Where(), is_running, new[0], like(x, 0)))
+            state = [apply(Where(), is_running, a, b) for a, b in zip(new, state, strict=True)]
+        else:
+            outputs.append((state := new)[0])
+    return [stack(outputs[:: -1 if backwards else 1]), *state]
+
+
+@rule("RNN", "GRU", "LSTM")
+def _recurrent(
+    node: OnnxNode, x: Value, weight: Value, recurrence: Value, *optional: Value | None
+) -> list[Value]:
+    bias, lengths, h, c, peepholes = (*optional, *[None] * 5)[:5]
+    is_batch_first, size = node.get("layout"), node.get("hidden_size") or shape_of(recurrence)[-1]
+    directions = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[node["direction"]]
+    functions, each = list(_activations(node, len(directions))), len(USUAL_ACTIVATIONS[node.operator])
+    if len(functions) < each * len(directions):
+        raise ArgumentError(f"it has {len(functions)} activations; expected {each * len(directions)}")
+    variant = bool(node.get("input_forget") or node.get("linear_before_reset"))
+    x, results = transpose(x, 1, 0, 2) if is_batch_first else x, []
+    for d, backwards in enumerate(directions):
+        cell = Cell(functions[d * each : (d + 1) * each], node.get("clip"), variant)
+        states = [s and (index(s, ALL, d) if is_batch_first else index(s, d)) for s in (h, c)]
+        x_bias, h_bias = Node(Split(0, 2), [index(bias, d)]).outputs if bias else (None, None)
+        weights: list[Value | None] = [index(recurrence, d)]
+        if node.operator == "GRU":
+            weights = [
+                *Node(Split(0, (2 * size, size)), weights).outputs,
+                h_bias and index(h_bias, slice(2 * size, None)),
+            ]
+            h_bias = h_bias and multiply(h_bias, like(recurrence, np.arange(3 * size) < 2 * size))
+        elif node.operator == "LSTM":
+            weights.append(peepholes and reshape(index(peepholes, d), 3, size))
+        projected = apply(
+            Dense(), x, index(weight, d), add(x_bias, h_bias) if x_bias and h_bias else None, None
+        )
+        states = states[: 1 + (node.operator == "LSTM")]
+        unroll = partial(_unroll, getattr(cell, node.operator.lower()), len(states), backwards)
+        op = Deferred(node.operator, unroll, 1 + len(states))
+        results.append(Node(op, [projected, lengths, *states, *weights]).outputs)
+    y, *last = zip(*results, strict=True)
+    outputs = [stack(y, 1), *(stack(parts, int(bool(is_batch_first))) for parts in last)]
+    if is_batch_first:
+        outputs[0] = transpose(outputs[0], 2, 0, 1, 3)
+    for value, rank in zip(outputs, (4, 3, 3), strict=False):
+        value.rank = rank
+    return outputs

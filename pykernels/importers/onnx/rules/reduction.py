@@ -1,0 +1,110 @@
+"""Reductions, scans and softmax."""
+
+import math
+
+import numpy as np
+
+from pykernels.graph.ir import Value, apply
+from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
+from pykernels.importers.onnx.building import binary, cast, like, reshape, unary
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.importers.onnx.rules.movement import positions
+from pykernels.ops.checks import axis_within
+from pykernels.ops.elementwise.ternary import Where
+from pykernels.ops.normalization.softmax_op import Softmax
+from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.reduction.scans import ArgReduce, CumSum
+from pykernels.plan.tensor import Shape
+
+# The function before, the reduction, and the function after.
+REDUCTIONS = {
+    "ReduceL1": ("abs", "sum", None),
+    "ReduceL2": (None, "sum_squares", "sqrt"),
+    "ReduceLogSum": (None, "sum", "log"),
+    "ReduceMax": (None, "max", None),
+    "ReduceMean": (None, "mean", None),
+    "ReduceMin": (None, "min", None),
+    "ReduceProd": (None, "prod", None),
+    "ReduceSum": (None, "sum", None),
+    "ReduceSumSquare": (None, "sum_squares", None),
+}
+
+
+def _axes(node: OnnxNode, axes: Value | None) -> Shape | None:
+    chosen = integers_of(axes) if axes else node.get("axes")
+    return chosen or (() if node.get("noop_with_empty_axes") else None)
+
+
+@rule(*REDUCTIONS)
+def _reduce(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
+    before, function, after = REDUCTIONS[node.operator]
+    is_integer = after is not None and dtype_of(x).kind in "iu"
+    y = cast(x, np.float64) if is_integer else x
+    y = apply(Reduce(function, _axes(node, axes), bool(node["keepdims"])), unary(before, y) if before else y)
+    y = unary(after, y) if after else y
+    return cast(y, dtype_of(x)) if is_integer else y
+
+
+@rule("ReduceLogSumExp")
+def _log_sum_exp(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
+    chosen, keepdims = _axes(node, axes), bool(node["keepdims"])
+    real = cast(x, np.float64) if dtype_of(x).kind in "iu" else x
+    peak = apply(Reduce("max", chosen, keepdims=True), real)
+    peak = apply(Where(), unary("isinf", peak, 1, 1), cast(like(x, 0), real.dtype or np.float64), peak)
+    total = apply(Reduce("sum", chosen, keepdims), unary("exp", binary("subtract", real, peak)))
+    return cast(binary("add", unary("log", total), apply(Reduce("max", chosen, keepdims), peak)), dtype_of(x))
+
+
+def _spatial_axes(x: Value) -> Shape:
+    return tuple(range(2, rank_of(x)))
+
+
+@rule("GlobalAveragePool", "GlobalMaxPool")
+def _global_pool(node: OnnxNode, x: Value) -> Value:
+    function = "max" if node.operator == "GlobalMaxPool" else "mean"
+    return apply(Reduce(function, _spatial_axes(x), keepdims=True), x)
+
+
+def lp_norm(x: Value, p: float, axes: Shape) -> Value:
+    if p == 2:
+        return unary("sqrt", apply(Reduce("sum_squares", axes, keepdims=True), x))
+    if p == 1:
+        return apply(Reduce("sum", axes, keepdims=True), unary("abs", x))
+    total = apply(Reduce("sum", axes, keepdims=True), binary("pow", unary("abs", x), like(x, p)))
+    return binary("pow", total, like(x, 1 / p))
+
+
+@rule("GlobalLpPool")
+def _global_lp_pool(node: OnnxNode, x: Value) -> Value:
+    return lp_norm(x, node["p"], _spatial_axes(x))
+
+
+@rule("ArgMax", "ArgMin")
+def _arg_reduce(node: OnnxNode, x: Value) -> Value:
+    last = bool(node.get("select_last_index"))
+    return apply(ArgReduce(node.operator.lower(), node["axis"], bool(node["keepdims"]), last), x)
+
+
+@rule("CumSum")
+def _cumsum(node: OnnxNode, x: Value, axis: Value) -> Value:
+    return apply(CumSum(int(number_of(axis)), bool(node["exclusive"]), bool(node["reverse"])), x)
+
+
+@rule("Softmax", "LogSoftmax", "Hardmax")
+def softmax(node: OnnxNode, x: Value) -> Value:
+    axis = node["axis"]
+    if node.opset >= 13 or axis == -1 or axis == rank_of(x) - 1:
+        return _along(node, x, axis, x)
+    # Before opset 13, the axis and all after it count as one.
+    shape, axis = shape_of(x), axis_within(axis, rank_of(x))
+    return reshape(_along(node, reshape(x, *shape[:axis], math.prod(shape[axis:])), axis, x), *shape)
+
+
+def _along(node: OnnxNode, rows: Value, axis: int, x: Value) -> Value:
+    if node.operator != "Hardmax":
+        return apply(Softmax(axis, log=node.operator == "LogSoftmax"), rows)
+    shape, axis = shape_of(x), axis_within(axis, rank_of(x))
+    places = (
+        positions(shape[axis], axis, len(shape)) if rows is x else positions(math.prod(shape[axis:]), 0, 1)
+    )
+    return cast(binary("equal", apply(ArgReduce("argmax", axis, keepdims=True), rows), places), dtype_of(x))

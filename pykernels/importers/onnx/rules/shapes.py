@@ -1,0 +1,120 @@
+"""Constants, shape arithmetic, and the operators that only change a shape."""
+
+from math import prod
+
+import numpy as np
+
+from pykernels.errors import ArgumentError, ModelError, UnsupportedError
+from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
+from pykernels.importers.onnx.building import ALL, index, reshape
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.importers.onnx.sizes import Reshaped, ShapeOf, Size, sizes_in
+from pykernels.importers.onnx.tensors import is_plain, numpy_type
+from pykernels.native.memory import check_fits
+from pykernels.ops.checks import axes_within, axis_within, broadcast_shapes
+from pykernels.ops.movement.views import Broadcast
+from pykernels.plan.tensor import Shape
+
+
+@rule("Constant")
+def _constant(node: OnnxNode) -> Value:
+    if len(node.attributes) != 1:
+        raise ModelError(f"it has the attributes {list(node.attributes)}; expected exactly one")
+    ((kind, data),) = node.attributes.items()
+    if kind.startswith("value_"):
+        data = np.array(data, np.float32 if "float" in kind else np.int64 if "int" in kind else object)
+    return constant(data)
+
+
+@rule("ConstantOfShape")
+def _constant_of_shape(node: OnnxNode, shape: Value) -> Value:
+    fill = np.reshape(node.get("value", np.float32(0)), ())
+    if not is_plain(fill.dtype):
+        raise UnsupportedError(f"its value has dtype {fill.dtype}")
+    return apply(Broadcast(integers_of(shape)), constant(fill))
+
+
+@rule("Range")
+def _range(node: OnnxNode, start: Value, limit: Value, delta: Value) -> Value:
+    first, end, step = map(number_of, (start, limit, delta))
+    if step == 0:
+        raise ArgumentError("delta is 0; expected any other number")
+    count = max(-int((first - end) // step), 0)
+    check_fits(count * 8, "its result")
+    return constant((first + step * np.arange(count)).astype(dtype_of(start)))
+
+
+@rule("EyeLike")
+def _eye_like(node: OnnxNode, x: Value) -> Value:
+    rows, columns = shape_of(x)
+    dtype = numpy_type(node["dtype"]) if node.get("dtype") else dtype_of(x)
+    return constant(np.eye(rows, columns, node["k"], dtype))
+
+
+@rule("Shape")
+def _shape(node: OnnxNode, x: Value) -> Value:
+    return apply(ShapeOf(node.get("start", 0), node.get("end")), x)
+
+
+@rule("Size")
+def _size(node: OnnxNode, x: Value) -> Value:
+    if x.producer and isinstance(x.op, ShapeOf) and (sizes := sizes_in(x)) is not None:
+        return constant(np.int64(sizes.size))
+    return constant(np.int64(prod(shape_of(x))))
+
+
+@rule("Reshape")
+def _reshape(node: OnnxNode, x: Value, shape: Value) -> Value:
+    known = sizes_in(shape)
+    sizes = list(integers_of(shape) if known is None else known.ravel())
+    copies_zeros = not node.get("allowzero")
+    if not any(isinstance(size, Size) or (size == 0 and copies_zeros) for size in sizes):
+        return reshape(x, *sizes)
+    sources = list(dict.fromkeys([x, *(size.value for size in sizes if isinstance(size, Size))]))
+    picks = [(sources.index(size.value), size.axis) if isinstance(size, Size) else size for size in sizes]
+
+    def target(*shapes: Shape) -> Shape:
+        found = [shapes[pick[0]][pick[1]] if isinstance(pick, tuple) else pick for pick in picks]
+        if copies_zeros and 0 in found[len(shapes[0]) :]:
+            raise ArgumentError(f"the shape {tuple(found)} copies a size that {shapes[0]} does not have")
+        return tuple(shapes[0][i] if size == 0 and copies_zeros else size for i, size in enumerate(found))
+
+    return apply(Reshaped(target, len(picks)), *sources)
+
+
+@rule("Flatten")
+def _flatten(node: OnnxNode, x: Value) -> Value:
+    axis = node["axis"]
+
+    def target(shape: Shape) -> Shape:
+        cut = axis if axis == len(shape) else axis_within(axis, len(shape))
+        return prod(shape[:cut]), prod(shape[cut:])
+
+    return apply(Reshaped(target, 2), x)
+
+
+@rule("Squeeze")
+def _squeeze(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
+    chosen = integers_of(axes) if axes else node.get("axes")
+
+    def target(shape: Shape) -> Shape:
+        dropped = axes_within(chosen, len(shape)) if chosen else [i for i, n in enumerate(shape) if n == 1]
+        if any(shape[axis] != 1 for axis in dropped):
+            raise ArgumentError(f"the axes {chosen} of the shape {shape} are squeezed; expected sizes of 1")
+        return tuple(size for axis, size in enumerate(shape) if axis not in dropped)
+
+    return apply(Reshaped(target, x.rank - len(chosen) if chosen and x.rank else None), x)
+
+
+@rule("Unsqueeze")
+def _unsqueeze(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
+    chosen = integers_of(axes) if axes else node["axes"]
+    rank = rank_of(x) + len(chosen)
+    added = axes_within(chosen, rank)
+    return index(x, *(None if axis in added else ALL for axis in range(rank)))
+
+
+@rule("Expand")
+def _expand(node: OnnxNode, x: Value, shape: Value) -> Value:
+    return apply(Broadcast(broadcast_shapes(shape_of(x), integers_of(shape))), x)

@@ -1,0 +1,167 @@
+"""Convolutions, pooling and resizing."""
+
+import math
+
+import numpy as np
+
+from pykernels.errors import ArgumentError, UnsupportedError
+from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.importers.deferral import contents_of, dtype_of, integers_of, rank_of, shape_of
+from pykernels.importers.onnx.building import binary, cast, fixed_shape, like, reshape, transpose, unary
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.ops.checks import axes_within, whole_number, whole_numbers
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.movement.indexing import Gather, GatherElements, Scatter
+from pykernels.ops.movement.padding import Pad
+from pykernels.ops.movement.views import Broadcast
+from pykernels.ops.pooling.argmax import ArgmaxPool
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.resize.op import Resize
+from pykernels.ops.resize.sampling import Sampling
+from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.ops.window.geometry import Window
+
+AUTO_PADS = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower", "VALID": "valid"}
+
+
+def window_of(node: OnnxNode, rank: int) -> Window:
+    if not 1 <= rank <= 3:
+        raise UnsupportedError(f"its window has {rank} axes; expected 1 to 3")
+    auto_pad = node.get("auto_pad") or "NOTSET"
+    padding = node.get("pads") or 0 if auto_pad == "NOTSET" else AUTO_PADS[auto_pad]
+    ceil_mode = node.get("ceil_mode", 0) and auto_pad == "NOTSET"
+    return Window.parse(
+        "window", rank, node.get("strides") or 1, node.get("dilations") or 1, padding, ceil_mode
+    )
+
+
+def _spatial_rank(node: OnnxNode, weight: Value) -> int:
+    return len(node.get("kernel_shape", ())) or rank_of(weight) - 2
+
+
+def _groups(node: OnnxNode) -> int:
+    return whole_number(node.get("group", 1), "group", 1)
+
+
+def conv_parts(node: OnnxNode, weight: Value) -> tuple[Conv, Value]:
+    """The operator, and the weight in its layout."""
+    rank = _spatial_rank(node, weight)
+    op = Conv(window_of(node, rank), _groups(node), channels_first=True)
+    return op, transpose(weight, *op.order)
+
+
+@rule("Conv")
+def conv(node: OnnxNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
+    op, weight = conv_parts(node, weight)
+    return apply(op, x, weight, bias, None)
+
+
+@rule("ConvTranspose")
+def _conv_transpose(node: OnnxNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
+    rank, groups = _spatial_rank(node, weight), _groups(node)
+    window, sizes = window_of(node, rank), node.get("output_shape") or None
+    if sizes:
+        sizes = whole_numbers(sizes[-rank:], "output_shape", 1, rank)
+        window = window._replace(padding="same" if window.padding == "same" else "same_lower")
+    extra = whole_numbers(node.get("output_padding") or 0, "output_padding", 0, rank)
+    if groups == 1:
+        weight = transpose(weight, *range(1, rank + 2), 0)
+    else:
+        inputs, outputs, *kernel = fixed_shape(weight) or shape_of(weight)
+        grouped = reshape(weight, groups, inputs // groups, outputs, *kernel)
+        weight = reshape(transpose(grouped, 0, *range(2, rank + 3), 1), groups * outputs, *kernel, -1)
+    return apply(ConvTranspose(window, groups, True, extra, sizes), x, weight, bias, None)
+
+
+def _pool(node: OnnxNode, mode: str, count_padding: bool = False) -> Pool:
+    kernel = whole_numbers(node["kernel_shape"], "kernel_shape", 1)
+    return Pool(mode, kernel, window_of(node, len(kernel)), True, count_padding)
+
+
+@rule("AveragePool")
+def average_pool(node: OnnxNode, x: Value) -> Value:
+    return apply(_pool(node, "average", bool(node.get("count_include_pad"))), x)
+
+
+@rule("MaxPool")
+def _max_pool(node: OnnxNode, x: Value) -> list[Value]:
+    pool, dtype = _pool(node, "max"), dtype_of(x)
+    real = cast(x, np.float32) if dtype.kind in "iu" else x
+    if node.output_count == 1:
+        y = apply(pool, real)
+        return [y if real is x else cast(y, dtype)]
+    y, pixels = Node(ArgmaxPool(pool), [real]).outputs
+    batch, channels, *sizes = shape_of(x)
+    if node.get("storage_order"):
+        pixels = apply(Gather(), constant(np.arange(math.prod(sizes)).reshape(sizes[::-1]).T.ravel()), pixels)
+    planes = np.arange(batch * channels).reshape(batch, channels, *[1] * len(sizes)) * math.prod(sizes)
+    return [cast(y, dtype), binary("add", pixels, constant(planes))]
+
+
+@rule("MaxUnpool")
+def _max_unpool(node: OnnxNode, x: Value, indices: Value, output_shape: Value | None = None) -> Value:
+    pool, shape = _pool(node, "max"), shape_of(x)
+    spread = ConvTranspose(pool.window).axes(shape[2:], pool.kernel)
+    full = (*shape[:2], *(axis.output for axis in spread))
+    zeros = apply(Broadcast((math.prod(full),)), like(x, 0))
+    y = reshape(apply(Scatter(GatherElements()), zeros, reshape(indices, -1), reshape(x, -1)), *full)
+    if output_shape is None:
+        return y
+    return apply(Pad(tuple((0, b - a) for a, b in zip(full, integers_of(output_shape), strict=True))), y)
+
+
+@rule("LpPool")
+def _lp_pool(node: OnnxNode, x: Value) -> Value:
+    pool, p = _pool(node, "average", count_padding=True), node["p"]
+    # With all padding made explicit, even what ceil mode adds, every window has the same divisor.
+    axes = pool.window.axes(shape_of(x)[2:], pool.kernel)
+    after = [
+        max((axis.output - 1) * axis.stride + axis.extent - axis.before - axis.input, 0) for axis in axes
+    ]
+    window = pool.window._replace(padding=(*(axis.before for axis in axes), *after), ceil_mode=False)
+    means = apply(
+        Pool("average", pool.kernel, window, True, True), binary("pow", unary("abs", x), like(x, p))
+    )
+    return binary("pow", unary("affine", means, math.prod(pool.kernel), 0.0), like(x, 1 / p))
+
+
+def _floats(value: Value | None) -> tuple[float, ...] | None:
+    return tuple(map(float, contents_of(value).ravel())) or None if value else None
+
+
+@rule("Resize", "Upsample")
+def _resize(node: OnnxNode, x: Value, *inputs: Value | None) -> Value:
+    if node.opset <= 10 or node.operator == "Upsample":
+        mode = "linear" if node["mode"] == "bilinear" else node["mode"]
+        factors = (_floats(inputs[0]) if inputs else node["scales"]) or ()
+        # These opsets round down along an axis that grows, and up along one that shrinks.
+        for rounding, grows in (("floor", True), ("ceil", False)):
+            if axes := tuple(i for i, factor in enumerate(factors) if factor != 1 and (factor > 1) == grows):
+                picked = tuple(factors[axis] for axis in axes)
+                x = apply(Resize(Sampling(mode, "asymmetric", rounding), axes, scales=picked), x)
+        return x
+    roi, scales_input, sizes_input = (*inputs, None, None, None)[:3]
+    sampling = Sampling(
+        node["mode"],
+        node["coordinate_transformation_mode"],
+        node["nearest_mode"],
+        bool(node.get("antialias")),
+        node["cubic_coeff_a"],
+        bool(node["exclude_outside"]),
+    )
+    if sampling.mode != "nearest" and dtype_of(x).kind in "iu":
+        raise UnsupportedError(f"it interpolates values of dtype {x.dtype}")
+    scales, sizes = _floats(scales_input), integers_of(sizes_input) or None if sizes_input else None
+    if (scales is None) == (sizes is None):
+        raise ArgumentError(f"scales is {scales} and sizes is {sizes}; expected exactly one of them")
+    axes = node.get("axes") or tuple(range(len(scales or sizes or ())))
+    if "axes" not in node.attributes and len(axes) != rank_of(x):
+        raise ArgumentError(f"it resizes {len(axes)} axes; expected {rank_of(x)}")
+    if sizes and (policy := node.get("keep_aspect_ratio_policy", "stretch")) != "stretch":
+        inputs_sizes = [shape_of(x)[axis] for axis in axes_within(axes, rank_of(x))]
+        pick = {"not_larger": min, "not_smaller": max}[policy]
+        scale = pick(size / given for size, given in zip(sizes, inputs_sizes, strict=True))
+        sizes, scales = tuple(int(scale * size + 0.5) for size in inputs_sizes), (scale,) * len(axes)
+    corners = _floats(roi) if sampling.coordinates == "tf_crop_and_resize" else None
+    regions = tuple(zip(corners[: len(axes)], corners[len(axes) :], strict=True)) if corners else None
+    return apply(Resize(sampling, axes, sizes, scales, regions, node["extrapolation_value"]), x)

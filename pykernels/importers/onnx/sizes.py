@@ -1,0 +1,73 @@
+"""Shape arithmetic. Exporters spell "keep this size" as Shape, Gather and Concat; this reads it back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pykernels.graph.ir import Value, apply
+from pykernels.graph.op import Op, Spec
+from pykernels.importers.deferral import shape_of
+from pykernels.native.memory import Array
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.movement.assembly import Concatenate
+from pykernels.ops.movement.indexing import Gather
+from pykernels.ops.movement.views import Reshape, Slice
+from pykernels.plan.tensor import Shape
+
+MAX_SIZES = 64
+MAX_STEPS = 6
+
+
+@dataclass(frozen=True)
+class ShapeOf(Op):
+    start: int = 0
+    end: int | None = None
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec.of(np.array(x.shape[self.start : self.end], np.int64))
+
+
+@dataclass(frozen=True)
+class Reshaped(Op):
+    """The first input, in a shape that `target` works out from the shapes of all the inputs."""
+
+    target: Callable[..., Shape]
+    rank: int | None = None
+
+    @property
+    def label(self) -> str:
+        return "Reshape"
+
+    def expand(self, x: Value, *others: Value) -> Value:
+        return apply(Reshape(self.target(shape_of(x), *map(shape_of, others))), x)
+
+
+@dataclass(frozen=True)
+class Size:
+    value: Value
+    axis: int
+
+
+def sizes_in(value: Value, steps: int = MAX_STEPS) -> Array | None:
+    """The contents as an array of numbers and Sizes, if they are only picked from shapes and constants."""
+    if value.data is not None:
+        return (
+            value.data.astype(object)
+            if value.data.dtype.kind == "i" and value.data.size <= MAX_SIZES
+            else None
+        )
+    if value.producer is None or not steps:
+        return None
+    op, inputs = value.producer.op, [x for x in value.producer.inputs if x]
+    if isinstance(op, ShapeOf) and (rank := inputs[0].rank) is not None:
+        return np.array([Size(inputs[0], axis) for axis in range(rank)][op.start : op.end], object)
+    if isinstance(op, Cast) and op.dtype.kind == "i" and op.dtype.itemsize >= 4:
+        return sizes_in(inputs[0], steps - 1)
+    if not isinstance(op, Gather | Slice | Reshape | Concatenate) or len(inputs) > MAX_SIZES:
+        return None
+    operands = [sizes_in(x, steps - 1) for x in inputs]
+    if isinstance(op, Gather):
+        operands[1] = inputs[1].data
+    arrays = [operand for operand in operands if operand is not None]
+    return np.asarray(op.reference(*arrays), object) if len(arrays) == len(operands) else None
