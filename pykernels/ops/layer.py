@@ -10,7 +10,8 @@ from pykernels.graph.tracing import Traced, record
 from pykernels.native.memory import DType
 from pykernels.ops.checks import flavor
 from pykernels.ops.elementwise.cast import cast_traced
-from pykernels.ops.quantized.array import QuantizedArray, record_dequantize
+from pykernels.ops.quantized.array import QuantizedArray
+from pykernels.ops.quantized.dynamic.weights import quantize_weight, record_codes
 from pykernels.ops.weighted import Weighted
 from pykernels.registry.selection import shortlist
 
@@ -23,7 +24,11 @@ class Layer(TracedProgram):
     def __init__(
         self, op: Weighted, weight: Any, weight_axes: str, bias: Any, options: dict[str, Any]
     ) -> None:
-        """`weight_axes` names the weight's axes, as in "O, I"."""
+        """`weight_axes` names the weight's axes, as in "O, I".
+
+        Beside those of `pk.load`, the options are `weights` and `block_size`, which quantize the weight.
+        """
+        code_type, block_size = options.pop("weights", None), options.pop("block_size", None)
         super().__init__(Options.parse(options), OPERATOR_WORKSPACES)
         name = type(self).__name__
         if not isinstance(weight, QuantizedArray):
@@ -31,6 +36,8 @@ class Layer(TracedProgram):
         if weight.ndim != weight_axes.count(",") + 1:
             raise ArgumentError(f"{name}: weight has shape {weight.shape}; expected [{weight_axes}]")
         self.op, self.dtype = op, F16 if weight.dtype == F16 else F32
+        if code_type is not None or block_size is not None:
+            weight = quantize_weight(name, weight, code_type, block_size)
         self.weight = self._constant(weight, f"{name}: weight")
         self.bias = None if bias is None else self._constant(bias, f"{name}: bias")
         if self.bias is not None and self.bias.spec.shape != weight.shape[:1]:
@@ -42,11 +49,10 @@ class Layer(TracedProgram):
         }
 
     def _constant(self, data: Any, what: str) -> Traced:
-        """Codes stay codes, behind a Dequantize that the rewrites fuse."""
+        """Codes stay codes, behind a conversion that the rewrites fuse."""
         if not isinstance(data, QuantizedArray):
             return Traced.constant(data, what, self.dtype)
-        traced: Traced = record_dequantize(data.values, data.quantization, self.dtype)
-        return traced
+        return record_codes(data, self.dtype)
 
     def input_dtype(self, position: int, given: DType) -> DType:
         return self.dtype

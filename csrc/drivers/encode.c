@@ -1,0 +1,18 @@
+#include "encode.h"
+
+PK_DRIVER(encode) {
+    pk_encode_call call = args->call;
+    char *y = PK_AT(context, args->y), *bounds = PK_AT(context, args->bounds);
+    pk_code_range *ranges = (pk_code_range *)PK_AT(context, args->ranges);
+    const int64_t part_bytes = 2 * sizeof(float);
+    for (int64_t unit = begin; unit < end; unit++) {
+        const int64_t group = unit / args->parts, row = unit % args->parts * args->unit_rows;
+        const int64_t overall_row = group * args->call.rows + row;
+        call.rows = PK_MIN(args->unit_rows, args->call.rows - row);
+        call.x = PK_AT(context, args->x) + group * args->x_group_stride + row * call.x_stride;
+        call.y = y ? y + overall_row * call.y_stride : bounds + unit * part_bytes;
+        if (ranges) call.ranges = ranges + overall_row;
+        if (bounds) call.bounds = bounds + group * args->parts * part_bytes, call.bound_count = 2 * args->parts;
+        args->kernel(&call);
+    }
+}

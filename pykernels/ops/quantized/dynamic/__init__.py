@@ -1,0 +1,1 @@
+"""Products with float inputs and outputs, whose activations are quantized at run time."""

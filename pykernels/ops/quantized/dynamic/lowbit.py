@@ -1,0 +1,139 @@
+"""Linear layers on compressed weights."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.graph.site import Site
+from pykernels.native.cpu import Cpu
+from pykernels.native.memory import Array, round_up
+from pykernels.ops.gemm.contract import GemmProblem, gemm_cycles
+from pykernels.ops.gemm.packing import pack_bias
+from pykernels.ops.gemm.step import Product
+from pykernels.ops.linear.op import as_matrix
+from pykernels.ops.quantized.dynamic.activations import emit_encode
+from pykernels.ops.quantized.dynamic.compressed import Blocks, in_blocks, pack_fields, unpack_codes
+from pykernels.ops.quantized.dynamic.op import OnCodes
+from pykernels.ops.quantized.formats import UINT8
+from pykernels.plan.steps import Struct
+from pykernels.plan.tensor import Shape, Tensor
+from pykernels.registry.kernels import Contract, Kernel
+
+LONGEST_SPAN = {2: 256, 4: 256, 8: 128}
+MAX_SCALE = 2.0**105  # from here on, a span's anchor overflows
+TERM_FRAME_BYTES = 8  # the first sum before a term's codes, and the anchor after them
+
+
+class LowBitProblem(NamedTuple):
+    m: int
+    n: int
+    k: int  # with the padding of each block, and once for each term
+    zero_points: bool
+
+
+def lowbit_cycles(kernel: Kernel, problem: LowBitProblem, cpu: Cpu) -> float:
+    """A dot product takes four elements, and scaling the blocks adds about a quarter."""
+    return 1.25 * gemm_cycles(kernel, GemmProblem(problem.m, problem.n, problem.k // 4), cpu)
+
+
+LOWBIT = Contract("lowbit", 1, "pykernels.testing.dynamic:check_lowbit", lowbit_cycles)
+
+
+class Spans(NamedTuple):
+    """The blocks as kernels see them. Long ones are cut into several with the same parameters."""
+
+    length: int
+    count: int
+    words: int  # that hold each one's codes
+    room: int  # elements in those words
+
+    @classmethod
+    def of(cls, blocks: Blocks) -> "Spans":
+        per_word = 32 // blocks.bits
+        length, longest = blocks.block, LONGEST_SPAN[blocks.bits]
+        if length > longest and length == blocks.depth:
+            length = round_up(-(-length // -(-length // longest)), per_word)
+        elif length > longest:
+            length = next(part for part in range(longest, 0, -1) if length % part == 0)
+        words = -(-length // per_word)
+        return cls(length, -(-blocks.depth // length), words, words * per_word)
+
+
+def panel_layout(blocks: Blocks, width: int) -> np.dtype[np.void]:
+    """One span of a panel, as the lowbit contract describes it."""
+    fields = [("words", np.uint32, (Spans.of(blocks).words, width)), ("scale", F32, (width,))]
+    return np.dtype([("zero_point", UINT8, (width,))] * (blocks.zero_point is not None) + fields)
+
+
+def fill_panels(panels: Array, blocks: Blocks, packed: Array) -> None:
+    """Writes zeroed [panels, spans] of `panel_layout`."""
+    spans, width = Spans.of(blocks), panels["scale"].shape[-1]
+    owners = np.arange(spans.count) * spans.length // blocks.block
+    for panel, first in zip(panels, range(0, len(packed), width), strict=True):
+        rows = slice(first, first + width)
+        # Four neighbouring codes, read as one word, move to their bit field together.
+        quads = in_blocks(blocks.codes(packed[rows]), spans.length, spans.room).view(np.uint32)
+        words = pack_fields(quads.reshape(len(quads), spans.count, spans.words, -1), blocks.bits)
+        panel["words"][..., : len(words)] = words.transpose(1, 2, 0)
+        panel["scale"][:, : len(words)] = blocks.scale[rows, owners].T
+        if blocks.zero_point is not None:
+            panel["zero_point"][:, : len(words)] = blocks.zero_point[rows, owners].T
+
+
+def rounded_in_spans(x: Array, length: int, terms: int) -> Array:
+    """The numbers that the codes of the rows `x` stand for."""
+    spans = in_blocks(x.astype(F32), length, length)
+    peak = abs(spans).max(-1, keepdims=True)
+    scale = np.maximum(((peak * np.float32(2 / 127)).view(np.int32) & 0x7F800000).view(F32), np.finfo(F32).tiny)
+    finest = np.maximum(scale.astype(np.float64) / 128 ** (terms - 1), np.finfo(F32).tiny)
+    rounded = np.where(scale < MAX_SCALE, np.rint(spans / finest) * finest, np.nan)
+    return rounded.reshape(len(x), -1)[:, : x.shape[1]]
+
+
+@dataclass(frozen=True)
+class LowBitDense(OnCodes):
+    """Its weight is the bytes that `blocks` describes. The input is quantized span by span, at the least
+    power of two that brings the greatest magnitude below 127."""
+
+    blocks: Blocks
+
+    def rounded(self, x: Array) -> Array:
+        rows = x.reshape(-1, self.blocks.depth)
+        return rounded_in_spans(rows, Spans.of(self.blocks).length, self.blocks.terms).reshape(x.shape) if x.size else x
+
+    def decoded(self, codes: Array) -> Array:
+        return self.blocks.decompress(codes)
+
+    def output_shape(self, x: Shape, weight: Shape) -> Shape:
+        return self.op.output_shape(x, (weight[0], self.blocks.depth))
+
+    def lower(
+        self, site: Site, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None
+    ) -> Tensor:
+        blocks, x = self.blocks, as_matrix(site, x)
+        m, n, (length, count, words, room) = x.shape[0], weight.shape[0], Spans.of(blocks)
+        problem = LowBitProblem(m, n, count * room * blocks.terms, blocks.zero_point is not None)
+        decision = site.select(f"lowbit.uint{blocks.bits}", problem)
+        width = decision.kernel.traits["columns"]
+
+        # To the gemm driver, a whole span of activations is one element.
+        codes = Tensor.empty((m, count), f"V{blocks.terms * (room + TERM_FRAME_BYTES)}")
+        call = {"block": length, "block_room": room, "terms": blocks.terms, "weight_bits": blocks.bits}
+        emit_encode(site, "blocks", x[None], call | {"y_stride": codes.strides[0]}, y=codes)
+
+        shape, layout = (-(-n // width), count), panel_layout(blocks, width)
+        y = site.output(gaps=True)
+        Product(
+            decision._replace(problem=GemmProblem(m, n, count)),
+            codes,
+            site.packed(weight, (blocks, width), shape, layout, lambda y: fill_panels(y, blocks, weight.array)),
+            pack_bias(site, bias, (n,), width),
+            y.reshape((m, n)),
+            residual and as_matrix(site, residual),
+            self.epilogue,
+            params=Struct("pk_lowbit_params", {"words": words, "terms": blocks.terms}),
+        ).emit(site)
+        site.builder.steps[-1].flops = 2 * m * n * blocks.depth  # type: ignore[union-attr]
+        return y

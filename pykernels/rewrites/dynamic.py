@@ -1,0 +1,79 @@
+"""Turns float products with quantized weights into ones that quantize their input at run time."""
+
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.native.memory import Array
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.linear.op import Dense
+from pykernels.ops.quantized.convert import Dequantize
+from pykernels.ops.quantized.dynamic.compressed import Decompress, compress
+from pykernels.ops.quantized.dynamic.convolution import DynamicConv
+from pykernels.ops.quantized.dynamic.int8 import Channels, Dynamic, DynamicDense
+from pykernels.ops.quantized.dynamic.lowbit import LowBitDense
+from pykernels.ops.quantized.formats import INT8
+from pykernels.ops.weighted import Weighted
+
+DYNAMIC_FORMS: dict[type[Weighted], type[Dynamic]] = {Dense: DynamicDense, Conv: DynamicConv}
+MAX_SUM = 2**31 - 1
+MIN_GROUP_CHANNELS = 4  # fewer leave the dot product idle, as in a depthwise layer
+
+
+def dynamic_form(
+    op: Weighted, codes: Array, scale: Array, zero_point: Array | None, per_tensor: bool = False
+) -> tuple[Dynamic, Value] | None:
+    """`op` and its weight, for 8-bit codes with one scale and zero point, or one for each output channel.
+
+    None where the sums could overflow, or where there is no kernel that gains on the float one.
+    """
+    zero_point = np.zeros(1, np.int32) if zero_point is None else zero_point.astype(np.int32)
+    if type(op) not in DYNAMIC_FORMS or codes.itemsize > 1 or codes.ndim < 2 or not codes.size:
+        return None
+    if any(parameter.size not in (1, len(codes)) for parameter in (scale, zero_point)):
+        return None
+    if codes.dtype != INT8:
+        codes, zero_point = (codes ^ 0x80).view(INT8), zero_point - 128
+    if 255 * (128 + int(abs(zero_point).max())) * codes[0].size > MAX_SUM:
+        return None
+    is_thin = getattr(op, "groups", 1) > 1 and codes.shape[-1] < MIN_GROUP_CHANNELS
+    if is_thin or (zero_point.any() and not isinstance(op, Dense)):
+        return None
+    channels = (np.broadcast_to(x.reshape(-1), len(codes)) for x in (scale.astype(F32), zero_point))
+    return DYNAMIC_FORMS[type(op)](op, Channels(*channels), per_tensor, epilogue=op.epilogue), constant(codes)
+
+
+def constant_codes(weight: Value | None) -> tuple[Dequantize, Array, Array, Array | None] | None:
+    """The conversion and its inputs, where `weight` is constant codes that allow dynamic quantization."""
+    if not (weight and weight.producer and isinstance(op := weight.op, Dequantize) and op.dynamic):
+        return None
+    codes, scale, zero_point = (value and value.data for value in weight.producer.inputs)
+    if codes is None or scale is None or (zero_point is None and weight.producer.inputs[2]):
+        return None
+    return op, codes, scale, zero_point
+
+
+@rewrite(Stage.QUANTIZE, *DYNAMIC_FORMS)
+def quantize_dynamically(editor: Editor, node: Node) -> Value | None:
+    x, weight, *rest = node.inputs
+    assert isinstance(op := node.op, Weighted)
+    if (found := constant_codes(weight)) is None:
+        return None
+    conversion, codes, scale, zero_point = found
+    if isinstance(op, Dense) and (compressed := compress(*found)):
+        return apply(op, x, apply(compressed[0], constant(compressed[1])), *rest)
+    is_per_tensor = all(parameter is None or parameter.size == 1 for parameter in (scale, zero_point))
+    if not is_per_tensor and (conversion.block_size or conversion.axis % codes.ndim):
+        return None
+    form = dynamic_form(op, codes, scale, zero_point)
+    return form and apply(form[0], x, form[1], *rest)
+
+
+@rewrite(Stage.QUANTIZE, Dense)
+def keep_weights_compressed(editor: Editor, node: Node) -> Value | None:
+    x, weight, *rest = node.inputs
+    assert isinstance(op := node.op, Dense)
+    if not (weight and weight.producer and isinstance(conversion := weight.op, Decompress)):
+        return None
+    return apply(LowBitDense(op, conversion.blocks, epilogue=op.epilogue), x, *weight.producer.inputs, *rest)
