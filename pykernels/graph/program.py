@@ -83,7 +83,7 @@ class Program:
             return self._call_generally(inputs, out)
         if out is not None or len(plan.outputs) != 1:
             return self._package(self._execute(plan, inputs, out))
-        y = empty(*plan.outputs[0])
+        y = plan.output_makers[0]()
         if plan.bare is None:
             plan.run((*inputs, y))
         elif len(inputs) == 1:
@@ -209,7 +209,7 @@ class Program:
 
 def _output_arrays(plan: Plan, out: Any) -> list[Array]:
     if out is None:
-        return [empty(shape, dtype) for shape, dtype in plan.outputs]
+        return [make() for make in plan.output_makers]
     targets = list(out) if isinstance(out, tuple | list) else [out]
     if len(targets) != len(plan.outputs):
         raise ArgumentError(f"out has {len(targets)} arrays; expected {len(plan.outputs)}")
@@ -228,4 +228,5 @@ def _output_arrays(plan: Plan, out: Any) -> list[Array]:
 def _is_direct(y: Array, inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
     """Whether kernels may write straight into `y`."""
     others = (*inputs, *(other for other in outputs if other is not y))
-    return y.flags.carray and y.dtype.isnative and not any(np.may_share_memory(y, other) for other in others)
+    is_plain = y.flags.c_contiguous and y.flags.aligned and y.dtype.isnative
+    return is_plain and not any(np.may_share_memory(y, other) for other in others)

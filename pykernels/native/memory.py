@@ -1,8 +1,11 @@
 """Aligned allocation, and the passage between arrays and addresses."""
 
+import math
 import mmap
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,12 +19,15 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 ALIGNMENT = 64
+LEAST_ALIGNED_OUTPUT = 128 << 10
 HUGE_PAGE = 2 << 20
 PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 # NumPy's ABI puts the data pointer right after the object header. The executor reads it there, which
 # works for any strides and costs less than asking in Python.
 DATA_OFFSET = object.__basicsize__
+_WORD_BYTES = ffi.sizeof("uintptr_t")
+_WORDS = ffi.cast("uintptr_t *", _WORD_BYTES)  # all of memory; cffi refuses to index from zero
 
 
 def round_up(size: int, multiple: int = ALIGNMENT) -> int:
@@ -29,7 +35,8 @@ def round_up(size: int, multiple: int = ALIGNMENT) -> int:
 
 
 def address_of(array: Array) -> int:
-    return int(ffi.cast("uintptr_t *", id(array) + DATA_OFFSET)[0])
+    address: int = _WORDS[(id(array) + DATA_OFFSET) // _WORD_BYTES - 1]
+    return address
 
 
 def check_fits(size: int, what: str) -> None:
@@ -57,6 +64,23 @@ def allocate(size: int) -> Array:
         raise OutOfMemoryError(f"cannot allocate {size:,} bytes") from error
     start = -address_of(block) % alignment
     return block[start : start + size]
+
+
+def output_maker(shape: tuple[int, ...], dtype: DType) -> Callable[[], Array]:
+    """Makes uninitialized arrays. NumPy aligns to 16 bytes, which splits every widest store in two;
+    that is worth avoiding for all but small arrays."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < LEAST_ALIGNED_OUTPUT:
+        return partial(np.empty, shape, dtype)
+
+    def make() -> Array:
+        try:
+            block = np.empty(size + ALIGNMENT, np.uint8)
+        except MemoryError as error:
+            raise OutOfMemoryError(f"cannot allocate an output of {size:,} bytes") from error
+        return np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT)
+
+    return make
 
 
 def array_at(address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Array:

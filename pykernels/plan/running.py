@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.native.memory import DATA_OFFSET, Array, address_of, allocate, array_at, check_fits, round_up
+from pykernels.native.memory import (
+    DATA_OFFSET,
+    Array,
+    address_of,
+    allocate,
+    array_at,
+    check_fits,
+    output_maker,
+    round_up,
+)
 from pykernels.native.runtime import ffi, runtime
 from pykernels.plan.schedule import FAULT_BYTES, Schedule, share_out
 from pykernels.plan.steps import Linker, PythonStep, Step
@@ -72,6 +81,7 @@ class Plan:
 
     def __init__(self, schedule: Schedule, input_count: int, workspaces: Workspaces) -> None:
         self.outputs = [(tensor.shape, tensor.dtype) for tensor in schedule.outputs]
+        self.output_makers = [output_maker(shape, dtype) for shape, dtype in self.outputs]
         self.workspace_bytes = schedule.workspace_bytes
         check_fits(self.workspace_bytes + sum(tensor.nbytes for tensor in schedule.outputs), "this run")
         fill_constants(schedule.constants())

@@ -1,0 +1,168 @@
+"""What every operator, compiled function and model shares: inputs, out=, bind and explain."""
+
+import array
+
+import numpy as np
+import pytest
+from support import noise
+
+import pykernels as pk
+from pykernels.testing import assert_close
+
+WEIGHT, X = noise(6, 6), noise(6, 6, seed=1)
+
+
+@pytest.fixture
+def linear():
+    return pk.Linear(WEIGHT)
+
+
+class OnlyDlpack:
+    __dlpack__, __dlpack_device__ = staticmethod(X.__dlpack__), staticmethod(X.__dlpack_device__)
+
+
+def unaligned(x):
+    return np.frombuffer(b"." + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        X.T,
+        X[::-1, ::-1],
+        np.broadcast_to(X[0], (6, 6)),
+        np.broadcast_to(X[:, :1], (6, 6)),
+        unaligned(X),
+        X.astype(">f4"),
+        X.astype(float),
+        X.tolist(),
+        memoryview(X),
+        array.array("f", range(6)),
+        np.ma.array(X),
+        np.arange(6),
+    ],
+    ids=type,
+)
+def test_any_array_acts_as_a_fresh_copy(linear, x):
+    linear(X)
+    np.testing.assert_array_equal(linear(x), linear(np.array(x, np.float32, order="C")))
+
+
+def test_dlpack_input(linear):
+    np.testing.assert_array_equal(linear(OnlyDlpack()), linear(X))
+
+
+@pytest.mark.parametrize("x", ["text", None, [[1], [1, 2]], X.astype(complex), {}])
+def test_what_is_not_real_numbers_is_refused(linear, x):
+    with pytest.raises(pk.DTypeError, match="input 0"):
+        linear(x)
+
+
+@pytest.mark.parametrize(
+    "make_out",
+    [
+        lambda x: x,
+        lambda x: x.T,
+        np.empty_like,
+        lambda x: np.empty((6, 9), "f")[:, 3:],
+        lambda x: x.astype(">f4"),
+    ],
+)
+def test_out_may_have_any_layout_and_overlap_the_input(linear, make_out):
+    out = make_out(x := X.copy())
+    assert linear(x, out=out) is out
+    np.testing.assert_array_equal(out, linear(X))
+
+
+@pytest.mark.parametrize(
+    ("out", "error", "message"),
+    [
+        (np.empty((6, 5), "f"), ValueError, r"shape \(6, 5\); expected \(6, 6\)"),
+        (np.empty((6, 6)), TypeError, "float64; expected float32"),
+        (np.broadcast_to(X, (6, 6)), ValueError, "read-only"),
+        (bytearray(144), TypeError, "expected a NumPy array"),
+    ],
+)
+def test_wrong_out_is_refused(linear, out, error, message):
+    with pytest.raises(error, match=message) as caught:
+        linear(X, out=out)
+    assert isinstance(caught.value, pk.Error)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_bound_step_reads_the_arrays_as_they_are_now(linear, dtype):
+    x, y = np.zeros((6, 6), dtype), np.empty((6, 6), np.float32)
+    step = linear.bind(x, out=y)
+    x[...] = X
+    assert step() is y
+    np.testing.assert_array_equal(y, linear(X))
+
+
+def test_compiled_network_fuses_and_is_one_native_call():
+    first, second, head = (
+        pk.Conv2d(noise(8, 1, 1, 8)),
+        pk.Conv2d(noise(8, 3, 3, 8), padding=1),
+        pk.Linear(noise(5, 8)),
+    )
+
+    def network(x):
+        return pk.softmax(head(pk.mean(pk.relu(x + second(pk.relu(first(x)))), axis=(1, 2))) * 0.01)
+
+    compiled = pk.compile(network)
+    for x in (noise(2, 9, 9, 8), noise(1, 4, 30, 8)):
+        assert_close(compiled(x), network(x), 1e-5)
+    report = compiled.explain(x.shape)
+    assert report.native_calls == 1
+    assert "fuse_residual" in str(report)
+    assert not {"add", "clamp"} & {node.op for node in report.nodes}
+
+
+def test_residual_that_broadcasts_is_added_apart(linear):
+    other = noise(3, 1, 6)
+    assert_close(
+        pk.compile(lambda x, r: pk.relu(linear(x) + r))(X, other),
+        np.maximum(X.astype(float) @ WEIGHT.T + other, 0),
+    )
+
+
+def test_outputs_never_share_memory(linear):
+    def network(x):
+        y = linear(x)
+        return x, y, y, pk.reshape(y, -1)
+
+    outputs = pk.compile(network)(X)
+    np.testing.assert_array_equal(outputs[2], linear(X))
+    assert not any(np.shares_memory(a, b) for i, a in enumerate([X, *outputs]) for b in outputs[i:])
+
+
+def test_function_that_reads_shapes_is_traced_for_each():
+    flatten = pk.compile(lambda x: pk.reshape(x, (x.shape[1], x.shape[0])))
+    assert [flatten(noise(*shape)).shape for shape in ((2, 3), (4, 5))] == [(3, 2), (5, 4)]
+
+
+@pytest.mark.parametrize("function", [np.linalg.norm, lambda x: x if x else -x])
+def test_what_cannot_be_traced_says_so(function):
+    with pytest.raises(pk.UnsupportedError, match="no contents while"):
+        pk.compile(function)(X)
+
+
+def test_explain_gives_a_reason_for_every_other_candidate():
+    conv = pk.Conv2d(noise(32, 3, 3, 1), groups=32, max_isa="portable")
+    (node,) = conv.explain((1, 20, 20, 32)).nodes
+    assert node.algorithm == "depthwise"
+    assert {"pointwise", "indirect", "first_layer"} <= {loser.name for loser in node.rejected}
+    (kernel,) = node.kernels
+    assert kernel.isa == "portable"
+    assert len(kernel.rejected) == len(conv.registry.kernels["depthwise.f32"]) - 1
+    assert {kernel.isa for kernel in conv.candidates["depthwise.f32"].usable} == {"portable"}
+
+
+def test_work_that_cannot_fit_is_refused_before_allocating():
+    with pytest.raises(pk.OutOfMemoryError):
+        pk.Conv2d(noise(64, 1, 1, 1), padding=2**20)(noise(1, 1, 1, 1))
+
+
+def test_subnormals_are_flushed_and_the_callers_mode_is_restored():
+    tiny = np.full(4, 1e-40, np.float32)
+    assert not pk.Linear(tiny[None])(np.full(4, 1e10)).any()
+    assert (tiny * 2 > 0).all()
