@@ -1,30 +1,22 @@
 """Times pykernels beside its peers, on the same work in the same run. Use an idle machine."""
 
 import argparse
-import json
 import pkgutil
 import re
-import statistics
 import sys
-from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 
+from pykernels.native.cpu import host_cpu
 from tools.benchmark import cases
 from tools.benchmark.case import Case
-from tools.benchmark.race import Result, run_case
+from tools.benchmark.race import run_case
+from tools.benchmark.summary import describe, draw_chart, markdown_table, mean_ratio
 
 
 def all_cases() -> list[Case]:
     modules = pkgutil.iter_modules(cases.__path__, f"{cases.__name__}.")
     return [case for module in modules for case in import_module(module.name).CASES]
-
-
-def describe(result: Result) -> str:
-    times = "  ".join(f"{who} {seconds * 1e3:.4g}" for who, seconds in result.seconds.items())
-    problems = "".join(f"  [{who}: {problem}]" for who, problem in result.problems.items())
-    ratio = f"{result.ratio:.2f}x" if result.ratio else "none"
-    return f"{result.name:38} {result.threads}t {ratio:>7}  {times} ms{problems}"
 
 
 def main() -> int:
@@ -34,7 +26,8 @@ def main() -> int:
     )
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--quick", action="store_true", help="two short rounds, in place of five")
-    parser.add_argument("--json", type=Path, help="also write the results here")
+    parser.add_argument("--table", type=Path, help="write a Markdown table here")
+    parser.add_argument("--chart", type=Path, help="write a chart here, as SVG")
     args = parser.parse_args()
     results = []
     for case in all_cases():
@@ -43,10 +36,11 @@ def main() -> int:
         ):
             results.append(run_case(case, threads, *((2, 0.02) if args.quick else (5, 0.08))))
             print(describe(results[-1]), flush=True)
-    if ratios := [result.ratio for result in results if result.ratio]:
-        print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x over {len(ratios)} results")
-    if args.json:
-        args.json.write_text(json.dumps([asdict(result) for result in results]))
+    print(f"{host_cpu().name}: geometric mean {mean_ratio(results):.2f}x over {len(results)} results")
+    if args.table:
+        args.table.write_text(markdown_table(results))
+    if args.chart:
+        draw_chart(results, args.chart)
     return any("pykernels" in result.problems for result in results)
 
 
