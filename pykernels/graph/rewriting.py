@@ -28,7 +28,7 @@ class Rewrite:
     name: str
     stage: Stage
     roots: tuple[type[Op], ...]
-    function: Callable[["Editor", Any], Value | Sequence[Value] | None]
+    function: Callable[["Editor", Any], Value | Sequence[Value] | dict[Node, Value] | None]
     priority: int = 0  # where two match a node, the higher wins, then the first by name
 
 
@@ -38,6 +38,7 @@ def rewrite(
     """Makes a Rewrite of `function(editor, node)`, which is tried on nodes of the `roots` types.
 
     The function builds its replacement with `apply` and `constant`, and changes no existing node.
+    It may replace several nodes, by returning a dict.
     """
     return lambda function: Rewrite(function.__name__, stage, roots, function, priority)
 
@@ -70,7 +71,8 @@ class Editor:
                     by_type[kind] = [rule for rule in ranked if issubclass(kind, rule.roots)]
                 for rule in by_type[kind] if node in self._live else ():
                     if (result := rule.function(self, node)) is not None:
-                        self._replace(node, as_list(result), rule)
+                        for old, values in (result if isinstance(result, dict) else {node: result}).items():
+                            self._replace(old, as_list(values), rule)
                         changed = True
                         break
 
