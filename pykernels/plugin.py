@@ -9,6 +9,7 @@ from pykernels.graph.op import Op, Spec
 from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.graph.site import Site
 from pykernels.graph.traced_programs import operator_cache
+from pykernels.importers.deferral import contents_of, dtype_of, rank_of, shape_of
 from pykernels.native.cpu import Cpu
 from pykernels.native.library import Library
 from pykernels.plan.tensor import Tensor
@@ -43,10 +44,14 @@ __all__ = [
     "apply",
     "built_in_op",
     "constant",
+    "contents_of",
+    "dtype_of",
     "hookimpl",
     "kernels_of",
     "operator_cache",
+    "rank_of",
     "rewrite",
+    "shape_of",
     "use_plugin",
 ]
 
