@@ -35,7 +35,7 @@ def write_project(name: str, directory: Path) -> Project:
         (folder / files[-1]).parent.mkdir(parents=True, exist_ok=True)
         (folder / files[-1]).write_text(Template(source.read_text()).substitute(names))
     commands = [
-        "pip install scikit-build-core pytest",
+        "pip install scikit-build-core cmake ninja pytest",
         f"pip install --no-build-isolation {shlex.quote(str(folder.resolve()))}",
         f"pytest {shlex.quote(str(folder))}",
         f"dispatch-inspector check --plugin {name}",

@@ -91,7 +91,9 @@ def _parse_words(words: Sequence[str]) -> tuple[list[Any], dict[str, Any]]:
     for word in words:
         name, _, rest = ("", "", word) if Path(word).is_file() else word.rpartition("=")
         value = _parse_value(rest, bool(name))
-        if name and isinstance(value, dict) and name in value:
+        if name and isinstance(value, dict):
+            if name not in value:
+                raise ArgumentError(f"{rest!r} holds {list(value)}; expected an array named {name!r}")
             named[name] = value[name]
         elif name:
             named[name] = value

@@ -98,8 +98,7 @@ def show_profile(profile: Profile, top: int) -> None:
             ">time",
             ">GFLOP/s",
             ">GB/s",
-            "operator, node and shapes",
-            "kernels",
+            "operator, node, shapes and kernels",
         ],
         [
             [
@@ -108,8 +107,8 @@ def show_profile(profile: Profile, top: int) -> None:
                 f"{step.seconds / profile.seconds:.1%}",
                 step.compute_text,
                 step.bandwidth_text,
-                "\n".join(filter(None, (step.op, step.name, step.shapes))),
-                "\n".join(step.kernels),
+                text(step.op)
+                + text("\n".join(["", *filter(None, (step.name, step.shapes, *step.kernels))]), "dim"),
             ]
             for step in profile.steps[: top or None]
         ],

@@ -22,7 +22,7 @@ from pykernels.plan.running import Plan, Workspaces
 from pykernels.plan.schedule import Schedule
 
 MIN_GAIN = 1.03  # less than this is within the noise
-MAX_ESTIMATE = 2.0  # a candidate whose estimate is this many times its rival's does not race
+MAX_ESTIMATE = 1.6  # a kernel does not race if its estimate is this many times the best of its algorithm
 SECONDS_PER_RACE = 0.05
 
 

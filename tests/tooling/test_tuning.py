@@ -1,0 +1,123 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import noise
+
+import pykernels as pk
+from pykernels import inspection
+from pykernels.graph.options import Options
+from pykernels.inspection import racing
+from pykernels.testing import assert_close
+
+X, WEIGHT = noise(1, 8, 8, 32), noise(32, 1, 1, 32)
+PORTABLE_GEMM = inspection.find_kernels("gemm.f32", isa="portable")[0].name
+
+
+def chosen(program, x=X):
+    node = program.explain(x).nodes[0]
+    return node.algorithm, node.kernels[0].name
+
+
+@pytest.fixture
+def tuned(tmp_path, monkeypatch):
+    """The file from races in which the clock always favours the challenger."""
+    monkeypatch.setattr(racing.Racetrack, "speedup", lambda *_: 1.5)
+    monkeypatch.setattr(racing, "SECONDS_PER_RACE", 0)
+    result = inspection.tune(pk.Conv2d(WEIGHT), X, output=tmp_path / "tuning.json")
+    return tmp_path / "tuning.json", result.races[0]
+
+
+def edit(path, **changes):
+    document = json.loads(path.read_text())
+    document["entries"][0] |= changes
+    path.write_text(json.dumps(document))
+
+
+def test_winners_are_followed_on_their_own_shapes(tuned):
+    path, race = tuned
+    conv = pk.Conv2d(WEIGHT, tuning=path)
+    assert " ".join(chosen(conv)) == race.winner != race.default == " ".join(chosen(pk.Conv2d(WEIGHT)))
+    assert "the tuning file asks for" in str(conv.explain(X))
+    assert_close(conv(X), X.astype(float) @ WEIGHT[:, 0, 0].T)
+    assert chosen(conv, X[:, 1:]) == chosen(pk.Conv2d(WEIGHT), X[:, 1:])
+    assert chosen(pk.Conv2d(WEIGHT, tuning=path, kernel=PORTABLE_GEMM))[1] == PORTABLE_GEMM
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_the_command_writes_a_file_that_load_takes(inspector, model_file, monkeypatch):
+    monkeypatch.setattr(racing, "SECONDS_PER_RACE", 0)
+    assert any(race["candidates"] > 1 for race in inspector("tune", model_file, "--json").json["races"])
+    x = noise(1, 8, 6, 6)
+    assert_close(pk.load(model_file, tuning="tuning.json")(x, x)[0], pk.load(model_file)(x, x)[0], 1e-5)
+
+
+def test_options_pickle_without_the_file(tuned):
+    options = Options.parse({"tuning": tuned[0]})
+    tuned[0].unlink()
+    assert pickle.loads(pickle.dumps(options)).tuning.hints == options.tuning.hints != {}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"cpu": "Z80"}, "1 for another CPU .'Z80'"),
+        ({"kernel": "gone"}, "1 for the unknown kernel 'gone'"),
+        ({"algorithm": "gone"}, "1 for the unknown algorithm 'gone'"),
+    ],
+)
+def test_a_stale_entry_is_skipped_with_a_warning(tuned, change, message):
+    edit(tuned[0], **change)
+    with pytest.warns(UserWarning, match=f"skipping 1 of 1 entries.*{message}"):
+        assert chosen(pk.Conv2d(WEIGHT, tuning=tuned[0])) == chosen(pk.Conv2d(WEIGHT))
+
+
+def test_a_hint_that_does_not_fit_its_node_changes_nothing(tuned):
+    edit(tuned[0], algorithm="depthwise", kernel="peak_f32_fma_portable")
+    assert chosen(pk.Conv2d(WEIGHT, tuning=tuned[0], strict=True)) == chosen(pk.Conv2d(WEIGHT))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "not valid JSON"),
+        ("[]", 'lacks "format"'),
+        ('{"format": "pykernels-tuning", "version": 2}', "has version 2; expected 1"),
+        ('{"format": "pykernels-tuning", "version": 1}', "lacks its list"),
+        ('{"format": "pykernels-tuning", "version": 1, "entries": [{"cpu": 3}]}', "entry 1 .* 3 as its cpu"),
+    ],
+)
+def test_a_malformed_file_is_refused(tmp_path, content, message):
+    (tmp_path / "tuning.json").write_text(content)
+    with pytest.raises(pk.ArgumentError, match=message):
+        pk.Conv2d(WEIGHT, tuning=tmp_path / "tuning.json")
+
+
+def test_a_failed_write_leaves_the_old_file(tuned, monkeypatch):
+    def fail(descriptor):
+        raise OSError(28, "No space left on device")
+
+    path, before = tuned[0], tuned[0].read_bytes()
+    monkeypatch.setattr("os.fsync", fail)
+    with pytest.raises(pk.ArgumentError, match="No space left"):
+        inspection.tune(pk.Conv2d(WEIGHT), X[:, 1:], output=path)
+    assert (path.read_bytes(), list(Path(path).parent.iterdir())) == (before, [path])
+
+
+def test_a_forced_choice_applies_or_says_why_not():
+    assert chosen(pk.Conv2d(WEIGHT, algorithm="indirect"))[0] == "indirect"
+    with pytest.raises(pk.ArgumentError, match=r"cannot apply: nothing here uses peak\.f32"):
+        pk.Conv2d(WEIGHT, kernel="peak_f32_fma_portable")(X)
+    with pytest.raises(pk.ArgumentError, match="lists the known names"):
+        pk.Conv2d(WEIGHT, kernel="gemm")
+
+
+def test_a_forced_kernel_leaves_other_nodes_to_their_usual_choice():
+    haswell, kernel = inspection.named_cpu("haswell"), "depthwise_f32_3x3s1_avx2"
+    first, second = (pk.Conv2d(np.ones((32, 3, 3, 1)), groups=32, stride=stride) for stride in (1, 2))
+    report = pk.compile(lambda x: second(first(x)), kernel=kernel).explain(X, cpu=haswell)
+    assert [node.kernels[0].name for node in report.nodes] == [kernel, "depthwise_f32_3x3s2_avx2"]
+    with pytest.raises(pk.ArgumentError, match="cannot apply: needs stride_height = 1, not 2"):
+        pk.compile(second, kernel=kernel).explain(X, cpu=haswell)
