@@ -12,7 +12,8 @@ PK_DRIVER(encode) {
         call.x = PK_AT(context, args->x) + group * args->x_group_stride + row * call.x_stride;
         call.y = y ? y + overall_row * call.y_stride : bounds + unit * part_bytes;
         if (ranges) call.ranges = ranges + overall_row;
-        if (bounds) call.bounds = bounds + group * args->parts * part_bytes, call.bound_count = 2 * args->parts;
+        if (bounds)
+            call.bounds = bounds + group * args->parts * part_bytes, call.bound_count = 2 * args->parts;
         args->kernel(&call);
     }
 }

@@ -7,7 +7,8 @@ typedef struct {
     pk_encode_kernel kernel;
     pk_encode_call call; // with one group's rows
     pk_ref x, y, ranges;
-    pk_ref bounds; // [group][part][2]: what the bounds flavor writes in place of y, and the rows flavor may read
+    pk_ref
+        bounds; // [group][part][2]: what the bounds flavor writes in place of y, and the rows flavor may read
     int64_t x_group_stride;
     int64_t parts, unit_rows;
 } pk_encode_args;

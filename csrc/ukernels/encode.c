@@ -20,7 +20,8 @@ PK_INLINE vbounds widen_bounds(vbounds bounds, const char *x, int64_t length) {
     int64_t i = 0;
     for (; i + CHAINS * PK_LANES <= length; i += CHAINS * PK_LANES)
         PK_UNROLLED(c, CHAINS) chains[c] = vbounds_with(chains[c], vload(PK_f32, x + 4 * (i + c * PK_LANES)));
-    for (; i < length; i += PK_LANES) bounds = vbounds_with(bounds, vload_first(PK_f32, x + 4 * i, length - i));
+    for (; i < length; i += PK_LANES)
+        bounds = vbounds_with(bounds, vload_first(PK_f32, x + 4 * i, length - i));
     PK_UNROLLED(c, CHAINS) bounds = vbounds_merge(bounds, chains[c]);
     return bounds;
 }
@@ -48,7 +49,8 @@ PK_INLINE pk_code_range range_of(const char *x, int64_t length) {
     return (pk_code_range){.scale = scale, .zero_point = vround_to_int(vsplat(-least / scale))[0]};
 }
 
-PK_INLINE pk_code_range encode_row(const char *x, char *y, int64_t length, pk_code_range range, int least_code) {
+PK_INLINE pk_code_range encode_row(const char *x, char *y, int64_t length, pk_code_range range,
+                                   int least_code) {
     if (range.scale != range.scale) {
         memset(y, range.zero_point = least_code, (size_t)length);
         return range;
@@ -76,8 +78,8 @@ PK_KERNEL(encode, rows, vector) {
         for (int64_t row = first; row < end; row++)
             held.ranges[row] = held.bounds ? shared : range_of(held.x + row * held.x_stride, held.length);
         for (int64_t row = first; row < end; row++)
-            held.ranges[row] = encode_row(held.x + row * held.x_stride, held.y + row * held.y_stride, held.length,
-                                          held.ranges[row], (int)held.least_code);
+            held.ranges[row] = encode_row(held.x + row * held.x_stride, held.y + row * held.y_stride,
+                                          held.length, held.ranges[row], (int)held.least_code);
     }
 }
 
@@ -86,7 +88,8 @@ PK_INLINE vi32 reduce_each(int is_sum, vi32 x[PK_LANES]) {
     PK_UNROLLED(level, __builtin_ctz(PK_LANES)) {
         PK_UNROLLED(i, PK_LANES / 2 >> level) {
             const vf32 a = (vf32)x[2 * i], b = (vf32)x[2 * i + 1];
-            const vf32 even = vshuffle(a, b, 2 * vlane_numbers()), odd = vshuffle(a, b, 2 * vlane_numbers() + 1);
+            const vf32 even = vshuffle(a, b, 2 * vlane_numbers()),
+                       odd = vshuffle(a, b, 2 * vlane_numbers() + 1);
             x[i] = is_sum ? vadd_wrapping((vi32)even, (vi32)odd) : (vi32)vgreater_signed(even, odd);
         }
     }
@@ -96,7 +99,8 @@ PK_INLINE vi32 reduce_each(int is_sum, vi32 x[PK_LANES]) {
 PK_INLINE vi32 magnitudes(const char *x, int64_t length) {
     vi32 peak = {0};
     FOR_VECTORS(length, {
-        peak = (vi32)vgreater_signed((vf32)peak, (vf32)((vi32)vload_first(PK_f32, x + 4 * i, count) & INT32_MAX));
+        peak = (vi32)vgreater_signed((vf32)peak,
+                                     (vf32)((vi32)vload_first(PK_f32, x + 4 * i, count) & INT32_MAX));
     });
     return peak;
 }
@@ -130,7 +134,8 @@ PK_INLINE void encode_blocks(const pk_encode_call *call, const char *x, int64_t 
     const int64_t block = call->block, room = call->block_room, term_bytes = room + 8;
     const int64_t blocks = length >= PK_LANES * block ? PK_LANES : PK_CEIL_DIV(length, block);
     vi32 lanes[PK_LANES];
-    for (int64_t b = 0; b < PK_LANES; b++) lanes[b] = magnitudes(x + 4 * b * block, PK_MIN(block, length - b * block));
+    for (int64_t b = 0; b < PK_LANES; b++)
+        lanes[b] = magnitudes(x + 4 * b * block, PK_MIN(block, length - b * block));
     const vf32 first_scales = scales_for((vf32)reduce_each(0, lanes));
     vf32 scales = first_scales;
     for (int term = 0; term < terms; term++, y += term_bytes, scales = next_scale(scales)) {

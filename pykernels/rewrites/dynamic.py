@@ -1,5 +1,7 @@
 """Turns float products with quantized weights into ones that quantize their input at run time."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pykernels.graph.arrays import F32
@@ -7,12 +9,14 @@ from pykernels.graph.ir import Node, Value, apply, constant
 from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.native.memory import Array
 from pykernels.ops.convolution.op import Conv
+from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Dense
 from pykernels.ops.quantized.convert import Dequantize
 from pykernels.ops.quantized.dynamic.compressed import Decompress, compress
 from pykernels.ops.quantized.dynamic.convolution import DynamicConv
 from pykernels.ops.quantized.dynamic.int8 import Channels, Dynamic, DynamicDense
 from pykernels.ops.quantized.dynamic.lowbit import LowBitDense
+from pykernels.ops.quantized.dynamic.matmul import DynamicMatMul
 from pykernels.ops.quantized.formats import INT8
 from pykernels.ops.weighted import Weighted
 
@@ -48,7 +52,7 @@ def constant_codes(weight: Value | None) -> tuple[Dequantize, Array, Array, Arra
     """The conversion and its inputs, where `weight` is constant codes that allow dynamic quantization."""
     if not (weight and weight.producer and isinstance(op := weight.op, Dequantize) and op.dynamic):
         return None
-    codes, scale, zero_point = (value and value.data for value in weight.producer.inputs)
+    codes, scale, zero_point = (value.data if value else None for value in weight.producer.inputs)
     if codes is None or scale is None or (zero_point is None and weight.producer.inputs[2]):
         return None
     return op, codes, scale, zero_point
@@ -56,8 +60,8 @@ def constant_codes(weight: Value | None) -> tuple[Dequantize, Array, Array, Arra
 
 @rewrite(Stage.QUANTIZE, *DYNAMIC_FORMS)
 def quantize_dynamically(editor: Editor, node: Node) -> Value | None:
-    x, weight, *rest = node.inputs
-    assert isinstance(op := node.op, Weighted)
+    op, (x, weight, *rest) = node.op, node.inputs
+    assert isinstance(op, Weighted)
     if (found := constant_codes(weight)) is None:
         return None
     conversion, codes, scale, zero_point = found
@@ -72,8 +76,21 @@ def quantize_dynamically(editor: Editor, node: Node) -> Value | None:
 
 @rewrite(Stage.QUANTIZE, Dense)
 def keep_weights_compressed(editor: Editor, node: Node) -> Value | None:
-    x, weight, *rest = node.inputs
-    assert isinstance(op := node.op, Dense)
+    op, (x, weight, *rest) = node.op, node.inputs
+    assert isinstance(op, Dense)
     if not (weight and weight.producer and isinstance(conversion := weight.op, Decompress)):
         return None
     return apply(LowBitDense(op, conversion.blocks, epilogue=op.epilogue), x, *weight.producer.inputs, *rest)
+
+
+@rewrite(Stage.QUANTIZE, MatMul)
+def quantize_matmul_dynamically(editor: Editor, node: Node) -> Value | None:
+    op, (a, b) = node.op, node.inputs
+    assert isinstance(op, MatMul)
+    if not (a and b and b.producer and isinstance(conversion := b.op, Dequantize) and conversion.dynamic):
+        return None
+    if (found := constant_codes(b)) and found[1].ndim == 2:
+        transposed = (None if x is None else constant(x.T) for x in found[1:])
+        weight = apply(replace(conversion, axis=1 - conversion.axis % 2), *transposed)
+        return apply(Dense(epilogue=op.epilogue), a, weight, None, None)
+    return apply(DynamicMatMul(conversion, epilogue=op.epilogue), a, *b.producer.inputs)

@@ -14,7 +14,8 @@ PK_INLINE void gemm_finish(gemm_format format, const pk_gemm_call *call, int64_t
     if (params->has_zero_points) exact -= (vu32)column[3] * (uint32_t)range->sum;
     vf32 y = vfma(vto_float((vi32)exact), column[0] * range->scale, column[1]);
     const int offset = vector * PK_VECTOR_BYTES;
-    if (call->residual) y += vload_first(PK_f32, call->residual + row * call->residual_stride + offset, count);
+    if (call->residual)
+        y += vload_first(PK_f32, call->residual + row * call->residual_stride + offset, count);
     y = vclamp(y, vsplat(call->low), vsplat(call->high));
     (void)format, vstore_first(PK_f32, call->c + row * call->c_stride + offset, y, count);
 }

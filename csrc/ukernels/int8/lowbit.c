@@ -65,11 +65,13 @@ PK_INLINE void add_term(tile_form form, tile_totals totals, const char *const *a
         prefetch_ahead(weights);
         PK_UNROLLED(field, fields) {
             vi32 w[VECTORS];
-            PK_UNROLLED(v, VECTORS) w[v] = field_of(form.bits, vload_ints(weights + v * PK_VECTOR_BYTES), field);
+            PK_UNROLLED(v, VECTORS)
+                w[v] = field_of(form.bits, vload_ints(weights + v * PK_VECTOR_BYTES), field);
             PK_UNROLLED(r, form.rows) {
                 const vi32 x = broadcast_word(a[r] + *offset + 4 * field);
                 vi32 *line = sums[r + field % chains];
-                PK_UNROLLED(v, VECTORS) line[v] = fields > 1 ? vdot_small(line[v], w[v], x) : vdot(line[v], w[v], x);
+                PK_UNROLLED(v, VECTORS)
+                    line[v] = fields > 1 ? vdot_small(line[v], w[v], x) : vdot(line[v], w[v], x);
             }
             keep_order();
         }
@@ -115,7 +117,8 @@ PK_INLINE void tile(tile_form form, const pk_gemm_call *call, int64_t first) {
 
 PK_INLINE void lowbit(int bits, int has_zero_points, const pk_gemm_call *call) {
     int64_t row = 0;
-    for (; row + TILE_ROWS <= call->rows; row += TILE_ROWS) tile((tile_form){bits, has_zero_points, TILE_ROWS}, call, row);
+    for (; row + TILE_ROWS <= call->rows; row += TILE_ROWS)
+        tile((tile_form){bits, has_zero_points, TILE_ROWS}, call, row);
     for (; row + 2 <= call->rows; row += 2) tile((tile_form){bits, has_zero_points, 2}, call, row);
     if (row < call->rows) tile((tile_form){bits, has_zero_points, 1}, call, row);
 }

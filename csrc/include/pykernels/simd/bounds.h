@@ -27,6 +27,7 @@ PK_INLINE vbounds vbounds_with(vbounds bounds, vf32 x) { return vbounds_merge(bo
 // The result is in every lane.
 PK_INLINE vbounds vbounds_across(vbounds x) {
     PK_UNROLLED(level, __builtin_ctz(PK_LANES))
-        x = vbounds_merge(x, (vbounds){vswap_lanes(x.least, 1 << level), vswap_lanes(x.greatest, 1 << level)});
+        x = vbounds_merge(x,
+                          (vbounds){vswap_lanes(x.least, 1 << level), vswap_lanes(x.greatest, 1 << level)});
     return x;
 }

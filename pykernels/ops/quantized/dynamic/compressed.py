@@ -50,12 +50,17 @@ class Blocks:
     def middle(self) -> int:
         return 1 << self.bits - 1
 
+    @property
+    def owners(self) -> Array:
+        """For each element of a row, the block whose parameters it takes."""
+        return np.arange(self.depth) // self.block
+
     def codes(self, packed: Array) -> Array:
         """Some rows of bytes as [rows, depth]."""
         return unpack_codes(packed, self.bits)[..., : self.block].reshape(len(packed), -1)[:, : self.depth]
 
-    def decompress(self, packed: Array) -> Array:
-        owners = np.arange(self.depth) // self.block
+    def decompress(self, packed: Array, owners: Array | None = None) -> Array:
+        owners = self.owners if owners is None else owners
         zero_point = self.middle if self.zero_point is None else self.zero_point[:, owners]
         return np.asarray((self.codes(packed).astype(F32) - zero_point) * self.scale[:, owners])
 

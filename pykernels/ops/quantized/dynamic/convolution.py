@@ -11,6 +11,7 @@ from pykernels.ops.convolution.op import Conv, ConvOperands
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.quantized.dynamic.activations import DynamicQuantize, range_field
 from pykernels.ops.quantized.dynamic.int8 import Dynamic, code_type
+from pykernels.ops.quantized.formats import INT32
 from pykernels.ops.window.geometry import Axis
 from pykernels.plan.tensor import Tensor
 
@@ -47,8 +48,8 @@ def for_each_pixel(site: Site, ranges: Tensor, pixels: int) -> Tensor:
     if view := ranges[:, None].broadcast_to((images, pixels)).try_reshape((images * pixels,)):
         return view
     repeated = Tensor.empty((images, pixels), ranges.dtype)
-    for name, (dtype, _) in list((ranges.dtype.fields or {}).items())[:2]:
-        site.copy(range_field(ranges, name, dtype)[:, None], range_field(repeated, name, dtype))
+    for name in ("scale", "zero_point"):
+        site.copy(range_field(ranges, name, INT32)[:, None], range_field(repeated, name, INT32))
     return repeated.reshape((images * pixels,))
 
 
@@ -82,7 +83,8 @@ class DynamicConv(DynamicWindows):
             weight,
             bias,
             in_groups(y.reshape(matrix), groups),
-            residual=conv.residual and in_groups(site.reshape(site.dense_rows(conv.residual), matrix), groups),
+            residual=conv.residual
+            and in_groups(site.reshape(site.dense_rows(conv.residual), matrix), groups),
             gather=None if is_pointwise else gather_fields(axes, codes, run_pixels, channels),
         ).emit(site)
         return result

@@ -110,7 +110,9 @@ class Dynamic(OnCodes):
             **details,
         )
 
-    def _columns(self, site: Site, kernel: Kernel, weight: Tensor, bias: Tensor | None, groups: int) -> Tensor:
+    def _columns(
+        self, site: Site, kernel: Kernel, weight: Tensor, bias: Tensor | None, groups: int
+    ) -> Tensor:
         n, width, lanes = weight.shape[0] // groups, kernel.traits["columns"], kernel.traits["lanes"]
         known = bias if bias and bias.is_constant else None
 

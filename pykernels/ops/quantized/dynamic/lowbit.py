@@ -14,7 +14,7 @@ from pykernels.ops.gemm.packing import pack_bias
 from pykernels.ops.gemm.step import Product
 from pykernels.ops.linear.op import as_matrix
 from pykernels.ops.quantized.dynamic.activations import emit_encode
-from pykernels.ops.quantized.dynamic.compressed import Blocks, in_blocks, pack_fields, unpack_codes
+from pykernels.ops.quantized.dynamic.compressed import Blocks, in_blocks, pack_fields
 from pykernels.ops.quantized.dynamic.op import OnCodes
 from pykernels.ops.quantized.formats import UINT8
 from pykernels.plan.steps import Struct
@@ -45,7 +45,7 @@ class Spans(NamedTuple):
     """The blocks as kernels see them. Long ones are cut into several with the same parameters."""
 
     length: int
-    count: int
+    per_row: int
     words: int  # that hold each one's codes
     room: int  # elements in those words
 
@@ -70,12 +70,12 @@ def panel_layout(blocks: Blocks, width: int) -> np.dtype[np.void]:
 def fill_panels(panels: Array, blocks: Blocks, packed: Array) -> None:
     """Writes zeroed [panels, spans] of `panel_layout`."""
     spans, width = Spans.of(blocks), panels["scale"].shape[-1]
-    owners = np.arange(spans.count) * spans.length // blocks.block
+    owners = np.arange(spans.per_row) * spans.length // blocks.block
     for panel, first in zip(panels, range(0, len(packed), width), strict=True):
         rows = slice(first, first + width)
         # Four neighbouring codes, read as one word, move to their bit field together.
         quads = in_blocks(blocks.codes(packed[rows]), spans.length, spans.room).view(np.uint32)
-        words = pack_fields(quads.reshape(len(quads), spans.count, spans.words, -1), blocks.bits)
+        words = pack_fields(quads.reshape(len(quads), spans.per_row, spans.words, -1), blocks.bits)
         panel["words"][..., : len(words)] = words.transpose(1, 2, 0)
         panel["scale"][:, : len(words)] = blocks.scale[rows, owners].T
         if blocks.zero_point is not None:
@@ -86,7 +86,9 @@ def rounded_in_spans(x: Array, length: int, terms: int) -> Array:
     """The numbers that the codes of the rows `x` stand for."""
     spans = in_blocks(x.astype(F32), length, length)
     peak = abs(spans).max(-1, keepdims=True)
-    scale = np.maximum(((peak * np.float32(2 / 127)).view(np.int32) & 0x7F800000).view(F32), np.finfo(F32).tiny)
+    scale = np.maximum(
+        ((peak * np.float32(2 / 127)).view(np.int32) & 0x7F800000).view(F32), np.finfo(F32).tiny
+    )
     finest = np.maximum(scale.astype(np.float64) / 128 ** (terms - 1), np.finfo(F32).tiny)
     rounded = np.where(scale < MAX_SCALE, np.rint(spans / finest) * finest, np.nan)
     return rounded.reshape(len(x), -1)[:, : x.shape[1]]
@@ -101,7 +103,11 @@ class LowBitDense(OnCodes):
 
     def rounded(self, x: Array) -> Array:
         rows = x.reshape(-1, self.blocks.depth)
-        return rounded_in_spans(rows, Spans.of(self.blocks).length, self.blocks.terms).reshape(x.shape) if x.size else x
+        return (
+            rounded_in_spans(rows, Spans.of(self.blocks).length, self.blocks.terms).reshape(x.shape)
+            if x.size
+            else x
+        )
 
     def decoded(self, codes: Array) -> Array:
         return self.blocks.decompress(codes)
@@ -128,7 +134,9 @@ class LowBitDense(OnCodes):
         Product(
             decision._replace(problem=GemmProblem(m, n, count)),
             codes,
-            site.packed(weight, (blocks, width), shape, layout, lambda y: fill_panels(y, blocks, weight.array)),
+            site.packed(
+                weight, (blocks, width), shape, layout, lambda y: fill_panels(y, blocks, weight.array)
+            ),
             pack_bias(site, bias, (n,), width),
             y.reshape((m, n)),
             residual and as_matrix(site, residual),

@@ -1,0 +1,116 @@
+"""Dynamic quantization, and weights of few bits."""
+
+import numpy as np
+
+from pykernels.errors import ModelError, UnsupportedError
+from pykernels.graph.arrays import F32
+from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.importers.deferral import contents_of, dtype_of
+from pykernels.importers.onnx.building import binary, cast, reshape
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.importers.onnx.rules.windows import conv_parts
+from pykernels.native.memory import Array
+from pykernels.ops.checks import whole_number
+from pykernels.ops.linear.matmul_op import MatMul
+from pykernels.ops.linear.op import Dense
+from pykernels.ops.quantized.dynamic.activations import DynamicQuantize
+from pykernels.ops.quantized.dynamic.compressed import Blocks, unpack_codes
+from pykernels.ops.quantized.dynamic.lowbit import LowBitDense
+from pykernels.ops.quantized.formats import UINT8
+from pykernels.ops.quantized.integer import IntegerProduct
+
+# MatMulNBits's accuracy_level is the least precision that its input needs: unset, f32, f16, bf16 or int8.
+TERMS_BY_ACCURACY = {0: 3, 1: 3, 2: 2, 3: 2, 4: 1}
+
+
+@rule("DynamicQuantizeLinear")
+def _dynamic_quantize_linear(node: OnnxNode, x: Value) -> list[Value]:
+    codes, scale, zero_point = Node(DynamicQuantize(0), [x]).outputs
+    scale.rank = zero_point.rank = 0
+    return [codes, scale, zero_point]
+
+
+@rule("MatMulInteger")
+def _matmul_integer(
+    node: OnnxNode, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
+) -> Value:
+    a_zero = reshape(a_zero, -1, 1) if a_zero and a_zero.rank == 1 else a_zero  # one for each row
+    return apply(IntegerProduct(MatMul()), a, b, a_zero, b_zero)
+
+
+@rule("ConvInteger")
+def _conv_integer(
+    node: OnnxNode, x: Value, weight: Value, x_zero: Value | None = None, weight_zero: Value | None = None
+) -> Value:
+    op, weight = conv_parts(node, weight)
+    return apply(IntegerProduct(op), x, weight, x_zero, weight_zero)
+
+
+@rule("com.microsoft.MatMulIntegerToFloat")
+def _matmul_integer_to_float(
+    node: OnnxNode,
+    a: Value,
+    b: Value,
+    a_scale: Value,
+    b_scale: Value,
+    a_zero: Value | None = None,
+    b_zero: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
+    sums = cast(_matmul_integer(node, a, b, a_zero, b_zero), dtype_of(b_scale))
+    y = binary("multiply", sums, binary("multiply", a_scale, b_scale))
+    return binary("add", y, bias) if bias else y
+
+
+@rule("com.microsoft.DynamicQuantizeMatMul")
+def _dynamic_quantize_matmul(
+    node: OnnxNode, a: Value, b: Value, b_scale: Value, *rest: Value | None
+) -> Value:
+    codes, scale, zero_point = _dynamic_quantize_linear(node, a)
+    return _matmul_integer_to_float(node, codes, b, scale, b_scale, zero_point, *rest)
+
+
+def _table(value: Value, what: str, *shape: int) -> Array:
+    """Files hold these flat, or in their shape."""
+    contents = contents_of(value)
+    if contents.size != np.prod(shape, dtype=object):
+        raise ModelError(f"{what} has shape {contents.shape}; expected {shape}")
+    return contents.reshape(shape)
+
+
+@rule("com.microsoft.MatMulNBits")
+def _matmul_n_bits(
+    node: OnnxNode,
+    x: Value,
+    weight: Value,
+    scales: Value,
+    zero_points: Value | None = None,
+    groups: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
+    depth, columns, block = (whole_number(node[name], name, 1) for name in ("K", "N", "block_size"))
+    bits, accuracy = node.get("bits", 4), node.get("accuracy_level", 0)
+    if bits not in (2, 4, 8) or accuracy not in TERMS_BY_ACCURACY:
+        raise UnsupportedError(
+            f"bits is {bits} and accuracy_level {accuracy}; expected 2, 4 or 8, and 0 to 4"
+        )
+    if dtype_of(weight) != UINT8 or dtype_of(scales).kind != "f":
+        raise UnsupportedError(
+            f"B has dtype {weight.dtype} and scales {scales.dtype}; expected uint8 and floats"
+        )
+    count = -(-depth // block)
+    packed = _table(weight, "B", columns, count, -(-block * bits // 8))
+    scale, zero_point = _table(scales, "scales", columns, count).astype(F32, copy=False), None
+    if zero_points and dtype_of(zero_points) == UINT8:
+        zero_point = unpack_codes(_table(zero_points, "zero_points", columns, -(-count * bits // 8)), bits)
+        zero_point = zero_point[:, :count]
+    elif zero_points:
+        zero_point = _table(zero_points, "zero_points", columns, count)
+    blocks = Blocks(bits, depth, min(block, depth), scale, zero_point, TERMS_BY_ACCURACY[accuracy])
+
+    owners = _table(groups, "g_idx", depth) if groups else blocks.owners
+    if owners.dtype.kind != "i" or not 0 <= owners.min() <= owners.max() < count:
+        raise ModelError(f"g_idx runs from {owners.min()} to {owners.max()}; expected 0 to {count - 1}")
+    if (zero_point is None or zero_point.dtype == UINT8) and np.array_equal(owners, blocks.owners):
+        return apply(LowBitDense(Dense(), blocks), x, constant(packed), bias, None)
+    return apply(Dense(), x, constant(blocks.decompress(packed, owners).astype(dtype_of(scales))), bias, None)

@@ -1,0 +1,71 @@
+"""Dynamic quantization as ONNX spells it: quantize, multiply the codes, convert, and apply both scales."""
+
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.graph.ir import Node, Value, apply
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.native.memory import Array
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.linear.matmul_op import MatMul
+from pykernels.ops.linear.op import Dense
+from pykernels.ops.quantized.dynamic.activations import DynamicQuantize
+from pykernels.ops.quantized.integer import IntegerProduct
+from pykernels.ops.unary_op import Unary
+from pykernels.ops.weighted import Weighted
+from pykernels.rewrites.dynamic import dynamic_form
+
+MULTIPLY = Binary("multiply")
+
+
+def _factor(product: Value | None, scale: Value) -> Array | None:
+    """The constant that `scale` was multiplied by to give `product`."""
+    if product is scale:
+        return np.ones((), F32)
+    if not (product and product.producer and scale in product.producer.inputs):
+        return None
+    op, others = product.op, [value for value in product.producer.inputs if value is not scale]
+    if isinstance(op, Unary) and op.function == "affine" and op.params[1] == 0:
+        return np.array(op.params[0], F32)
+    return others[0].data if op == MULTIPLY and others and others[0] else None
+
+
+def _is_per_channel(parameter: Array, channel_axis: int) -> bool:
+    """Whether it broadcasts over a product's output, and varies along no other axis than the channels."""
+    return (
+        parameter.ndim == 0
+        or (parameter.ndim <= -channel_axis and parameter.size == 1)
+        or (parameter.ndim == -channel_axis and parameter.size == len(parameter))
+    )
+
+
+def _fused(converted: Value | None, scales: Value | None) -> Value | None:
+    if not (converted and converted.producer and converted.op == Cast(F32)):
+        return None
+    (sums,) = converted.producer.inputs
+    if not (sums and sums.producer and isinstance(product := sums.op, IntegerProduct)):
+        return None
+    codes, weight, zero_point, weight_zero = sums.producer.inputs
+    if not (codes and codes.producer and codes.op == DynamicQuantize(0) and weight):
+        return None
+    quantizer, op, matrix = codes.producer, product.op, weight.data
+    scale, weight_zeros = _factor(scales, quantizer.outputs[1]), weight_zero.data if weight_zero else None
+    if [codes, zero_point] != quantizer.outputs[::2] or scale is None or matrix is None:
+        return None
+    if op == MatMul() and matrix.ndim == 2:
+        op, matrix = Dense(), matrix.T
+    if not isinstance(op, Weighted) or not _is_per_channel(scale, op.channel_axis):
+        return None
+    if weight_zero and (weight_zeros is None or weight_zeros.ndim > 1):
+        return None
+    form = dynamic_form(op, matrix, scale, weight_zeros, per_tensor=True)
+    return form and apply(form[0], quantizer.inputs[0], form[1], None, None)
+
+
+@rewrite(Stage.RECOVER, Binary)
+def recover_dynamic_product(editor: Editor, node: Node) -> Value | None:
+    if node.op != MULTIPLY:
+        return None
+    first, second = node.inputs
+    return _fused(first, second) or _fused(second, first)

@@ -1,0 +1,163 @@
+"""The checkers of the contracts behind dynamic quantization."""
+
+from typing import Any
+
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.native.memory import Array, address_of, round_up
+from pykernels.ops.quantized.dynamic.activations import CODE_RANGE, DynamicQuantize
+from pykernels.ops.quantized.dynamic.compressed import Blocks, in_blocks
+from pykernels.ops.quantized.dynamic.int8 import code_type, column_layout, fill_columns, in_panels
+from pykernels.ops.quantized.dynamic.lowbit import (
+    LONGEST_SPAN,
+    Spans,
+    fill_panels,
+    panel_layout,
+    rounded_in_spans,
+)
+from pykernels.ops.quantized.formats import BYTES, code_range
+from pykernels.plan.steps import Struct
+from pykernels.registry.kernels import Kernel
+from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, guarded, junk
+
+ANCHOR = 1.5 * 2**23  # in units of a term's scale
+
+
+def check_encode(kernel: Kernel, rng: np.random.Generator) -> None:
+    check = {"bounds": _check_bounds, "rows": _check_rows, "blocks": _check_blocks}[kernel.flavor]
+    for length in (1, 3, 8, 16, 17, 31, 64, 70, 600):
+        x = guarded(rng.normal(size=(6, length)) * [[1], [1e-20], [1e20], [0], [3], [1]], F32)
+        x[4] = -abs(x[4])
+        for special in (0, np.nan, -np.nan, np.inf, -np.inf):
+            x[5, -1] = special
+            with np.errstate(all="ignore"):
+                check(kernel, x, {"rows": len(x), "length": length, "x": x, "x_stride": x.strides[0]})
+
+
+def _check_bounds(kernel: Kernel, x: Array, call: dict[str, Any]) -> None:
+    call_kernel(kernel, **call, y=(y := junk((2,), F32)))
+    if np.isnan(x).any():
+        assert np.isnan(y).any(), "a NaN was lost"
+    else:
+        np.testing.assert_array_equal(y, [x.min(initial=0), x.max(initial=0)])
+
+
+def _check_rows(kernel: Kernel, x: Array, call: dict[str, Any]) -> None:
+    for dtype in BYTES:
+        for shared in ({}, {"bounds": guarded([x.min(), x.max()]), "bound_count": 2}):
+            y, ranges = junk((len(x), 1 + x.shape[1]), dtype), guarded(np.zeros(len(x), CODE_RANGE))
+            target = {"y": y[:, 1:], "y_stride": y.strides[0], "ranges": ranges}
+            call_kernel(kernel, **call, **shared, **target, least_code=code_range(dtype)[0])
+            codes, scale, zero_point = DynamicQuantize(0 if shared else -1, dtype).reference(x)
+            np.testing.assert_array_equal(y[:, 1:], codes)
+            np.testing.assert_array_equal(ranges["scale"], scale.squeeze())
+            np.testing.assert_array_equal(ranges["zero_point"], zero_point.squeeze())
+            np.testing.assert_array_equal(ranges["sum"], (codes.astype(int) - zero_point).sum(1))
+            assert_untouched(y[:, 0])
+
+
+def _term_layout(room: int) -> np.dtype[np.void]:
+    return np.dtype([("start", np.int32), ("codes", np.int8, (room,)), ("anchor", F32)])
+
+
+def _starts(terms: Array, bits: int) -> Array:
+    return np.asarray(terms["anchor"].view(np.int32) - (terms["codes"].sum(-1, np.int32) << bits - 1))
+
+
+def _values(terms: Array) -> Array:
+    """What [rows, blocks, terms] stand for, as [rows, blocks, room]."""
+    return np.asarray((terms["codes"] * (terms["anchor"].astype(float) / ANCHOR)[..., None]).sum(2))
+
+
+def _check_blocks(kernel: Kernel, x: Array, call: dict[str, Any]) -> None:
+    for block, count, bits in ((32, 1, 4), (5, 3, 2), (100, 2, 8)):
+        room, layout = round_up(block, 32 // bits), _term_layout(round_up(block, 32 // bits))
+        y = junk((len(x), -(-x.shape[1] // block), count * layout.itemsize), np.uint8).view(layout)
+        form = {"block": block, "block_room": room, "terms": count, "weight_bits": bits}
+        call_kernel(kernel, **call, **form, y=y, y_stride=y.strides[0])
+        expected = in_blocks(rounded_in_spans(x, block, count), block, room)
+        expected[np.isnan(expected).any(-1)] = np.nan
+        np.testing.assert_array_equal(_values(y), expected)
+        is_finite = np.isfinite(y["anchor"])
+        np.testing.assert_array_equal(y["start"][is_finite], _starts(y, bits)[is_finite])
+
+
+def _check_output(kernel: Kernel, rng: np.random.Generator, expected: Array, **fields: Any) -> None:
+    """The part that is as in gemm.f32: the residual, the clamp and the edge of the panel."""
+    rows, width = expected.shape
+    columns, bound = int(rng.integers(1, width + 1)) if rows % 3 else width, abs(expected).max() * 0.9
+    residual, c = guarded(rng.normal(size=(rows, columns)) * bound, F32), junk((rows, 1 + columns), F32)
+    if rows % 2:
+        fields |= {"residual": residual, "residual_stride": residual.strides[0]}
+    target = {"c": c[:, 1:], "c_stride": c.strides[0], "low": -bound, "high": bound}
+    call_kernel(kernel, rows=rows, columns=columns, **target, **fields)
+    assert_close(c[:, 1:], np.clip(expected[:, :columns] + rows % 2 * residual, -bound, bound))
+    assert_untouched(c[:, 0])
+
+
+def check_dynamic(kernel: Kernel, rng: np.random.Generator) -> None:
+    width, lanes, (low, high) = (
+        kernel.traits["columns"],
+        kernel.traits["lanes"],
+        code_range(code_type(kernel)),
+    )
+    for rows in range(1, 2 * kernel.traits["rows"] + 2):
+        taps, depth, has_zero_points = 1 + rows % 2 * 2, int(rng.integers(1, 40)), rows % 4 < 2
+        a = guarded(rng.integers(low, high + 1, (rows, taps, depth)), code_type(kernel))
+        weight = rng.integers(-128, 128, (1, width, taps, depth), np.int8)
+        a[0], weight[0, 0] = high, 127  # 16-bit sums would saturate
+        ranges = guarded(np.zeros(rows, CODE_RANGE))
+        ranges["scale"], ranges["zero_point"] = rng.random(rows), rng.integers(low, high + 1, rows)
+        steps = a.reshape(rows, -1) - ranges["zero_point"][:, None]
+        ranges["sum"] = steps.sum(1)
+        scale, bias = rng.normal(size=(2, width)).astype(F32) * [[1], [1000]]
+        zero_point = rng.integers(-128, 128, width) * has_zero_points
+        columns = guarded(np.zeros((1, 1, width // lanes), column_layout(lanes)))
+        fill_columns(columns, scale=scale, bias=bias, sum=weight.sum((2, 3)), zero_point=zero_point)
+        table = address_of(a) + np.arange(rows * taps).reshape(rows, taps).T.copy() * depth
+        params = {"range_stride": ranges.strides[0], "has_zero_points": has_zero_points}
+        _check_output(
+            kernel,
+            rng,
+            steps @ (weight.reshape(width, -1).T - zero_point) * scale * ranges["scale"][:, None] + bias,
+            taps=taps,
+            depth=depth,
+            **({"table": table, "table_stride": rows} if taps > 1 else {"a": a, "a_stride": depth}),
+            weights=guarded(in_panels(weight, width)),
+            initial=guarded(np.zeros(width, np.int32)),
+            row_data=ranges,
+            column_data=columns,
+            params=Struct("pk_dynamic_params", params),
+        )
+
+
+def check_lowbit(kernel: Kernel, rng: np.random.Generator) -> None:
+    bits, width = int(kernel.flavor[-1]), kernel.traits["columns"]
+    for rows in range(1, 2 * kernel.traits["rows"] + 2):
+        block, count = (32, 16, LONGEST_SPAN[bits], 48)[rows % 4], int(rng.integers(1, 5))
+        packed = rng.integers(0, 256, (width, count, block * bits // 8), np.uint8)
+        zero_point = rng.integers(0, 1 << bits, (width, count), np.uint8)
+        a = guarded(np.zeros((rows, count, 1 + rows % 3), _term_layout(block)))
+        a["codes"] = rng.integers(-127, 128, a["codes"].shape)
+        a["codes"][0], packed[0], zero_point[0] = 127, 255, 0  # the largest sums that there can be
+        a["anchor"] = ANCHOR * 2.0 ** rng.integers(-3, 3, a.shape)
+        a["start"] = _starts(a, bits)
+        scale, bias = rng.normal(size=(width, count)).astype(F32), guarded(rng.normal(size=width) * 100, F32)
+        blocks = Blocks(
+            bits, count * block, block, scale, zero_point if kernel.traits["zero_points"] else None
+        )
+        fill_panels(panels := guarded(np.zeros((1, count), panel_layout(blocks, width))), blocks, packed)
+        expected = _values(a).reshape(rows, -1) @ blocks.decompress(packed).T + bias
+        fields = {
+            "taps": 1,
+            "depth": count,
+            "a": a,
+            "a_stride": a.strides[0],
+            "weights": panels,
+            "initial": bias,
+            "params": Struct("pk_lowbit_params", {"words": Spans.of(blocks).words, "terms": a.shape[2]}),
+        }
+        _check_output(kernel, rng, expected, **fields)
+        call_kernel(kernel, rows=rows, columns=width, partial=(partial := junk((rows, width), F32)), **fields)
+        assert_close(partial, expected)
