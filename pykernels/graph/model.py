@@ -23,29 +23,30 @@ from pykernels.graph.importing import (
 from pykernels.graph.ir import Graph
 from pykernels.graph.op import Spec
 from pykernels.graph.options import Options
-from pykernels.graph.program import Program, remember
+from pykernels.graph.program import remember
 from pykernels.graph.report import Report
 from pykernels.graph.rewriting import optimize
 from pykernels.graph.shapes import InputValuesNeeded, specialize
+from pykernels.graph.staging import GraphProgram
 from pykernels.graph.tracing import Traced
 from pykernels.native.memory import Array, DType
-from pykernels.registry.plugins import Registry
+from pykernels.registry.plugins import Registry, get_registry
 
 LFS_POINTER = b"version https://git-lfs"
 
 
-class Model(Program):
+class Model(GraphProgram):
     """`model(x, ...)` takes inputs in the file's order; `model.run` takes them by name."""
 
     def __init__(self, source: Source, options: Options, outputs: tuple[str, ...] | None = None) -> None:
-        super().__init__(options)
-        imported = _import(source, self.registry, options)
+        registry = get_registry()
+        imported = _import(source, registry, options)
         if outputs is not None:
             imported = _with_outputs(imported, outputs)
+        super().__init__(optimize(imported.graph, registry.items("rewrites"), options), options)
         self.source, self.inputs, self.outputs = source, imported.inputs, imported.outputs
         self.tensor_names = tuple(imported.values)
         self._chosen_outputs = outputs
-        self._graph = optimize(imported.graph, self.registry.items("rewrites"), options)
         self._warning = check_translated(self._graph, options.strict)
         self._input_names = [info.name for info in self.inputs]
         self._output_names = [info.name for info in self.outputs]

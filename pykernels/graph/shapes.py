@@ -11,7 +11,8 @@ from pykernels.graph.ir import Graph, Node, Value, ancestors, constant
 from pykernels.graph.op import Spec, ValueNeeded, as_list, run_reference
 from pykernels.native.memory import Array, check_fits
 
-MAX_VALUE_INPUT_SIZE = 4096
+# Planning computes a shape from the contents of inputs only if that is this little work.
+MAX_VALUE_SIZE, MAX_VALUE_NODES = 256, 24
 
 
 class InputValuesNeeded(Exception):
@@ -21,8 +22,10 @@ class InputValuesNeeded(Exception):
         self.positions = positions
 
 
-class ShapeFollowsData(Exception):
-    """An operator's output shapes are known only once it has run."""
+class ComputedShape(UnsupportedError):
+    """No plan can reach past `node`, as its output shapes depend on data that only a run computes."""
+
+    node: Node
 
 
 def blame(node: Node, error: Error) -> Error:
@@ -61,9 +64,16 @@ class Specializer:
         self.settled = settled
         self._done: set[Node] = set()
 
-    def settle(self, values: Sequence[Value]) -> list[Value]:
+    def settle(self, values: Sequence[Value], origin: Node | None = None) -> list[Value]:
+        """`origin` is the node that `values` are the expansion of."""
         for node in ancestors(values, self._done):
-            self.settled.update(zip(node.outputs, self._settle_node(node), strict=True))
+            if origin:
+                node.name, node.rewrites = node.name or origin.name, node.rewrites or origin.rewrites
+            try:
+                self.settled.update(zip(node.outputs, self._settle_node(node), strict=True))
+            except _NodeNeedsValue as need:
+                need.node = node
+                raise
         return [self.settled.get(value, value) for value in values]
 
     def _settle_node(self, node: Node) -> list[Value]:
@@ -71,12 +81,10 @@ class Specializer:
         specs = [value.spec if value else None for value in inputs]
         try:
             if (expansion := _expand(node, inputs)) is not None:
-                return self.settle(as_list(expansion))
+                return self.settle(as_list(expansion), node)
             results = infer(node, specs)
         except ValueNeeded as need:
-            raise _NodeNeedsValue(
-                node, next(value for value in inputs if value and value.spec is need.spec)
-            ) from None
+            raise _NodeNeedsValue([value for value in inputs if value and value.spec is need.spec]) from None
         if all(spec.data is not None for spec in results):
             return [constant(spec.data) for spec in results]
         if node.op.foldable and all(spec is None or spec.data is not None for spec in specs):
@@ -86,21 +94,24 @@ class Specializer:
 
 
 class _NodeNeedsValue(Exception):
-    def __init__(self, node: Node, value: Value) -> None:
-        self.node, self.value = node, value
+    node: Node  # of the outermost graph
+
+    def __init__(self, values: list[Value]) -> None:
+        self.values = values
 
 
 def specialize(graph: Graph, specs: Sequence[Spec]) -> Graph:
-    """A copy of `graph` for these inputs. May raise InputValuesNeeded."""
+    """A copy of `graph` for these inputs. May raise InputValuesNeeded or ComputedShape."""
     inputs = [Value(value.name).settle(spec) for value, spec in zip(graph.inputs, specs, strict=True)]
     try:
         return Graph(inputs, Specializer(dict(zip(graph.inputs, inputs, strict=True))).settle(graph.outputs))
     except _NodeNeedsValue as need:
-        sources = {need.value, *(value for node in ancestors([need.value]) for value in node.inputs)}
+        nodes = ancestors(need.values)
+        sources = {*need.values, *(value for node in nodes for value in node.inputs)}
         positions = {i for i, value in enumerate(inputs) if value in sources and value.data is None}
-        if not positions or any(prod(specs[i].shape) > MAX_VALUE_INPUT_SIZE for i in positions):
-            raise UnsupportedError(
-                f"{need.node.label}: its output shape depends on computed data; shapes may depend only on "
-                f"other shapes, and on inputs of at most {MAX_VALUE_INPUT_SIZE} elements"
-            ) from None
-        raise InputValuesNeeded(positions) from None
+        work = [value.spec for value in sources if value and value.spec]
+        if positions and len(nodes) <= MAX_VALUE_NODES and all(prod(x.shape) <= MAX_VALUE_SIZE for x in work):
+            raise InputValuesNeeded(positions) from None
+        error = ComputedShape(f"{need.node.label}: its output shape depends on computed data")
+        error.node = need.node
+        raise error from None

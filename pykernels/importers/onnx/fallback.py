@@ -11,8 +11,7 @@ from onnx import ValueInfoProto, helper
 from pykernels.errors import ArgumentError, UnsupportedError
 from pykernels.graph.importing import Untranslated
 from pykernels.graph.ir import Node, Value
-from pykernels.graph.op import Spec
-from pykernels.graph.shapes import ShapeFollowsData
+from pykernels.graph.op import Spec, ValueNeeded
 from pykernels.importers.onnx.node import OnnxNode, captured_names
 from pykernels.importers.onnx.tensors import is_plain
 from pykernels.native.memory import Array, check_fits
@@ -36,7 +35,7 @@ class Evaluated(Untranslated):
         """By a trial. A few whole numbers may be sizes or axes, so the trial needs their true values."""
         is_constant = all(x is None or x.data is not None for x in inputs)
         if self.operator in DATA_DEPENDENT and not is_constant:
-            raise ShapeFollowsData
+            raise ValueNeeded(Spec((), np.dtype(bool)))  # no input will do: the node itself must run
         trial = [x and self._sample(x, position) for position, x in enumerate(inputs)]
         results = self.reference(*trial)
         return [Spec(y.shape, y.dtype, y if is_constant and self.foldable else None) for y in results]

@@ -22,7 +22,7 @@ class Signature(NamedTuple):
     attribute_types: dict[str, int]
     defaults: dict[str, Any]
     required_attributes: frozenset[str]
-    required_inputs: int
+    required_inputs: list[int]
     most_inputs: int
     output_types: list[int | DType | None]  # the position of an input of the same type, or the type
 
@@ -33,10 +33,8 @@ class Signature(NamedTuple):
     def check(self, attributes: Sequence[AttributeProto], inputs: Sequence[Value | None]) -> None:
         if self.is_obsolete:
             raise UnsupportedError(f"its form before opset {OLDEST_OPSET} is not supported")
-        if (
-            not self.required_inputs <= len(inputs) <= self.most_inputs
-            or None in inputs[: self.required_inputs]
-        ):
+        required = self.required_inputs
+        if len(inputs) > self.most_inputs or any(i >= len(inputs) or not inputs[i] for i in required):
             names = ", ".join(parameter.name for parameter in self.schema.inputs)
             raise ModelError(f"it has {sum(map(bool, inputs))} input(s); expected ({names})")
         if missing := self.required_attributes.difference(attribute.name for attribute in attributes):
@@ -66,14 +64,14 @@ def find_signature(domain: str, op_type: str, opset: int) -> Signature | None:
     return Signature(
         schema,
         not domain and defs.get_schema(op_type, max(opset, OLDEST_OPSET)).since_version > opset,
-        {name: attribute.type.value for name, attribute in attributes.items()},
+        {name: int(attribute.type) for name, attribute in attributes.items()},  # type: ignore[call-overload]
         {
             name: attribute_value(attribute.default_value, Source(b""))
             for name, attribute in attributes.items()
             if attribute.default_value.type
         },
         frozenset(name for name, attribute in attributes.items() if attribute.required),
-        schema.min_input,
+        [i for i, x in enumerate(schema.inputs[: schema.min_input]) if x.option != type(x.option).Optional],
         schema.max_input,
         [_output_type(schema, output) for output in schema.outputs],
     )

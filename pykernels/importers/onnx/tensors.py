@@ -22,7 +22,7 @@ def numpy_type(code: int) -> DType:
 
 def is_plain(dtype: DType) -> bool:
     """Whether tensors of this type can be computed with: not strings, complex numbers or tiny floats."""
-    return dtype.name == "bfloat16" or (dtype.kind in "biuf" and dtype.isbuiltin == 1)
+    return dtype.name == "bfloat16" or (dtype.kind in "biuf" and issubclass(dtype.type, np.number | np.bool_))
 
 
 def describe(info: onnx.ValueInfoProto) -> TensorInfo:

@@ -10,11 +10,11 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorS
 from pykernels.errors import Error, ModelError, UnsupportedError
 from pykernels.graph.importing import Source, Untranslated
 from pykernels.graph.ir import Graph, Node, Value, ancestors, constant
-from pykernels.graph.op import as_list
 from pykernels.graph.options import Options
 from pykernels.graph.rewriting import optimize
 from pykernels.graph.shapes import Specializer
 from pykernels.importers.deferral import Deferred, NotYet, running_order
+from pykernels.importers.onnx.bfloat16 import apply_widened
 from pykernels.importers.onnx.facts import note_facts, note_output_facts
 from pykernels.importers.onnx.fallback import fall_back
 from pykernels.importers.onnx.functions import body_of
@@ -198,7 +198,7 @@ class Scope:
             try:
                 if rule is None:
                     raise UnsupportedError("pykernels has no rule for it")
-                return as_list(rule(node, *inputs))
+                return apply_widened(rule, node, inputs)
             except UnsupportedError:
                 if (function := body_of(node, inputs)) is None:
                     raise

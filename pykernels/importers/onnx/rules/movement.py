@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pykernels.errors import ArgumentError
+from pykernels.errors import ArgumentError, UnsupportedError
 from pykernels.graph.ir import Node, Value, apply, constant
 from pykernels.importers.deferral import contents_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.building import ALL, binary, cast, index, like, reshape
@@ -102,6 +102,8 @@ def _gather_nd(node: OnnxNode, x: Value, indices: Value) -> Value:
 def _scatter(node: OnnxNode, x: Value, indices: Value, updates: Value) -> Value:
     places = GatherND() if node.operator == "ScatterND" else GatherElements(node["axis"])
     reduction = node.get("reduction", "none")
+    if reduction == "mean":
+        raise UnsupportedError("its reduction is 'mean'")
     return apply(
         Scatter(places, {"none": None, "mul": "multiply"}.get(reduction, reduction)), x, indices, updates
     )

@@ -25,10 +25,15 @@ def _scaled(x: Value, factor: float, model: Value) -> Value:
     return x if factor == 1 else binary("multiply", x, like(model, factor))
 
 
+def _swapped(x: Value) -> Value:
+    axes = list(range(rank_of(x)))
+    return transpose(x, *axes[:-2], *axes[-2:][::-1])
+
+
 @rule("Gemm")
 def gemm(node: OnnxNode, a: Value, b: Value, c: Value | None = None) -> Value:
     alpha, beta, is_transposed = node.get("alpha", 1), node.get("beta", 1), bool(node.get("transB"))
-    x, c = transpose(a, 1, 0) if node.get("transA") else a, c if beta else None
+    x, c = _swapped(a) if node.get("transA") else a, c if beta else None
     if a.dtype is not None and a.dtype.kind in "iu":
         y = apply(MatMul(), x, transpose(b, 1, 0) if is_transposed else b)
     else:

@@ -1,0 +1,96 @@
+"""Finds attention in its spelled-out forms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pykernels.errors import Error
+from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.graph.op import Op
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.ternary import Where
+from pykernels.ops.epilogue import Epilogue
+from pykernels.ops.linear.matmul_op import MatMul
+from pykernels.ops.movement.views import Transpose
+from pykernels.ops.normalization.softmax_op import Softmax
+from pykernels.ops.transformer.attention_op import Attention
+from pykernels.ops.unary_op import Unary
+from pykernels.rewrites.spelling import affine_forms, either_way, inputs_of, operands, scalar_beside
+
+HIDES_ANY_SCORE = -1e30
+
+
+def _swap_last_axes(x: Value, rank: int) -> Value:
+    return apply(Transpose((*range(rank - 2), rank - 1, rank - 2)), x)
+
+
+@dataclass(frozen=True)
+class LikelyAttention(Op):
+    """Attention, unless the shapes turn out to broadcast in a way that only the spelled-out form allows."""
+
+    scale: float
+
+    def expand(self, q: Value, k: Value, v: Value, mask: Value | None) -> Value:
+        assert q.spec
+        assert k.spec
+        assert v.spec
+        op = Attention(self.scale)
+        try:
+            op.infer(q.spec, k.spec, v.spec, mask.spec if mask else None)
+            if q.spec.shape[:-2] == k.spec.shape[:-2] or k.spec.shape[-3] == 1:
+                return apply(op, q, k, v, mask)
+        except Error:
+            pass
+        scores = apply(
+            Unary("affine", (self.scale, 0.0)), apply(MatMul(), q, _swap_last_axes(k, k.spec.ndim))
+        )
+        return apply(MatMul(), apply(Softmax(-1), apply(Binary("add"), scores, mask) if mask else scores), v)
+
+
+def _factors(value: Value) -> list[Value]:
+    return inputs_of(value) if isinstance(op := value.op, MatMul) and op.epilogue == Epilogue() else []
+
+
+def _unscaled(value: Value) -> tuple[Value, float]:
+    *_, form = (form for form in affine_forms(value) if not form.shift and form.scale > 0)
+    return form.x, form.scale
+
+
+def _without_nan_guard(value: Value) -> Value:
+    """Attention already gives zeros for a query that sees no key."""
+    if isinstance(value.op, Where):
+        test, zero, weights = inputs_of(value)
+        if operands(test, "isnan") == [weights] and scalar_beside(zero, weights) == 0:
+            return weights
+    return value
+
+
+def _maskings(value: Value) -> list[tuple[Value, Value | None]]:
+    """The ways to read `value` as scores and a mask that is added to them."""
+    if not isinstance(value.op, Where):
+        return [(value, None), *either_way(value, "add")]
+    condition, *sides = inputs_of(value)
+    for scores, fill in (sides, sides[::-1]):
+        if fill.data is not None and (scalar_beside(fill, scores) or 0) <= HIDES_ANY_SCORE:
+            zero = constant(np.zeros((), fill.data.dtype))
+            return [
+                (scores, apply(Where(), condition, *(zero if side is scores else fill for side in sides)))
+            ]
+    return []
+
+
+@rewrite(Stage.RECOVER, MatMul)
+def recover_attention(editor: Editor, node: Node) -> Value | None:
+    if not (factors := _factors(node.outputs[0])) or not editor.is_private(factors[0]):
+        return None
+    weights, v = _without_nan_guard(factors[0]), factors[1]
+    op = weights.op
+    if not isinstance(op, Softmax) or op.log or op.axis not in (-1, (weights.rank or 0) - 1):
+        return None
+    for scaled, mask in _maskings(inputs_of(weights)[0]):
+        scores, scale = _unscaled(scaled)
+        if (pair := _factors(scores)) and (rank := pair[1].rank or 0) >= 2:
+            (q, q_scale), (keys, k_scale) = map(_unscaled, pair)
+            return apply(LikelyAttention(scale * q_scale * k_scale), q, _swap_last_axes(keys, rank), v, mask)
+    return None

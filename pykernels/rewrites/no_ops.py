@@ -1,0 +1,55 @@
+"""Drops operators that change nothing, and joins chains of views."""
+
+import math
+
+from pykernels.graph.ir import Node, Value, apply
+from pykernels.graph.op import Op
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.movement.assembly import Concatenate, Tile
+from pykernels.ops.movement.padding import Pad
+from pykernels.ops.movement.views import Reshape, Transpose
+from pykernels.ops.unary_op import Unary
+from pykernels.rewrites.spelling import inputs_of
+
+IDENTITIES = (Unary("affine", (1, 0)), Unary("clamp", (-math.inf, math.inf)))
+
+
+def _changes_nothing(op: Op, x: Value) -> bool:
+    """An operator is kept unless it is known to be valid for x, so that its errors are not lost."""
+    match op:
+        case Unary():
+            return op in IDENTITIES and (x.dtype is None or x.dtype.kind == "f")
+        case Cast():
+            return x.dtype is not None and x.dtype == op.dtype
+        case Transpose():
+            return x.rank is not None and op.perm == tuple(range(x.rank))
+        case Pad():
+            return x.rank is not None and op.amounts == ((0, 0),) * x.rank
+        case Tile():
+            return x.rank is not None and op.repeats == (1,) * x.rank
+        case Concatenate():
+            return x.rank is not None and -x.rank <= op.axis < x.rank
+    return False
+
+
+@rewrite(Stage.SIMPLIFY, Unary, Cast, Transpose, Pad, Tile, Concatenate, priority=60)
+def drop_no_op(editor: Editor, node: Node) -> Value | None:
+    x = node.inputs[0] if len(node.inputs) == 1 else None
+    return x if x and _changes_nothing(node.op, x) else None
+
+
+@rewrite(Stage.SIMPLIFY, Transpose)
+def merge_transposes(editor: Editor, node: Node) -> Value | None:
+    (x,) = inputs_of(node.outputs[0])
+    if not (isinstance(outer := node.op, Transpose) and isinstance(inner := x.op, Transpose)):
+        return None
+    if outer.perm is None or inner.perm is None or sorted(outer.perm) != list(range(len(inner.perm))):
+        return None
+    return apply(Transpose(tuple(inner.perm[axis] for axis in outer.perm)), *inputs_of(x))
+
+
+@rewrite(Stage.SIMPLIFY, Reshape)
+def merge_reshapes(editor: Editor, node: Node) -> Value | None:
+    (x,) = inputs_of(node.outputs[0])
+    return apply(node.op, *inputs_of(x)) if isinstance(x.op, Reshape) and editor.is_private(x) else None

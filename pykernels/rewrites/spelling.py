@@ -1,0 +1,96 @@
+"""Reads spelled-out arithmetic, whichever way an exporter wrote it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pykernels.graph.ir import Value
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.epilogue import Epilogue
+from pykernels.ops.unary_op import Unary
+
+MAX_CHAIN = 4
+
+
+def inputs_of(value: Value) -> list[Value]:
+    return [x for x in value.producer.inputs if x] if value.producer else []
+
+
+def operands(value: Value, function: str) -> list[Value]:
+    """The inputs of the unary or binary function that made `value`, or none if another operator did."""
+    op = value.op
+    is_plain = isinstance(op, Unary) or (isinstance(op, Binary) and op.epilogue == Epilogue())
+    return inputs_of(value) if is_plain and getattr(op, "function", None) == function else []
+
+
+def either_way(value: Value, function: str) -> list[tuple[Value, Value]]:
+    """The operands of a commutative function, in both orders."""
+    found = operands(value, function)
+    return [(found[0], found[1]), (found[1], found[0])] if found else []
+
+
+def scalar_beside(value: Value, x: Value) -> float | None:
+    """The number that `value` holds, if it is one constant float whose shape adds no axis to x."""
+    data = value.data
+    if data is None or data.size != 1 or data.dtype.kind != "f" or data.ndim > (x.rank or 0):
+        return None
+    return float(data.item())
+
+
+class Affine(NamedTuple):
+    """x * scale + shift."""
+
+    x: Value
+    scale: float = 1.0
+    shift: float = -0.0  # which, unlike 0.0, keeps the sign of a zero
+
+    def after(self, inner: "Affine") -> "Affine":
+        shift = inner.shift * self.scale + self.shift if inner.shift else self.shift
+        return Affine(inner.x, inner.scale * self.scale, shift)
+
+
+def as_affine(value: Value) -> Affine | None:
+    """The operator that made `value`, if it is arithmetic with a scalar."""
+    op, inputs = value.op, inputs_of(value)
+    if isinstance(op, Unary):
+        return Affine(inputs[0], *op.params) if op.function == "affine" else None
+    if not isinstance(op, Binary) or op.epilogue != Epilogue():
+        return None
+    is_first = inputs[0].data is not None
+    number, x = inputs if is_first else inputs[::-1]
+    if (c := scalar_beside(number, x)) is None:
+        return None
+    match op.function:
+        case "add":
+            return Affine(x, 1.0, c)
+        case "subtract":
+            return Affine(x, -1.0, c) if is_first else Affine(x, 1.0, -c)
+        case "multiply":
+            return Affine(x, c)
+        case "divide" if not is_first and 2**-100 < abs(c) < 2**100:
+            return Affine(x, 1 / c)
+    return None
+
+
+def affine_forms(value: Value) -> Iterator[Affine]:
+    """`value` as a map of itself, then of each earlier value in a chain of scalar arithmetic."""
+    form = Affine(value)
+    for _ in range(MAX_CHAIN):
+        yield form
+        if (inner := as_affine(form.x)) is None:
+            return
+        form = form.after(inner)
+    yield form
+
+
+def power_of(value: Value) -> tuple[Value, float] | None:
+    """(x, n) if `value` is x to the power n."""
+    for function, exponent in (("square", 2), ("sqrt", 0.5), ("rsqrt", -0.5), ("reciprocal", -1)):
+        if found := operands(value, function):
+            return found[0], exponent
+    if (found := operands(value, "multiply")) and found[0] is found[1]:
+        return found[0], 2
+    if (found := operands(value, "pow")) and (n := scalar_beside(found[1], found[0])) is not None:
+        return found[0], n
+    if (found := operands(value, "divide")) and scalar_beside(*found) == 1:
+        return found[1], -1
+    return None
