@@ -7,7 +7,7 @@ import numpy as np
 
 from pykernels.errors import UnsupportedError
 from pykernels.graph.ir import Value, apply
-from pykernels.importers.deferring import integers_of, rank_of
+from pykernels.importers.deferral import integers_of, rank_of
 from pykernels.importers.tflite.node import Rule, TfliteNode, integer_of
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.cast import Cast

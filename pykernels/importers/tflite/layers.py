@@ -8,7 +8,7 @@ import tflite
 from pykernels.errors import ModelError, UnsupportedError
 from pykernels.graph.arrays import F32
 from pykernels.graph.ir import Value, apply, constant
-from pykernels.importers.deferring import rank_of
+from pykernels.importers.deferral import rank_of
 from pykernels.importers.tflite.elementwise import activated
 from pykernels.importers.tflite.file import TensorRecord
 from pykernels.importers.tflite.node import Rule, TfliteNode, exactly

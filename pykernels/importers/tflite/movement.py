@@ -8,7 +8,7 @@ import numpy as np
 
 from pykernels.errors import ModelError
 from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.importers.deferring import integers_of, number_of, rank_of, shape_of
+from pykernels.importers.deferral import integers_of, number_of, rank_of, shape_of
 from pykernels.importers.tflite.elementwise import activated
 from pykernels.importers.tflite.node import Rule, TfliteNode, exactly, integer_of
 from pykernels.native.memory import check_fits

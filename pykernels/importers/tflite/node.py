@@ -10,7 +10,7 @@ from typing import Any
 
 from pykernels.errors import ModelError
 from pykernels.graph.ir import Value
-from pykernels.importers.deferring import integers_of
+from pykernels.importers.deferral import integers_of
 from pykernels.importers.tflite.file import TensorRecord
 from pykernels.plan.tensor import Shape
 

@@ -2,16 +2,17 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
 from pykernels.errors import Error, ModelError, UnsupportedError
 from pykernels.graph.arrays import F16, F32
-from pykernels.graph.importing import Imported, ImportRule, QuantizationInfo, Source, TensorInfo
-from pykernels.graph.ir import Graph, Value, apply, constant
+from pykernels.graph.importing import Imported, ImportRule, QuantizationInfo, Source, TensorInfo, Untranslated
+from pykernels.graph.ir import Graph, Node, Value, apply, constant
+from pykernels.graph.op import as_list
 from pykernels.graph.options import Options
-from pykernels.importers.deferring import now_or_later
+from pykernels.importers.deferral import Deferred, NotYet
 from pykernels.importers.tflite import elementwise, layers, movement
 from pykernels.importers.tflite.file import OperatorRecord, Subgraph, TensorRecord, parse
 from pykernels.importers.tflite.node import Rule, TfliteNode
@@ -74,7 +75,6 @@ def _parameters(rule: Rule) -> tuple[int, float]:
 class Translation:
     def __init__(self, subgraphs: Sequence[Subgraph], rules: Mapping[str, Rule]) -> None:
         self.subgraphs, self.rules = subgraphs, rules
-        self.unsupported: list[str] = []
 
     def subgraph(self, graph: Subgraph, inputs: Sequence[Value], depth: int = 0) -> dict[int, Value]:
         """Every tensor's value, by index."""
@@ -86,8 +86,8 @@ class Translation:
             try:
                 results = self._operator(graph, operator, values, depth)
             except UnsupportedError as error:
-                self.unsupported.append(f"{operator.name} node {name!r}: {error}")
-                results = [Value() for _ in outputs]
+                stand_in = Untranslated(operator.name, str(error), len(outputs))
+                results = Node(stand_in, [values[i] for i in operator.inputs if i in values]).outputs
             except Error as error:
                 raise ModelError(f"{operator.name} node {name!r}: {error}") from None
             stack = [value.producer for value in results]
@@ -120,10 +120,7 @@ class Translation:
         inputs = [None if i is None else _lookup(graph, values, i) for i in operator.inputs]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        results = self._composite(node, inputs, depth) if is_composite else self._by_rule(node, inputs)
-        if len(results) != len(node.outputs):
-            raise ModelError(f"it has {len(node.outputs)} outputs; expected {len(results)}")
-        return results
+        return self._composite(node, inputs, depth) if is_composite else self._by_rule(node, inputs)
 
     def _by_rule(self, node: TfliteNode, inputs: Sequence[Value | None]) -> Sequence[Value]:
         rule, keeps_codes = self.rules[node.operator], _keeps_codes(node)
@@ -134,10 +131,15 @@ class Translation:
             _operand(node, x, tensor, keeps_codes) if x and tensor else None
             for x, tensor in zip(inputs, node.inputs, strict=False)
         ]
-        results = now_or_later(partial(rule, node), operands, node.operator, len(node.outputs))
-        if keeps_codes or len(results) != len(node.outputs):
-            return results
-        return list(map(_coded, results, node.outputs))
+
+        def build(*operands: Value | None) -> Sequence[Value]:
+            return _counted(node, as_list(rule(node, *operands)))
+
+        try:
+            results = build(*operands)
+        except NotYet:
+            results = Node(Deferred(node.operator, build, len(node.outputs)), operands).outputs
+        return results if keeps_codes else list(map(_coded, results, node.outputs))
 
     def _composite(self, node: TfliteNode, inputs: Sequence[Value | None], depth: int) -> Sequence[Value]:
         """Inlines the subgraph that defines it."""
@@ -148,7 +150,13 @@ class Translation:
         if len(given) != len(body.inputs):
             raise ModelError(f"it has {len(given)} inputs; expected {len(body.inputs)}")
         values = self.subgraph(body, given, depth + 1)
-        return [values[index] for index in body.outputs]
+        return _counted(node, [values[index] for index in body.outputs])
+
+
+def _counted(node: TfliteNode, results: Sequence[Value]) -> Sequence[Value]:
+    if len(results) != len(node.outputs):
+        raise ModelError(f"it has {len(node.outputs)} outputs; expected {len(results)}")
+    return results
 
 
 def _lookup(graph: Subgraph, values: Mapping[int, Value], index: int) -> Value:
@@ -178,11 +186,8 @@ def read(source: Source, plugin_rules: Mapping[str, ImportRule], options: Option
     inputs, outputs = ([main.tensors[i] for i in indices] for indices in (main.inputs, main.outputs))
     if not outputs or len(set(main.inputs)) != len(inputs):
         raise ModelError(f"the TFLite graph has the inputs {main.inputs} and the outputs {main.outputs}")
-    translation = Translation(subgraphs, rules)
     arguments = [Value(tensor.name, tensor.dtype, len(tensor.signature)) for tensor in inputs]
-    values = translation.subgraph(main, arguments)
-    if problems := translation.unsupported or [tensor.obstacle for tensor in inputs if tensor.obstacle]:
-        raise UnsupportedError("\n  ".join([f"{len(problems)} part(s) of the model cannot run:", *problems]))
+    values = Translation(subgraphs, rules).subgraph(main, arguments)
     return Imported(
         Graph(arguments, [values[i] for i in main.outputs]),
         [_describe(tensor) for tensor in inputs],
