@@ -1,5 +1,7 @@
 """Moves residual adds and activations into the operators that produce their inputs."""
 
+from dataclasses import replace
+
 from pykernels.graph.ir import Node, Value, apply
 from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.ops.elementwise.binary import Binary
@@ -16,14 +18,10 @@ def fuse_activation(editor: Editor, node: Node) -> Value | None:
         source and source.producer and isinstance(op := source.op, WithEpilogue) and editor.is_private(source)
     ):
         return None
-    if op.epilogue.activation or (source.dtype is not None and source.dtype.kind != "f"):
+    if source.dtype is not None and source.dtype.kind != "f":
         return None
-    if unary.function == "clamp":
-        low, high = (min(max(bound, unary.params[0]), unary.params[1]) for bound in op.epilogue[:2])
-        return apply(op.with_epilogue(Epilogue(low, high)), *source.producer.inputs)
-    if op.takes_activation:
-        return apply(op.with_epilogue(op.epilogue._replace(activation=unary)), *source.producer.inputs)
-    return None
+    epilogue = op.epilogue.then(unary, clamp_only=not op.takes_activation)
+    return epilogue and apply(op.with_epilogue(epilogue), *source.producer.inputs)
 
 
 @rewrite(Stage.FUSE, Binary)
@@ -37,6 +35,12 @@ def fuse_residual(editor: Editor, node: Node) -> Value | None:
             continue
         *operands, earlier_residual = main.producer.inputs
         is_plain = op.takes_residual and op.epilogue == Epilogue() and earlier_residual is None
-        if is_plain and residual and residual.data is None:
+        would_broadcast = residual and residual.spec and main.spec and residual.spec.shape != main.spec.shape
+        if is_plain and residual and residual.data is None and not would_broadcast:
             return apply(op.with_epilogue(add.epilogue), *operands, residual)
     return None
+
+
+# Rewrites that need shapes bring new pairs of nodes together.
+fuse_exposed_activation = replace(fuse_activation, name="fuse_exposed_activation", stage=Stage.SHAPED)
+fuse_exposed_residual = replace(fuse_residual, name="fuse_exposed_residual", stage=Stage.SHAPED)

@@ -1,0 +1,131 @@
+"""Folds batch normalization, bias adds and other affine maps into the weights of a neighbouring layer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.graph.op import Op, Spec
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.native.memory import Array, DType
+from pykernels.ops.checks import broadcast_shapes
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.ternary import MultiplyAdd
+from pykernels.ops.epilogue import Epilogue
+from pykernels.ops.linear.op import Dense
+from pykernels.ops.movement.views import Broadcast
+from pykernels.ops.quantized.convert import Dequantize
+from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.ops.unary_op import Unary
+from pykernels.plan.tensor import Shape
+from pykernels.rewrites.affine_maps import as_affine, least_rank
+
+LAYERS = (Conv, ConvTranspose, Dense)
+# A shift that moves past a product is no longer cancelled before rounding, which costs its size in ULP.
+MAX_LEADING_SHIFT = 16
+
+
+@dataclass(frozen=True)
+class BroadcastWith(Op):
+    """What remains of an operation with a constant of this shape. It nearly always expands to nothing."""
+
+    shape: Shape
+
+    def expand(self, x: Value) -> Value:
+        assert x.spec
+        shape = broadcast_shapes(x.spec.shape, self.shape)
+        return x if shape == x.spec.shape else apply(Broadcast(shape), x)
+
+
+def _weight_spec(weight: Value | None) -> Spec | None:
+    """Of constant weights, with no data if they are quantized."""
+    spec = weight.spec if weight and weight.data is not None else None
+    if weight and weight.producer and isinstance(op := weight.op, Dequantize):
+        codes = weight.producer.inputs[0]
+        spec = Spec(codes.data.shape, op.dtype) if codes and codes.data is not None else None
+    return spec if spec and spec.ndim > 1 and spec.dtype.kind == "f" and 0 not in spec.shape else None
+
+
+def _bias_vector(bias: Value | None, weight: Spec) -> Array | None:
+    if bias is None:
+        return np.zeros(weight.shape[0])
+    return bias.data if bias.data is not None and bias.data.shape == weight.shape[:1] else None
+
+
+def _fitted(array: Array, dtype: DType) -> Value | None:
+    with np.errstate(over="ignore"):
+        narrow = array.astype(dtype)
+    return constant(narrow) if np.isfinite(narrow).all() else None
+
+
+def _scaled(weight: Value | None, scale: Array) -> Value | None:
+    """None where the product would lose range or precision."""
+    if (scale == 1).all():
+        return weight
+    if weight is None or weight.data is None or weight.data.itemsize < 4:
+        return None
+    try:
+        with np.errstate(over="raise", invalid="raise"):
+            return constant(weight.data * scale.astype(weight.data.dtype))
+    except FloatingPointError:
+        return None
+
+
+@rewrite(Stage.SIMPLIFY, Unary, Binary, MultiplyAdd, priority=10)
+def fold_affine_after_layer(editor: Editor, node: Node) -> Value | None:
+    """layer(x) * scale + shift."""
+    if not any(source and isinstance(source.op, LAYERS) for source in node.inputs):
+        return None
+    affine = as_affine(node.outputs[0])
+    if not (affine and (layer := affine.x.producer) and isinstance(op := layer.op, LAYERS)):
+        return None
+    x, weight, bias, residual = layer.inputs
+    if op.epilogue != Epilogue() or residual or not editor.is_private(affine.x):
+        return None
+    if not (spec := _weight_spec(weight)) or (old_bias := _bias_vector(bias, spec)) is None:
+        return None
+    if (factors := affine.along(op.channel_axis, spec.shape[0])) is None:
+        return None
+    scale, shift = factors
+    new_weight = _scaled(weight, scale.reshape(-1, *[1] * (spec.ndim - 1)))
+    if not new_weight or not (new_bias := _fitted(old_bias * scale + shift, spec.dtype)):
+        return None
+    y = apply(op, x, new_weight, new_bias, None)
+    return y if affine.scale.ndim <= least_rank(affine.x) else apply(BroadcastWith(affine.scale.shape), y)
+
+
+def _reads_only_its_input(op: Op, kernel: Shape) -> bool:
+    """Whether every tap of every output meets a real input, and so a shifted one."""
+    if not isinstance(op, Conv):
+        return isinstance(op, Dense)
+    padding = op.window.padding
+    return set(kernel) == {1} if isinstance(padding, str) else not any(padding)
+
+
+@rewrite(Stage.FUSE, *LAYERS)
+def fold_affine_before_layer(editor: Editor, node: Node) -> Value | None:
+    """layer(x * scale + shift)."""
+    op, (source, weight, bias, residual) = node.op, node.inputs
+    assert isinstance(op, LAYERS)
+    if not (source and editor.is_private(source) and (affine := as_affine(source))):
+        return None
+    if not (spec := _weight_spec(weight)) or spec.data is None:
+        return None
+    groups, (outputs, *kernel, inputs) = getattr(op, "groups", 1), spec.shape
+    old_bias, factors = _bias_vector(bias, spec), affine.along(op.channel_axis, groups * inputs)
+    if old_bias is None or factors is None or outputs % groups:
+        return None
+    if affine.shift.any() and not (
+        _reads_only_its_input(op, tuple(kernel)) and abs(affine.shift).max() <= MAX_LEADING_SHIFT
+    ):
+        return None
+    scale, shift = (
+        factor.reshape(groups, *[1] * len(kernel), inputs).repeat(outputs // groups, 0) for factor in factors
+    )
+    with np.errstate(invalid="ignore"):
+        new_bias = _fitted(old_bias + (spec.data * shift).reshape(outputs, -1).sum(1), spec.dtype)
+    if not new_bias or not (new_weight := _scaled(weight, scale)):
+        return None
+    x = apply(BroadcastWith(affine.scale.shape), affine.x) if affine.scale.ndim else affine.x
+    return apply(op, x, new_weight, new_bias, residual)

@@ -1,0 +1,138 @@
+"""Saves passes over the image in squeeze-and-excite blocks, which scale channels by a gate of their means."""
+
+from math import prod
+
+import numpy as np
+
+from pykernels.graph.ir import Node, Value, apply
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.epilogue import Epilogue, WithEpilogue
+from pykernels.ops.movement.views import Reshape
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.resize.op import Resize
+from pykernels.ops.unary_op import Unary
+from pykernels.rewrites.images import is_plain, pointwise_weight, shape
+
+# Scaling and packing a weight costs about as much as scaling this many elements of an image.
+WEIGHT_COST = 4
+MIN_ELEMENTS = 1 << 16  # below this, one more step costs what a pass over the image does
+
+
+def _as_gated(value: Value | None) -> tuple[Value, Value] | None:
+    """(x, gate), if `value` is a large x times a factor that is computed and much smaller."""
+    if not (value and value.producer and is_plain(value, "multiply")):
+        return None
+    gate, x = sorted(filter(None, value.producer.inputs), key=lambda factor: prod(shape(factor)))
+    is_worthwhile = shape(x) == shape(value) and prod(shape(x)) >= max(MIN_ELEMENTS, 16 * prod(shape(gate)))
+    return (x, gate) if is_worthwhile and gate.data is None else None
+
+
+def _can_scale(editor: Editor, conv: Value, gate: Value, image: Value) -> bool:
+    """Whether `gate` is one number per channel of `image`, and scaling `conv`'s weights is cheaper."""
+    weight = pointwise_weight(conv)
+    if weight is None or editor.options.precision != "f32" or not isinstance(op := conv.op, Conv):
+        return False
+    per_channel = (shape(image)[op.channel_axis], *[1] * (-1 - op.channel_axis))
+    if shape(gate)[-len(per_channel) :] != per_channel or prod(shape(gate)) != per_channel[0]:
+        return False
+    # Sparse kernels need their weights to be constant.
+    return WEIGHT_COST * weight.size <= prod(shape(image)) and 2 * int(np.count_nonzero(weight)) > weight.size
+
+
+def _scaled_outputs(editor: Editor, x: Value, gate: Value, readers: int) -> Value | None:
+    """x * gate, by way of the weights of the convolution that makes x, which has only these `readers`."""
+    if len(editor.readers(x)) != readers or x in editor.graph.outputs or not _can_scale(editor, x, gate, x):
+        return None
+    assert x.producer
+    source, weight, bias, residual = x.producer.inputs
+    if not is_plain(x) or residual:
+        return None
+    weight = apply(Binary("multiply"), weight, apply(Reshape((-1, *[1] * (len(shape(x)) - 1))), gate))
+    bias = bias and apply(Binary("multiply"), bias, apply(Reshape((-1,)), gate))
+    return apply(x.producer.op, source, weight, bias, None)
+
+
+@rewrite(Stage.SHAPED, Conv)
+def fold_gate_into_next_layer(editor: Editor, node: Node) -> Value | None:
+    """conv(x * gate)."""
+    source, weight, bias, residual = node.inputs
+    if not (source and editor.is_private(source) and (gated := _as_gated(source))):
+        return None
+    x, gate = gated
+    if not _can_scale(editor, node.outputs[0], gate, x):
+        return None
+    return apply(node.op, x, apply(Binary("multiply"), weight, apply(Reshape((-1,)), gate)), bias, residual)
+
+
+@rewrite(Stage.SHAPED, Binary)
+def fold_gate_into_previous_layer(editor: Editor, node: Node) -> Value | None:
+    """conv(x) * gate."""
+    gated = _as_gated(node.outputs[0])
+    return gated and _scaled_outputs(editor, *gated, readers=1)
+
+
+@rewrite(Stage.SHAPED, Binary, priority=10)
+def fold_shortcut_into_gate(editor: Editor, node: Node) -> Value | None:
+    """x + x * gate is x * (gate + 1)."""
+    if not is_plain(node.outputs[0], "add"):
+        return None
+    for shortcut, product in (node.inputs, node.inputs[::-1]):
+        if product and editor.is_private(product) and (gated := _as_gated(product)) and gated[0] is shortcut:
+            x, gate = gated
+            squash = gate.op.epilogue.activation if isinstance(gate.op, WithEpilogue) else gate.op
+            if isinstance(squash, Unary) and squash.function in ("sigmoid", "hardsigmoid"):
+                raised = apply(Unary("affine", (1.0, 1.0)), gate)
+                assert gate.spec
+                return _scaled_outputs(editor, x, raised.settle(gate.spec), 2) or apply(
+                    Binary("multiply"), x, raised
+                )
+    return None
+
+
+@rewrite(Stage.SHAPED, Pool)
+def whole_pool_as_mean(editor: Editor, node: Node) -> Value | None:
+    op = node.op
+    assert isinstance(op, Pool)
+    x, axes = node.inputs[0], op.order[1:-1]
+    sizes = tuple(shape(x)[axis] for axis in axes)
+    if op.mode != "average" or op.kernel != sizes or op.epilogue != Epilogue():
+        return None
+    is_whole = all(
+        axis.before + axis.after == 0 and axis.output == axis.dilation == 1
+        for axis in op.window.axes(sizes, sizes)
+    )
+    return apply(Reduce("mean", axes, keepdims=True), x) if is_whole else None
+
+
+def _spreads_evenly(resize: Resize, x: Value, axes: set[int]) -> bool:
+    """Whether it resizes only `axes`, and every input has the same share of the outputs."""
+    for axis, table in resize.tables(shape(x)).items():
+        shares = np.bincount(table.indices.ravel(), table.weights.ravel(), shape(x)[axis])
+        if axis not in axes or table.outside.any() or not np.allclose(shares, shares[0], 1e-9, 0):
+            return False
+    return True
+
+
+@rewrite(Stage.SHAPED, Reduce)
+def take_mean_earlier(editor: Editor, node: Node) -> Value | None:
+    """Moves a mean over pixels ahead of a linear step, so that it reads less or the step can be fused."""
+    mean = node.op
+    assert isinstance(mean, Reduce)
+    y = node.inputs[0]
+    if mean.function != "mean" or not mean.keepdims or not (y and y.producer and mean.axes):
+        return None
+    if y.dtype != np.float32 or prod(shape(y)) < MIN_ELEMENTS:
+        return None
+    op, (x, *others), axes = y.op, y.producer.inputs, {axis % len(shape(y)) for axis in mean.axes}
+    assert x
+    if isinstance(op, Resize) and prod(shape(x)) < prod(shape(y)) and _spreads_evenly(op, x, axes):
+        return apply(mean, x)
+    if is_plain(y, "add") and editor.is_private(y) and shape(x) == shape(others[0]):
+        return apply(Binary("add"), apply(mean, x), apply(mean, others[0]))
+    if isinstance(op, Conv) and is_plain(y) and pointwise_weight(y) is not None and others[-1] is None:
+        is_smaller = axes == set(op.order[1:-1]) and prod(shape(x)) <= prod(shape(y))
+        return apply(op, apply(mean, x), *others) if is_smaller else None
+    return None

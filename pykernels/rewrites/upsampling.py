@@ -1,0 +1,31 @@
+"""Does work on an image before it is enlarged, where the result is the same."""
+
+from dataclasses import replace
+from math import prod
+
+from pykernels.graph.ir import Node, Value, apply
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.resize.op import Resize
+from pykernels.rewrites.images import is_plain, pointwise_weight, shape
+
+
+@rewrite(Stage.SHAPED, Conv)
+def convolve_before_upsampling(editor: Editor, node: Node) -> Value | None:
+    """Interpolation mixes pixels with weights that sum to one, so it commutes with a mix of channels."""
+    (large, weight, bias, residual), y = node.inputs, node.outputs[0]
+    if not (large and large.producer and isinstance(resize := large.op, Resize) and editor.is_private(large)):
+        return None
+    if pointwise_weight(y) is None or residual or not (is_plain(y) or resize.sampling.mode == "nearest"):
+        return None
+    assert isinstance(node.op, Conv)
+    small, pixel_axes = large.producer.inputs[0], node.op.order[1:-1]
+    if not 0 < 2 * prod(shape(small)) <= prod(shape(large)) or prod(shape(y)) > 2 * prod(shape(large)):
+        return None
+    if any(
+        axis not in pixel_axes or table.outside.any() for axis, table in resize.tables(shape(small)).items()
+    ):
+        return None
+    if resize.sizes:  # they may include the number of channels
+        resize = replace(resize, sizes=tuple(shape(y)[axis] for axis in resize.axes))
+    return apply(resize, apply(node.op, small, weight, bias, None))
