@@ -1,7 +1,7 @@
 // Gemm on narrow weights in blocks. A block's sums are exact integers, added up in the last bits of a float
 // anchor. Subtracting the anchor then converts them and applies the activations' scale at once, on the
 // adders, so a block costs the multipliers only one operation beyond its dot products.
-#include "../gemm_float.h"
+#include "../gemm_finish.h"
 #include "pykernels/contracts/dynamic.h"
 #include "pykernels/simd/codes.h"
 
