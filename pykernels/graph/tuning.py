@@ -96,12 +96,13 @@ def _read_hints(path: Path, what: str) -> list[Hint]:
 def _parse_hint(entry: Any, what: str) -> Hint:
     if not isinstance(entry, dict):
         raise ArgumentError(f"{what} is {entry!r}; expected an object")
-    for field in fields(Hint):
-        if not isinstance(entry.get(field.name), field.type):  # type: ignore[arg-type]
-            raise ArgumentError(
-                f"{what} has {entry.get(field.name)!r} as its {field.name}; expected a string"
-            )
-    return Hint(*(entry.get(field.name) for field in fields(Hint)))  # type: ignore[arg-type]
+    values: dict[str, Any] = {field.name: entry.get(field.name) for field in fields(Hint)}
+    for name, value in values.items():
+        if value is None and name in ("cpu", "node"):
+            raise ArgumentError(f'{what} lacks its "{name}"')
+        if not isinstance(value, str | None):
+            raise ArgumentError(f"{what} has {value!r} as its {name}; expected a string")
+    return Hint(**values)
 
 
 def _obstacle(hint: Hint, cpu: Cpu) -> str | None:

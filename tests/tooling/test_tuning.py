@@ -87,6 +87,7 @@ def test_a_hint_that_does_not_fit_its_node_changes_nothing(tuned):
         ('{"format": "pykernels-tuning", "version": 2}', "has version 2; expected 1"),
         ('{"format": "pykernels-tuning", "version": 1}', "lacks its list"),
         ('{"format": "pykernels-tuning", "version": 1, "entries": [{"cpu": 3}]}', "entry 1 .* 3 as its cpu"),
+        ('{"format": "pykernels-tuning", "version": 1, "entries": [{"cpu": ""}]}', 'lacks its "node"'),
     ],
 )
 def test_a_malformed_file_is_refused(tmp_path, content, message):
