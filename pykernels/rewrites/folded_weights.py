@@ -19,7 +19,7 @@ from pykernels.ops.quantized.convert import Dequantize
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.unary_op import Unary
 from pykernels.plan.tensor import Shape
-from pykernels.rewrites.affine_maps import as_affine, least_rank
+from pykernels.rewrites.channel_maps import as_channel_map
 
 LAYERS = (Conv, ConvTranspose, Dense)
 # A shift that moves past a product is no longer cancelled before rounding, which costs its size in ULP.
@@ -77,7 +77,7 @@ def fold_affine_after_layer(editor: Editor, node: Node) -> Value | None:
     """layer(x) * scale + shift."""
     if not any(source and isinstance(source.op, LAYERS) for source in node.inputs):
         return None
-    affine = as_affine(node.outputs[0])
+    affine = as_channel_map(node.outputs[0])
     if not (affine and (layer := affine.x.producer) and isinstance(op := layer.op, LAYERS)):
         return None
     x, weight, bias, residual = layer.inputs
@@ -92,7 +92,8 @@ def fold_affine_after_layer(editor: Editor, node: Node) -> Value | None:
     if not new_weight or not (new_bias := _fitted(old_bias * scale + shift, spec.dtype)):
         return None
     y = apply(op, x, new_weight, new_bias, None)
-    return y if affine.scale.ndim <= least_rank(affine.x) else apply(BroadcastWith(affine.scale.shape), y)
+    least_rank = affine.x.rank or (1 if isinstance(op, Dense) else spec.ndim)
+    return y if affine.scale.ndim <= least_rank else apply(BroadcastWith(affine.scale.shape), y)
 
 
 def _reads_only_its_input(op: Op, kernel: Shape) -> bool:
@@ -108,7 +109,7 @@ def fold_affine_before_layer(editor: Editor, node: Node) -> Value | None:
     """layer(x * scale + shift)."""
     op, (source, weight, bias, residual) = node.op, node.inputs
     assert isinstance(op, LAYERS)
-    if not (source and editor.is_private(source) and (affine := as_affine(source))):
+    if not (source and editor.is_private(source) and (affine := as_channel_map(source))):
         return None
     if not (spec := _weight_spec(weight)) or spec.data is None:
         return None
@@ -127,5 +128,6 @@ def fold_affine_before_layer(editor: Editor, node: Node) -> Value | None:
         new_bias = _fitted(old_bias + (spec.data * shift).reshape(outputs, -1).sum(1), spec.dtype)
     if not new_bias or not (new_weight := _scaled(weight, scale)):
         return None
-    x = apply(BroadcastWith(affine.scale.shape), affine.x) if affine.scale.ndim else affine.x
+    is_scalar = affine.scale.size == 1 and affine.scale.ndim <= (affine.x.rank or 0)
+    x = affine.x if is_scalar else apply(BroadcastWith(affine.scale.shape), affine.x)
     return apply(op, x, new_weight, new_bias, residual)

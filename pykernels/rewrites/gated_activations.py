@@ -1,18 +1,15 @@
 """Recovers hardsigmoid, hardswish, silu and mish from their spelled-out forms."""
 
-from math import isclose, isfinite
+from collections.abc import Iterator
+from itertools import product
+from math import inf, isclose
 from typing import NamedTuple
-
-import numpy as np
 
 from pykernels.graph.ir import Node, Value, apply
 from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.unary_op import Unary
-from pykernels.rewrites.affine_maps import as_scalar_affine
-
-TOLERANCE = 1e-6  # files hold a sixth to about seven digits
+from pykernels.rewrites.spelling import affine_forms, as_affine, either_way, operands
 
 
 class Ramp(NamedTuple):
@@ -24,52 +21,33 @@ class Ramp(NamedTuple):
     gain: float
 
 
-def _argument(value: Value | None, function: str) -> Value | None:
-    """x, if `value` is function(x)."""
-    is_match = value and isinstance(value.op, Unary) and value.op.function == function
-    return value.producer.inputs[0] if value and value.producer and is_match else None
+def _ramps(value: Value) -> Iterator[Ramp]:
+    """The ways to read `value` as a ramp."""
+    for clipped, gain, shift in affine_forms(value):
+        if shift or not isinstance(op := clipped.op, Unary):
+            continue
+        if op.function == "hardsigmoid":
+            yield Ramp(operands(clipped, "hardsigmoid")[0], op.params[0], op.params[1], gain)
+        elif op.function == "clamp" and op.params[0] == 0 and 0 < (top := op.params[1]) < inf:
+            if line := as_affine(operands(clipped, "clamp")[0]):
+                yield Ramp(line.x, line.scale / top, line.shift / top, gain * top)
 
 
-def _unscaled(value: Value) -> tuple[Value, float]:
-    affine = as_scalar_affine(value)
-    return affine[:2] if affine and not affine[2] else (value, 1)
-
-
-def _as_ramp(value: Value) -> Ramp | None:
-    value, gain = _unscaled(value)
-    if not isinstance(op := value.op, Unary):
-        return None
-    if x := _argument(value, "hardsigmoid"):
-        return Ramp(x, op.params[0], op.params[1], gain)
-    affine = as_scalar_affine(_argument(value, "clamp"))
-    if not affine or op.params[0] != 0 or not (isfinite(top := op.params[1]) and top > 0):
-        return None
-    return Ramp(affine[0], affine[1] / top, affine[2] / top, gain * top)
-
-
-def _times(y: Value, factor: float) -> Value:
-    return (
-        y
-        if isclose(factor, 1, rel_tol=np.finfo(np.float32).eps)
-        else apply(Unary("affine", (factor, -0.0)), y)
-    )
-
-
-def _factors(editor: Editor, node: Node) -> list[tuple[Value, Value]]:
+def _gated(editor: Editor, node: Node) -> list[tuple[Value, Value]]:
     """The orders of a product's two factors in which the second, the gate, has no other use."""
-    assert isinstance(node.op, Binary)
-    a, b = node.inputs
-    if node.op.function != "multiply" or node.op.epilogue != Epilogue() or not (a and b):
-        return []
-    return [(x, gate) for x, gate in ((a, b), (b, a)) if editor.is_private(gate)]
+    return [(x, gate) for x, gate in either_way(node.outputs[0], "multiply") if editor.is_private(gate)]
+
+
+def _is_close(a: float, b: float) -> bool:
+    """Files hold a sixth to about seven digits."""
+    return isclose(a, b, rel_tol=1e-6)
 
 
 @rewrite(Stage.RECOVER, Unary, Binary)
 def recover_hardsigmoid(editor: Editor, node: Node) -> Value | None:
     """clip(x + 3, 0, 6) / 6, or clip(x * slope + offset, 0, 1)."""
-    y = node.outputs[0]
-    ramp = None if _argument(_unscaled(y)[0], "hardsigmoid") else _as_ramp(y)
-    if not ramp or not isclose(ramp.gain, 1, rel_tol=TOLERANCE):
+    ramp = None if operands(node.outputs[0], "hardsigmoid") else next(_ramps(node.outputs[0]), None)
+    if not ramp or not _is_close(ramp.gain, 1):
         return None
     return apply(Unary("hardsigmoid", (ramp.slope, ramp.offset)), ramp.x)
 
@@ -77,32 +55,27 @@ def recover_hardsigmoid(editor: Editor, node: Node) -> Value | None:
 @rewrite(Stage.RECOVER, Binary)
 def recover_hardswish(editor: Editor, node: Node) -> Value | None:
     """x * clip(x + 3, 0, 6), with the division by 6 anywhere."""
-    for factor, gate in _factors(editor, node):
-        if (ramp := _as_ramp(gate)) is None:
-            continue
-        x, gain = (factor, 1) if factor is ramp.x else _unscaled(factor)
-        if x is ramp.x and np.allclose((ramp.slope, ramp.offset), (1 / 6, 0.5), TOLERANCE, 0):
-            return _times(apply(Unary("hardswish"), x), gain * ramp.gain)
+    for factor, gate in _gated(editor, node):
+        for ramp, (x, scale, shift) in product(_ramps(gate), affine_forms(factor)):
+            if x is ramp.x and not shift and _is_close(ramp.slope, 1 / 6) and _is_close(ramp.offset, 0.5):
+                y, gain = apply(Unary("hardswish"), x), scale * ramp.gain
+                return y if _is_close(gain, 1) else apply(Unary("affine", (gain, -0.0)), y)
     return None
-
-
-@rewrite(Stage.RECOVER, Unary, Binary)
-def merge_hardswish_scales(editor: Editor, node: Node) -> Value | None:
-    """Cancels the 6 that is left over when a file divides last."""
-    scaled, outer = _unscaled(node.outputs[0])
-    y, inner = _unscaled(scaled)
-    return _times(y, outer * inner) if y is not scaled and _argument(y, "hardswish") else None
 
 
 @rewrite(Stage.RECOVER, Binary)
 def recover_silu(editor: Editor, node: Node) -> Value | None:
     """x * sigmoid(x)."""
-    matches = [x for x, gate in _factors(editor, node) if _argument(gate, "sigmoid") is x]
-    return apply(Unary("silu"), matches[0]) if matches else None
+    for x, gate in _gated(editor, node):
+        if operands(gate, "sigmoid") == [x]:
+            return apply(Unary("silu"), x)
+    return None
 
 
 @rewrite(Stage.RECOVER, Binary)
 def recover_mish(editor: Editor, node: Node) -> Value | None:
     """x * tanh(softplus(x))."""
-    matches = [x for x, gate in _factors(editor, node) if _argument(_argument(gate, "tanh"), "softplus") is x]
-    return apply(Unary("mish"), matches[0]) if matches else None
+    for x, gate in _gated(editor, node):
+        if any(operands(inner, "softplus") == [x] for inner in operands(gate, "tanh")):
+            return apply(Unary("mish"), x)
+    return None

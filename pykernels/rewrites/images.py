@@ -3,7 +3,6 @@
 from pykernels.graph.ir import Value
 from pykernels.native.memory import Array
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.epilogue import Epilogue, WithEpilogue
 from pykernels.plan.tensor import Shape
 
@@ -13,10 +12,7 @@ def shape(value: Value | None) -> Shape:
     return value.spec.shape
 
 
-def is_plain(value: Value, binary: str | None = None) -> bool:
-    """Whether `value` comes with no epilogue, and from this binary function if one is named."""
-    if binary and not (isinstance(value.op, Binary) and value.op.function == binary):
-        return False
+def is_plain(value: Value) -> bool:
     return isinstance(value.op, WithEpilogue) and value.op.epilogue == Epilogue()
 
 

@@ -15,6 +15,7 @@ from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.unary_op import Unary
 from pykernels.rewrites.images import is_plain, pointwise_weight, shape
+from pykernels.rewrites.spelling import either_way, operands
 
 # Scaling and packing a weight costs about as much as scaling this many elements of an image.
 WEIGHT_COST = 4
@@ -23,7 +24,7 @@ MIN_ELEMENTS = 1 << 16  # below this, one more step costs what a pass over the i
 
 def _as_gated(value: Value | None) -> tuple[Value, Value] | None:
     """(x, gate), if `value` is a large x times a factor that is computed and much smaller."""
-    if not (value and value.producer and is_plain(value, "multiply")):
+    if not (value and value.producer and operands(value, "multiply")):
         return None
     gate, x = sorted(filter(None, value.producer.inputs), key=lambda factor: prod(shape(factor)))
     is_worthwhile = shape(x) == shape(value) and prod(shape(x)) >= max(MIN_ELEMENTS, 16 * prod(shape(gate)))
@@ -77,10 +78,8 @@ def fold_gate_into_previous_layer(editor: Editor, node: Node) -> Value | None:
 @rewrite(Stage.SHAPED, Binary, priority=10)
 def fold_shortcut_into_gate(editor: Editor, node: Node) -> Value | None:
     """x + x * gate is x * (gate + 1)."""
-    if not is_plain(node.outputs[0], "add"):
-        return None
-    for shortcut, product in (node.inputs, node.inputs[::-1]):
-        if product and editor.is_private(product) and (gated := _as_gated(product)) and gated[0] is shortcut:
+    for shortcut, product in either_way(node.outputs[0], "add"):
+        if editor.is_private(product) and (gated := _as_gated(product)) and gated[0] is shortcut:
             x, gate = gated
             squash = gate.op.epilogue.activation if isinstance(gate.op, WithEpilogue) else gate.op
             if isinstance(squash, Unary) and squash.function in ("sigmoid", "hardsigmoid"):
@@ -130,7 +129,7 @@ def take_mean_earlier(editor: Editor, node: Node) -> Value | None:
     assert x
     if isinstance(op, Resize) and prod(shape(x)) < prod(shape(y)) and _spreads_evenly(op, x, axes):
         return apply(mean, x)
-    if is_plain(y, "add") and editor.is_private(y) and shape(x) == shape(others[0]):
+    if operands(y, "add") and editor.is_private(y) and shape(x) == shape(others[0]):
         return apply(Binary("add"), apply(mean, x), apply(mean, others[0]))
     if isinstance(op, Conv) and is_plain(y) and pointwise_weight(y) is not None and others[-1] is None:
         is_smaller = axes == set(op.order[1:-1]) and prod(shape(x)) <= prod(shape(y))

@@ -158,11 +158,6 @@ CASES = [
         (lambda x: multiply(relu(x), relu6_of_3_more(x)), None),
     ),
     *cases(
-        gated_activations.merge_hardswish_scales,
-        SMALL,
-        (lambda x: divide(multiply(unary("hardswish", x), 6), 6), "hardswish"),
-    ),
-    *cases(
         gated_activations.recover_silu,
         SMALL,
         (lambda x: multiply(unary("sigmoid", x), x), "silu"),

@@ -99,6 +99,7 @@ class Translation:
                 values[index] = value
                 if not value.name and value.data is None:
                     value.name, value.dtype = tensor.name, tensor.dtype
+                    value.rank = len(tensor.shape) or None  # an empty shape may also be an unknown one
         for index in graph.outputs:
             _lookup(graph, values, index)
         return values

@@ -1,4 +1,4 @@
-"""Recognizes x * scale + shift, with constant factors, in all its spellings."""
+"""Recognizes x * scale + shift where the factors are constant, and may differ by channel."""
 
 from typing import NamedTuple
 
@@ -6,16 +6,13 @@ import numpy as np
 
 from pykernels.graph.ir import Value
 from pykernels.native.memory import Array
-from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.ternary import MultiplyAdd
 from pykernels.ops.epilogue import Epilogue
-from pykernels.ops.linear.op import Dense
-from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.unary_op import Unary
 
 
-class Affine(NamedTuple):
+class ChannelMap(NamedTuple):
     x: Value
     scale: Array  # finite float64, in the same shape as the shift
     shift: Array
@@ -26,18 +23,6 @@ class Affine(NamedTuple):
         if self.scale.size != padded[axis] or padded[axis] not in (1, size):
             return None
         return np.resize(self.scale, size), np.resize(self.shift, size)
-
-
-def least_rank(value: Value) -> int:
-    """A rank that `value` has at least, so that a constant of no more axes adds none by broadcasting."""
-    while value.rank is None and value.producer:
-        if isinstance(op := value.op, Conv | ConvTranspose):
-            return op.window.rank + 2
-        source = next((x for x in value.producer.inputs if x and x.data is None), None)
-        if source is None or not isinstance(op, Unary | Binary | MultiplyAdd):
-            return int(isinstance(op, Dense))
-        value = source
-    return value.rank or 0
 
 
 def _terms(value: Value) -> tuple[Value | None, Array | float, Array | float] | None:
@@ -65,7 +50,7 @@ def _terms(value: Value) -> tuple[Value | None, Array | float, Array | float] | 
     return None
 
 
-def as_affine(value: Value | None) -> Affine | None:
+def as_channel_map(value: Value | None) -> ChannelMap | None:
     """The node that makes `value`, if it is a scalar or per-channel affine map."""
     if value is None or (terms := _terms(value)) is None:
         return None
@@ -74,11 +59,4 @@ def as_affine(value: Value | None) -> Affine | None:
     if x is None or len(shapes) > 1 or any(np.prod(shape) != max(shape) for shape in shapes):
         return None
     scale, shift = (factor.astype(np.float64) for factor in np.broadcast_arrays(*factors))
-    return Affine(x, scale, shift) if np.isfinite([scale, shift]).all() else None
-
-
-def as_scalar_affine(value: Value | None) -> tuple[Value, float, float] | None:
-    affine = as_affine(value)
-    if affine is None or affine.scale.size != 1 or affine.scale.ndim > least_rank(affine.x):
-        return None
-    return affine.x, affine.scale.item(), affine.shift.item()
+    return ChannelMap(x, scale, shift) if np.isfinite([scale, shift]).all() else None
