@@ -1,4 +1,5 @@
-#include "winograd.h"
+// A 3x3 convolution by Winograd's method. Tiles are counted across, then down, then through the images.
+#include "bilinear.h"
 
 // A tile's first output pixel.
 typedef struct {
@@ -17,50 +18,38 @@ static corner next_tile(const pk_winograd_args *args, corner at) {
     return (corner){at.image + 1, 0, 0};
 }
 
-static void transform_inputs(const pk_winograd_args *args, const pk_context *context, corner at,
-                             int64_t count) {
+static void transform_inputs(const pk_winograd_args *args, const pk_context *context, int64_t first,
+                             int64_t count, int64_t panel) {
+    (void)panel;
+    corner at = find_tile(args, first);
     const pk_gather *gather = args->direct.gather;
     const pk_axis *height = &gather->height, *width = &gather->width;
     pk_winograd_call call = {.channels = args->direct.call.depth,
                              .position_stride = args->input_position_stride};
     call.row_stride = height->input_stride, call.pixel_stride = width->input_stride;
     for (int64_t t = 0; t < count; t++, at = next_tile(args, at)) {
-        const int64_t top = at.row - height->padding, left = at.column - width->padding;
+        const int64_t top = at.row * height->stride - height->padding,
+                      left = at.column * width->stride - width->padding;
         call.pixels = PK_AT(context, args->direct.a) + at.image * gather->image_stride +
                       top * call.row_stride + left * call.pixel_stride;
-        call.row_begin = PK_MAX(-top, 0), call.row_end = PK_MIN(height->input - top, args->tile + 2);
-        call.column_begin = PK_MAX(-left, 0), call.column_end = PK_MIN(width->input - left, args->tile + 2);
+        call.row_begin = PK_MAX(-top, 0), call.row_end = PK_MIN(height->input - top, args->span);
+        call.column_begin = PK_MAX(-left, 0), call.column_end = PK_MIN(width->input - left, args->span);
         call.positions = context->scratch + t * args->input_tile_stride;
         args->input(&call);
     }
 }
 
-static void multiply(const pk_winograd_args *args, const pk_context *context, int64_t count, int64_t panel,
-                     int64_t columns) {
-    const int64_t positions = (args->tile + 2) * (args->tile + 2),
-                  row_tiles = PK_CEIL_DIV(count, args->tile_rows);
-    pk_gemm_call call = {.rows = count, .columns = columns, .taps = 1, .depth = args->direct.call.depth};
-    call.a_stride = args->input_tile_stride, call.c_stride = args->product_tile_stride;
-    call.initial = PK_AT(context, args->zeros);
-    call.low = -__builtin_inff(), call.high = __builtin_inff();
-    call.prefetch_step = PK_CEIL_DIV(args->direct.call.prefetch_step, row_tiles);
-    for (int64_t p = 0; p < positions; p++) {
-        call.a = context->scratch + p * args->input_position_stride;
-        call.c = context->scratch + args->product_offset + p * args->product_position_stride;
-        call.weights = PK_AT(context, args->weights) + (panel * positions + p) * args->weight_bytes;
-        call.prefetch = call.weights + args->weight_bytes;
-        args->product(&call);
-    }
-}
-
-static void transform_outputs(const pk_winograd_args *args, const pk_context *context, corner at,
-                              int64_t count, int64_t column, int64_t columns) {
+static void transform_outputs(const pk_winograd_args *args, const pk_context *context, int64_t first,
+                              int64_t count, int64_t panel) {
     const pk_gemm_args *direct = &args->direct;
+    const int64_t column = panel * direct->panel_columns,
+                  columns = PK_MIN(direct->panel_columns, direct->call.columns - column);
+    corner at = find_tile(args, first);
     const int64_t height = direct->gather->height.output, width = direct->gather->width.output;
     const char *residual = PK_AT(context, direct->residual);
-    int32_t non_finite;
+    int32_t rejected;
     pk_winograd_call call = {
-        .channels = columns, .position_stride = args->product_position_stride, .non_finite = &non_finite};
+        .channels = columns, .position_stride = args->product_position_stride, .rejected = &rejected};
     call.pixel_stride = direct->call.c_stride, call.row_stride = width * call.pixel_stride;
     call.residual_pixel_stride = direct->call.residual_stride,
     call.residual_row_stride = width * call.residual_pixel_stride;
@@ -75,11 +64,9 @@ static void transform_outputs(const pk_winograd_args *args, const pk_context *co
         call.positions = context->scratch + args->product_offset + t * args->product_tile_stride;
         args->output(&call);
         // The transforms spread an infinity or a NaN over the whole tile, where the direct method does not.
-        for (int64_t row = 0; row < call.row_end && (non_finite || direct->activation.kernel); row++) {
-            const pk_context own = {context->slots, context->scratch + args->direct_offset, 0};
-            const int64_t first = pixel + row * width, panel = column / direct->panel_columns;
-            if (non_finite)
-                pk_gemm_block(direct, &own, 0, first, first + call.column_end, panel, panel + 1);
+        for (int64_t row = 0; row < call.row_end && (rejected || direct->activation.kernel); row++) {
+            if (rejected)
+                pk_bilinear_redo(args, context, pixel + row * width, call.column_end, panel, 1);
             else
                 pk_activate(&direct->activation,
                             (pk_block){call.pixels + row * call.row_stride, call.pixel_stride, 4},
@@ -88,25 +75,4 @@ static void transform_outputs(const pk_winograd_args *args, const pk_context *co
     }
 }
 
-PK_DRIVER(winograd) {
-    const int64_t columns = args->direct.call.columns, panels = PK_CEIL_DIV(columns, args->panel_columns);
-    for (int64_t unit = begin; unit < end; unit++) {
-        const int64_t block = unit / panels, panel = unit % panels, column = panel * args->panel_columns;
-        const int64_t first = args->tiles * block / args->blocks,
-                      count = args->tiles * (block + 1) / args->blocks - first;
-        const corner at = find_tile(args, first);
-        if (!panel || (unit == begin && !context->continues)) transform_inputs(args, context, at, count);
-        multiply(args, context, count, panel, PK_MIN(args->panel_columns, columns - column));
-        transform_outputs(args, context, at, count, column, PK_MIN(args->panel_columns, columns - column));
-    }
-}
-
-PK_DRIVER(winograd_weights) {
-    pk_winograd_call call = {.channels = args->bytes / 4, .row_end = 3, .column_end = 3};
-    call.row_stride = 3 * args->bytes, call.pixel_stride = call.position_stride = args->bytes;
-    for (int64_t panel = begin; panel < end; panel++) {
-        call.pixels = PK_AT(context, args->taps) + panel * 9 * args->bytes;
-        call.positions = PK_AT(context, args->positions) + panel * args->position_count * args->bytes;
-        args->kernel(&call);
-    }
-}
+PK_DRIVER(winograd) { pk_bilinear_run(args, context, begin, end, transform_inputs, transform_outputs); }

@@ -5,25 +5,39 @@
 // far less than with the usual 1 and 2. F(2, 3) evaluates at 0, +-1 and infinity.
 #define A 0.625f
 #define B 1.5f
+// At stride 2, the outer taps form F(2, 2) on the even pixels, and the middle tap meets the odd ones.
+typedef enum { F2, F4, F2_STRIDE2 } method;
+PK_INLINE int tile_of(method form) { return form == F4 ? 4 : 2; }
+PK_INLINE int span_of(method form) { return form == F2_STRIDE2 ? 5 : tile_of(form) + 2; }
+
 enum { MAX_SPAN = 6 };
 typedef vf32 line[MAX_SPAN];
 
 PK_INLINE vf32 scaled_plus(float factor, vf32 x, vf32 y) { return vfma(vsplat(factor), x, y); }
 
-PK_INLINE void transform_weights(int tile, const line g, line u) {
-    const float a = tile == 4 ? A : 1, points[] = {a, -a, B, -B};
-    u[0] = g[0] * (tile == 4 ? 1 / (A * A * B * B) : 1);
+PK_INLINE void transform_weights(method form, const line g, line u) {
+    if (form == F2_STRIDE2) {
+        u[0] = g[0], u[1] = u[3] = g[1], u[2] = g[0] + g[2], u[4] = g[2];
+        return;
+    }
+    const int tile = tile_of(form);
+    const float a = form == F4 ? A : 1, points[] = {a, -a, B, -B};
+    u[0] = g[0] * (form == F4 ? 1 / (A * A * B * B) : 1);
     PK_UNROLLED(i, tile) {
         const double p = points[i], other = i < 2 ? B : A,
-                     scale = 1 / (2 * p * p * (tile == 4 ? p * p - other * other : 1));
+                     scale = 1 / (2 * p * p * (form == F4 ? p * p - other * other : 1));
         u[1 + i] = scaled_plus((float)scale, g[0],
                                scaled_plus((float)(scale * p), g[1], g[2] * (float)(scale * p * p)));
     }
     u[tile + 1] = g[2];
 }
 
-PK_INLINE void transform_input(int tile, const line d, line v) {
-    if (tile == 2) {
+PK_INLINE void transform_input(method form, const line d, line v) {
+    if (form == F2_STRIDE2) {
+        v[0] = d[0] - d[2], v[1] = d[1], v[2] = d[2], v[3] = d[3], v[4] = d[4] - d[2];
+        return;
+    }
+    if (form == F2) {
         v[0] = d[0] - d[2], v[1] = d[2] + d[1], v[2] = d[2] - d[1], v[3] = d[3] - d[1];
         return;
     }
@@ -35,9 +49,13 @@ PK_INLINE void transform_input(int tile, const line d, line v) {
     v[5] = scaled_plus(A * A * B * B, d[1], scaled_plus(-A * A - B * B, d[3], d[5]));
 }
 
-PK_INLINE void transform_output(int tile, const line m, line y) {
+PK_INLINE void transform_output(method form, const line m, line y) {
+    if (form == F2_STRIDE2) {
+        y[0] = m[0] + m[1] + m[2], y[1] = m[2] + m[3] + m[4];
+        return;
+    }
     const vf32 sum_a = m[1] + m[2], gap_a = m[1] - m[2];
-    if (tile == 2) {
+    if (form == F2) {
         y[0] = m[0] + sum_a, y[1] = gap_a + m[3];
         return;
     }
@@ -55,9 +73,9 @@ PK_INLINE uint32_t live_bits(int64_t begin, int64_t end) {
 // Pointers move on through this, which keeps the compiler from tabulating every address on the stack.
 #define ADVANCE(pointer, stride) __asm__("" : "=r"(pointer) : "0"(pointer + (stride)))
 
-PK_INLINE void to_positions(int tile, int is_weights, const pk_winograd_call *shared) {
+PK_INLINE void to_positions(method form, int is_weights, const pk_winograd_call *shared) {
     const pk_winograd_call call = *shared;
-    const int span = tile + 2, side = is_weights ? 3 : span;
+    const int span = span_of(form), side = is_weights ? 3 : span;
     const uint32_t rows = live_bits(call.row_begin, call.row_end),
                    columns = live_bits(call.column_begin, call.column_end);
     for (int64_t channel = 0; channel < call.channels; channel += PK_LANES) {
@@ -71,12 +89,12 @@ PK_INLINE void to_positions(int tile, int is_weights, const pk_winograd_call *sh
                             : (vf32){0};
                 ADVANCE(pixel, call.row_stride);
             }
-            is_weights ? transform_weights(tile, in, out) : transform_input(tile, in, out);
+            is_weights ? transform_weights(form, in, out) : transform_input(form, in, out);
             PK_UNROLLED(i, span) across[i][j] = out[i];
         }
         char *position = call.positions + 4 * channel;
         PK_UNROLLED(i, span) {
-            is_weights ? transform_weights(tile, across[i], out) : transform_input(tile, across[i], out);
+            is_weights ? transform_weights(form, across[i], out) : transform_input(form, across[i], out);
             PK_UNROLLED(j, span) {
                 vstore(PK_f32, position, out[j]);
                 ADVANCE(position, call.position_stride);
@@ -85,9 +103,9 @@ PK_INLINE void to_positions(int tile, int is_weights, const pk_winograd_call *sh
     }
 }
 
-PK_INLINE void to_pixels(int tile, const pk_winograd_call *shared) {
+PK_INLINE void to_pixels(method form, const pk_winograd_call *shared) {
     const pk_winograd_call call = *shared;
-    const int span = tile + 2;
+    const int tile = tile_of(form), span = span_of(form);
     vf32 total = {0}; // times zero, it is NaN if any sum was not finite
     for (int64_t channel = 0; channel < call.channels; channel += PK_LANES) {
         const int64_t count = call.channels - channel;
@@ -99,13 +117,13 @@ PK_INLINE void to_pixels(int tile, const pk_winograd_call *shared) {
                 in[j] = vload_first(PK_f32, position, count);
                 ADVANCE(position, call.position_stride);
             }
-            transform_output(tile, in, out);
+            transform_output(form, in, out);
             PK_UNROLLED(j, tile) down[j][i] = out[j];
         }
         PK_UNROLLED(j, tile) {
             if (j >= call.column_end) break;
-            transform_output(tile, down[j], out);
-            total += tile == 4 ? (out[0] + out[1]) + (out[2] + out[3]) : out[0] + out[1];
+            transform_output(form, down[j], out);
+            total += form == F4 ? (out[0] + out[1]) + (out[2] + out[3]) : out[0] + out[1];
             char *pixel = call.pixels + j * call.pixel_stride + 4 * channel;
             const char *residual = call.residual + j * call.residual_pixel_stride + 4 * channel;
             PK_UNROLLED(i, tile) {
@@ -118,13 +136,14 @@ PK_INLINE void to_pixels(int tile, const pk_winograd_call *shared) {
             }
         }
     }
-    *call.non_finite = vsum_across(total * 0)[0] != 0;
+    *call.rejected = vsum_across(total * 0)[0] != 0;
 }
 
-#define WINOGRAD(m)                                                                                          \
-    PK_KERNEL(winograd, weights, f##m, tile = m) { to_positions(m, 1, call); }                               \
-    PK_KERNEL(winograd, input, f##m, tile = m) { to_positions(m, 0, call); }                                 \
-    PK_KERNEL(winograd, output, f##m, tile = m) { to_pixels(m, call); }
+#define WINOGRAD(name, form, ...)                                                                            \
+    PK_KERNEL(winograd, weights, name, __VA_ARGS__) { to_positions(form, 1, call); }                         \
+    PK_KERNEL(winograd, input, name, __VA_ARGS__) { to_positions(form, 0, call); }                           \
+    PK_KERNEL(winograd, output, name, __VA_ARGS__) { to_pixels(form, call); }
 
-WINOGRAD(2)
-WINOGRAD(4)
+WINOGRAD(f2, F2, tile = 2, span = 4)
+WINOGRAD(f4, F4, tile = 4, span = 6)
+WINOGRAD(f2s2, F2_STRIDE2, tile = 2, span = 5)

@@ -61,6 +61,11 @@ class Op:
     def output_count(self) -> int:
         return 1
 
+    @property
+    def keeps_float64(self) -> bool:
+        """Whether a call on float64 arrays stays float64, as it must if elements are only moved."""
+        return False
+
     def infer(self, *args: Any, **kwargs: Any) -> Any:
         """(*Spec) -> Spec. Checks the inputs: nothing after this may find them invalid."""
         raise NotImplementedError

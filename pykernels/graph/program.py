@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, cast
 
 import numpy as np
-from numpy import empty, ndarray
+from numpy import ndarray
 
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.arrays import F32, as_array, converted, working_dtype
@@ -198,7 +198,8 @@ class Program:
     def _execute(self, plan: Plan, arrays: Sequence[Array], out: Any) -> list[Array]:
         targets = _output_arrays(plan, out)
         direct = [
-            y if out is None or _is_direct(y, arrays, targets) else empty(y.shape, y.dtype) for y in targets
+            y if out is None or _is_direct(y, arrays, targets) else make()
+            for y, make in zip(targets, plan.output_makers, strict=True)
         ]
         plan.run((*arrays, *direct))
         for target, written in zip(targets, direct, strict=True):

@@ -11,6 +11,7 @@ from pykernels.graph.options import Options
 from pykernels.graph.program import Program, remember
 from pykernels.graph.rewriting import optimize
 from pykernels.graph.tracing import Traced, record
+from pykernels.native.memory import DType
 from pykernels.plan.running import Workspaces
 
 # Single operators run one after another, so they share workspaces; a huge one is not kept.
@@ -71,8 +72,19 @@ def compile(function: Callable[..., Any], **options: Any) -> Compiled:
     return Compiled(function, Options.parse(options))
 
 
+class Operator(Compiled):
+    """One operator with no weights."""
+
+    def __init__(self, op: Op) -> None:
+        super().__init__(partial(record, op), Options(), OPERATOR_WORKSPACES)
+        self.op = op
+
+    def input_dtype(self, position: int, given: DType) -> DType:
+        return given if self.op.keeps_float64 else super().input_dtype(position, given)
+
+
 def operator_for(op: Op) -> Compiled:
-    return Compiled(partial(record, op), Options(), OPERATOR_WORKSPACES)
+    return Operator(op)
 
 
 def operator_cache(make_op: Callable[..., Op]) -> Callable[..., Compiled]:

@@ -54,6 +54,21 @@ def test_non_finite_input_reaches_only_what_depends_on_it(algorithm, value):
     np.testing.assert_array_equal(y, alone)
 
 
+@given(
+    st.tuples(st.integers(1, 2), st.integers(3, 30), st.integers(3, 30), st.integers(1, 40)),
+    st.tuples(*[st.integers(0, 4)] * 4),
+    isas,
+    thread_counts,
+)
+def test_stride_2_matches_numpy(shape, padding, isa, threads):
+    x, weight = noise(*shape), noise(70, 3, 3, shape[-1])
+    x[0, 2, 2, 0] = np.nan
+    conv = pk.Conv2d(
+        weight, stride=2, padding=padding, algorithm="winograd_stride_2", max_isa=isa, threads=threads
+    )
+    assert_close(conv(x), convolve(x, weight, padding)[:, ::2, ::2], 1e-5)
+
+
 def test_is_chosen_where_it_pays_and_explained_where_not():
     def explain(**parameters):
         return pk.Conv2d(noise(64, 3, 3, 64), padding=1, **parameters).explain((1, 56, 56, 64)).nodes[0]

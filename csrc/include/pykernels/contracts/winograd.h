@@ -1,13 +1,18 @@
-// The transforms of Winograd's F(m x m, 3 x 3), where the trait `tile` is m. A transformed tile has
-// (m + 2)^2 positions, each a row of f32 channels padded to whole vectors. Strides are in bytes.
-//   winograd.weights: 3 x 3 pixels to positions
-//   winograd.input:   (m + 2) x (m + 2) pixels to positions; pixels outside the live ranges count as zero
-//   winograd.output:  positions to m x m pixels: clamp(sum + residual), within the live ranges.
-//                     It sets *non_finite if any sum is infinite or NaN, and then its output is void.
+// The transforms of methods that trade multiplications for additions. A transformed tile is a set of
+// positions, each a row of f32 channels padded to whole vectors. Strides are in bytes.
+//   weights, input: pixels to positions; pixels outside the live ranges count as zero
+//   output:         positions to pixels: clamp(sum + bias + residual), within the live ranges.
+//                   It sets *rejected if the sums cannot be trusted, and then its output is void.
+//
+// winograd: 3 x 3 weights; the traits `tile` and `span` are the sides of the output and of the input.
+//           It rejects sums that are not finite.
+// strassen: every side is 2 x 2 blocks of a matrix product, all live, and each column has its own bias.
+//           It also rejects sums that have cancelled too far.
 #pragma once
 #include <stdint.h>
 
 #define pk_winograd_version 1
+#define pk_strassen_version 1
 
 typedef struct {
     int64_t channels;
@@ -19,7 +24,8 @@ typedef struct {
     const char *bias, *residual; // the residual is optional
     int64_t residual_row_stride, residual_pixel_stride;
     float low, high;
-    int32_t *non_finite;
+    int32_t *rejected;
 } pk_winograd_call;
 
+typedef pk_winograd_call pk_strassen_call;
 typedef void (*pk_winograd_kernel)(const pk_winograd_call *);
