@@ -32,7 +32,8 @@ PK_INLINE void fill(int size, const pk_move_call *call) {
     for (int64_t row = 0; row < call->rows; row++) {
         uint64_t element = 0;
         memcpy(&element, call->x + row * call->x_row, (size_t)size);
-        const vbytes repeated = (vbytes)((vwords){0} + element * (~0ull / (~0ull >> (64 - 8 * size))));
+        element *= UINT64_MAX / (UINT64_MAX >> (64 - 8 * size));
+        const vbytes repeated = (vbytes)((vwords){0} + element);
         char *y = call->y + row * call->y_row;
         for (int64_t i = 0; i + PK_VECTOR_BYTES < bytes; i += PK_VECTOR_BYTES)
             vstore(PK_f32, y + i, (vf32)repeated);

@@ -1,10 +1,11 @@
-"""The checkers of the contracts that move data."""
+"""The checker of the move contract."""
 
 import re
 
 import numpy as np
 
 from pykernels.native.memory import Array
+from pykernels.plan.steps import Struct
 from pykernels.registry.kernels import Kernel
 from pykernels.testing.harness import assert_untouched, call_kernel, guarded, junk
 
@@ -33,6 +34,37 @@ def assert_moves(kernel: Kernel, x: Array, margin: int = 1, streams: bool = Fals
         raise AssertionError(f"a block of shape {x.shape} and strides {x.strides} was not copied")
 
 
+def assert_looks_up(kernel: Kernel, rng: np.random.Generator, size: int, index_type: str) -> None:
+    """Elements of `size` bytes move between a list and a table, one of them by an index out of range."""
+    table, listed = random_bytes(rng, 4, 5, size), random_bytes(rng, 3, 7, size)
+    indices, fault = guarded(rng.integers(-4, 4, (3, 7, 2)), index_type), np.zeros(2, np.int64)
+    indices[1, 2, 1] = 5
+    expected_table, expected_list = table.copy(), listed.copy()
+    for place in np.ndindex(3, 7):
+        if place != (1, 2) and kernel.flavor == "gather":
+            expected_list[place] = table[*indices[place]]
+        elif place != (1, 2):
+            expected_table[*indices[place]] = listed[place]
+    sides = {"x": table, "y": listed} if kernel.flavor == "gather" else {"y": table, "x": listed}
+    side = list(sides)[1]
+    lookup = {"bytes": indices.itemsize, "count": 2, "spacing": indices.itemsize}
+    call_kernel(
+        kernel,
+        rows=3,
+        columns=7,
+        bytes=size,
+        **sides,
+        **{f"{side}_row": 7 * size, f"{side}_column": size},
+        indices=indices,
+        index_row=indices.strides[0],
+        index_column=indices.strides[1],
+        lookup=Struct("pk_lookup", lookup | {"sizes": table.shape[:2], "strides": table.strides[:2]}),
+        fault=fault,
+    )
+    for actual, expected in ((table, expected_table), (listed, expected_list), (fault, [1, 5])):
+        np.testing.assert_array_equal(actual, expected)
+
+
 def check_move(kernel: Kernel, rng: np.random.Generator) -> None:
     kind, planes, bits = re.findall(r"^([a-z]+)(\d?)(?:_x(\d+))?$", kernel.flavor)[0]
     for length in LENGTHS:
@@ -41,6 +73,9 @@ def check_move(kernel: Kernel, rng: np.random.Generator) -> None:
                 x = random_bytes(rng, *shape)
                 for view in (x, x.swapaxes(0, 1), x[:, ::-1]):
                     assert_moves(kernel, view)
+        elif kind in ("gather", "scatter"):
+            assert_looks_up(kernel, rng, length, "int32")
+            assert_looks_up(kernel, rng, 15 * length, "int64")
         elif kind == "fill":
             for size in (1, 2, 4, 8):
                 assert_moves(kernel, np.broadcast_to(random_bytes(rng, 3, 1, size), (3, length, size)))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from support import floats, isas, laid_out, layouts, noise, run_native, thread_counts
 
 import pykernels as pk
@@ -36,6 +37,56 @@ def test_matches_numpy(function, reduce, shape, window, dtype, isa, threads, lay
     assert_close(y, pool(x, reduce, *window))
 
 
+@pytest.mark.parametrize(("name", "reduce"), [("max", np.nanmax), ("avg", np.nanmean)])
+@given(
+    rank=st.integers(1, 3),
+    channels=st.integers(1, 20),
+    window=st.tuples(st.integers(2, 3), st.integers(1, 2), st.integers(0, 1), st.integers(1, 2)),
+    planar=st.booleans(),
+    isa=isas,
+)
+def test_any_rank_and_dilation(name, reduce, rank, channels, window, planar, isa):
+    kernel, stride, padding, dilation = window
+    x, spatial = noise(2, *(6, 7, 45)[-rank:], channels), tuple(range(1, rank + 1))
+    padded = np.pad(x.astype(float), [(0, 0), *[(padding, padding)] * rank, (0, 0)], constant_values=np.nan)
+    windows = sliding_window_view(padded, [(kernel - 1) * dilation + 1] * rank, spatial)
+    windows = windows[:, *[np.s_[::stride]] * rank, :, *[np.s_[::dilation]] * rank]
+    expected, function = reduce(windows, tuple(range(-rank, 0))), getattr(pk, f"{name}_pool{rank}d")
+    if planar:
+        x, expected = np.moveaxis(x, -1, 1).copy(), np.moveaxis(expected, -1, 1)
+    layout = "nchw" if planar else "nhwc"
+    assert_close(
+        run_native(
+            lambda x: function(x, kernel, stride, padding, dilation=dilation, layout=layout), x, isa=isa
+        ),
+        expected,
+    )
+
+
+@given(st.integers(1, 40), st.integers(2, 3), floats, layouts, isas, thread_counts)
+def test_argmax_pooling_and_unpooling(channels, kernel, dtype, layout, isa, threads):
+    x = noise(2, 9, 11, channels, dtype=dtype).round()  # with ties
+
+    def function(x):
+        maxima, indices = pk.argmax_pool2d(x, kernel, 2)
+        return maxima, indices, pk.unpool(maxima, indices, (9, 11))
+
+    maxima, indices, unpooled = run_native(function, laid_out(x, layout), isa=isa, threads=threads)
+    windows = sliding_window_view(x, (kernel, kernel), (1, 2))[:, ::2, ::2].reshape(*maxima.shape, -1)
+    image, row, column, channel = np.indices(maxima.shape)
+    down, across = np.divmod(windows.argmax(-1), kernel)
+    expected = np.zeros_like(x)
+    expected[image, 2 * row + down, 2 * column + across, channel] = windows.max(-1)
+    np.testing.assert_array_equal(maxima, windows.max(-1))
+    np.testing.assert_array_equal(indices, (2 * row + down) * 11 + 2 * column + across)
+    np.testing.assert_array_equal(unpooled, expected)
+
+
+def test_unpooling_checks_its_indices():
+    with pytest.raises(pk.OutOfRangeError, match="index is 4"):
+        pk.unpool(noise(1, 1, 1, 1), np.full((1, 1, 1, 1), 4), (2, 2))
+
+
 def image(values):
     return np.reshape(values, (1, 1, -1, 1)).astype(np.float32)
 
@@ -58,6 +109,11 @@ def test_global_average():
     x = noise(2, 7, 5, 33)
     assert_close(pk.global_avg_pool(x), x.mean((1, 2), float))
     assert_close(pk.global_avg_pool(x, layout="nchw", keepdims=True), x.mean((2, 3), float, keepdims=True))
+
+
+def test_global_maximum():
+    x = noise(2, 7, 5, 33)
+    np.testing.assert_array_equal(pk.global_max_pool(x), x.max((1, 2)))
 
 
 def test_zero_kernel_is_refused():

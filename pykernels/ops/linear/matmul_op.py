@@ -6,15 +6,10 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.op import Spec
-from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import broadcast_shapes, flavor
+from pykernels.ops.checks import broadcast_shapes
 from pykernels.ops.epilogue import WithEpilogue
-from pykernels.ops.gemm.contract import GemmProblem
-from pykernels.ops.gemm.packing import pack_bias, pack_panels
-from pykernels.ops.gemm.step import Product
-from pykernels.plan.tensor import Shape, Tensor
-from pykernels.registry.selection import Declined
+from pykernels.plan.tensor import Shape
 
 
 def matmul_shape(a: Shape, b: Shape) -> Shape:
@@ -39,21 +34,3 @@ class MatMul(WithEpilogue):
     def reference(self, a: Array, b: Array) -> Array:
         wide = np.promote_types(a.dtype, np.float32) if a.dtype.kind == "f" else a.dtype
         return self.epilogue.reference(np.asarray(a.astype(wide, copy=False) @ b.astype(wide, copy=False)))
-
-    def lower(self, site: Site, a: Tensor, b: Tensor) -> Tensor:
-        if a.dtype.kind != "f":
-            raise Declined("integer products have no native form")
-        a, b = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
-        batch, (m, k), n = broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2:], b.shape[-1]
-        decision = site.select(f"gemm.{flavor(a.dtype)}", GemmProblem(m, n, k))
-        weights = pack_panels(site, b.moveaxis(-1, -2), decision.kernel, b.ndim - 2)
-        y = site.output()
-        Product(
-            decision,
-            site.dense_rows(a).broadcast_to((*batch, m, k)),
-            weights.broadcast_to((*batch, *weights.shape[-3:])),
-            pack_bias(site, None, (*batch, n), decision.kernel.traits["columns"]),
-            y.reshape((*batch, m, n)),
-            epilogue=self.epilogue,
-        ).emit(site)
-        return y

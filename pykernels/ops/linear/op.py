@@ -1,16 +1,11 @@
-"""The linear operator, and its dense algorithm."""
+"""The linear operator."""
 
 from dataclasses import dataclass
 from math import prod
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.algorithms import Algorithm
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import flavor
-from pykernels.ops.gemm.contract import GemmProblem
-from pykernels.ops.gemm.packing import pack_bias, pack_panels
-from pykernels.ops.gemm.step import Product
 from pykernels.ops.weighted import Weighted
 from pykernels.plan.tensor import Shape, Tensor
 
@@ -39,31 +34,3 @@ class Dense(Weighted):
 def as_matrix(site: Site, tensor: Tensor) -> Tensor:
     """[..., C] as [rows, C] with contiguous rows."""
     return site.reshape(site.dense_rows(tensor), (prod(tensor.shape[:-1]), tensor.shape[-1]))
-
-
-class DenseGemm(Algorithm):
-    op = Dense
-    name = "gemm"
-
-    def __init__(
-        self, site: Site, op: Dense, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None
-    ) -> None:
-        self.site, self.epilogue, self.inputs = site, op.epilogue, (x, weight, bias, residual)
-        self.decision = site.select(
-            f"gemm.{flavor(x.dtype)}", GemmProblem(prod(x.shape[:-1]), weight.shape[0], weight.shape[1])
-        )
-        self.cycles = self.decision.cycles
-
-    def emit(self) -> Tensor:
-        site, kernel, (x, weight, bias, residual) = self.site, self.decision.kernel, self.inputs
-        y = site.output(gaps=True)
-        Product(
-            self.decision,
-            as_matrix(site, x),
-            pack_panels(site, weight, kernel),
-            pack_bias(site, bias, weight.shape[:1], kernel.traits["columns"]),
-            y.reshape(self.decision.problem[:2]),
-            residual and as_matrix(site, residual),
-            self.epilogue,
-        ).emit(site)
-        return y

@@ -1,5 +1,41 @@
 """Data movement."""
 
-from pykernels.ops.movement.functions import reshape, transpose
+from pykernels.ops.movement.functions import (
+    broadcast_to,
+    channel_shuffle,
+    concatenate,
+    copy,
+    depth_to_space,
+    gather,
+    gather_elements,
+    gather_nd,
+    pad,
+    reshape,
+    scatter_elements,
+    scatter_nd,
+    slice,
+    space_to_depth,
+    split,
+    tile,
+    transpose,
+)
 
-__all__ = ["reshape", "transpose"]
+__all__ = [
+    "broadcast_to",
+    "channel_shuffle",
+    "concatenate",
+    "copy",
+    "depth_to_space",
+    "gather",
+    "gather_elements",
+    "gather_nd",
+    "pad",
+    "reshape",
+    "scatter_elements",
+    "scatter_nd",
+    "slice",
+    "space_to_depth",
+    "split",
+    "tile",
+    "transpose",
+]

@@ -1,20 +1,33 @@
 """Operators that build a larger tensor out of whole copies of their inputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.op import Op, Spec
+from pykernels.graph.op import Spec
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array
 from pykernels.ops.checks import axis_within
-from pykernels.ops.movement.views import pieces
+from pykernels.ops.movement.views import Movement, pieces
 from pykernels.plan.tensor import Shape, Tensor
 
 
+def output_around(site: Site, parts: Sequence[Tensor]) -> Tensor:
+    """The output, in the memory order of a part that was written in place, or else of the largest."""
+    shape = site.outputs[0].shape
+    nbytes = prod(shape) * parts[0].itemsize
+    model = max(parts, key=lambda part: (part.buffer.nbytes == nbytes, part.size))
+    # A part that lies in the output has its strides, even along the part's own unit axes.
+    return site.output(
+        (model.strided(shape, model.strides) if model.buffer.nbytes == nbytes else model).order, gaps=True
+    )
+
+
 @dataclass(frozen=True)
-class Concatenate(Op):
+class Concatenate(Movement):
     axis: int
 
     def infer(self, *parts: Spec) -> Spec:
@@ -38,19 +51,14 @@ class Concatenate(Op):
         return pieces(self.axis % parts[0].ndim, [part.shape[self.axis] for part in parts])
 
     def lower(self, site: Site, *parts: Tensor) -> Tensor:
-        places, shape = self.placements(*parts), site.outputs[0].shape
-        # A part that was written in place has the output's strides, even along its own unit axes.
-        nbytes = np.prod(shape) * parts[0].itemsize
-        model = max(parts, key=lambda part: (part.buffer.nbytes == nbytes, part.size))
-        in_place = model.buffer.nbytes == nbytes
-        y = site.output((model.strided(shape, model.strides) if in_place else model).order, gaps=True)
-        for part, place in zip(parts, places, strict=True):
+        y = output_around(site, parts)
+        for part, place in zip(parts, self.placements(*parts), strict=True):
             site.copy(part, y[place])
         return y
 
 
 @dataclass(frozen=True)
-class Tile(Op):
+class Tile(Movement):
     repeats: Shape  # one per axis
 
     def infer(self, x: Spec) -> Spec:

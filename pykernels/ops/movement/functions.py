@@ -1,10 +1,38 @@
-"""The public data-movement functions."""
+"""The public data-movement functions. They move elements of any type, bit for bit."""
 
+from collections.abc import Iterable
+from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
+from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.arrays import as_array
 from pykernels.graph.traced_programs import operator_cache
-from pykernels.ops.checks import whole_numbers
-from pykernels.ops.movement.views import Reshape, Transpose
+from pykernels.graph.tracing import Traced, traced_method
+from pykernels.ops.checks import is_channels_first, whole_number, whole_numbers
+from pykernels.ops.movement.assembly import Concatenate, Tile
+from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Indexed, Scatter
+from pykernels.ops.movement.padding import Pad
+from pykernels.ops.movement.shuffles import BlockShuffle, ChannelShuffle, DepthToSpace, SpaceToDepth
+from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose, hashable_index
+
+MAX_PIECES = 4096
+
+
+def _sizes(values: Any, what: str) -> tuple[int, ...]:
+    """Whole numbers that may be as large as an axis."""
+    values = values.tolist() if isinstance(values, np.ndarray) else values
+    listed = tuple(values) if isinstance(values, Iterable) else (values,)
+    if not all(isinstance(value, Integral) and not isinstance(value, bool) for value in listed):
+        raise DTypeError(f"{what} is {values!r}; expected whole numbers")
+    if any(abs(int(value)) >= 2**56 for value in listed):
+        raise ArgumentError(f"{what} is {values}; expected sizes that fit in memory")
+    return tuple(map(int, listed))
+
+
+def rank_of(x: Any, what: str) -> int:
+    return int(x.ndim if hasattr(x, "ndim") else as_array(x, f"{what}: the input").ndim)
 
 
 @operator_cache
@@ -12,14 +40,195 @@ def _transpose(perm: Any) -> Transpose:
     return Transpose(None if perm is None else whole_numbers(perm, "transpose: perm"))
 
 
+def transpose(x: Any, perm: Any = None, *, out: Any = None) -> Any:
+    """Axis i of the result is axis perm[i] of x. By default the axes are reversed."""
+    return _transpose(perm)(x, out=out)
+
+
 @operator_cache
 def _reshape(shape: Any) -> Reshape:
-    return Reshape(whole_numbers(shape, "reshape: shape", -1))
-
-
-def transpose(x: Any, perm: Any = None, *, out: Any = None) -> Any:
-    return _transpose(perm)(x, out=out)
+    return Reshape(_sizes(shape, "reshape: shape"))
 
 
 def reshape(x: Any, shape: Any, *, out: Any = None) -> Any:
     return _reshape(shape)(x, out=out)
+
+
+@operator_cache
+def _broadcast(shape: Any) -> Broadcast:
+    return Broadcast(_sizes(shape, "broadcast_to: shape"))
+
+
+def broadcast_to(x: Any, shape: Any, *, out: Any = None) -> Any:
+    return _broadcast(shape)(x, out=out)
+
+
+_slice = operator_cache(Slice)
+
+
+def slice(x: Any, index: Any, *, out: Any = None) -> Any:
+    """`x[index]` for integers, slices, None and `...`. `np.s_[1:, ::-1]` spells such an index."""
+    return _slice(hashable_index(index))(x, out=out)
+
+
+def copy(x: Any, *, out: Any = None) -> Any:
+    return _slice(())(x, out=out)
+
+
+@operator_cache
+def _split(sizes: Any, axis: Any) -> Split:
+    listed = _sizes(sizes, "split: sizes")
+    op = Split(whole_number(axis, "split: axis"), listed if np.ndim(sizes) else listed[0])
+    if not 1 <= op.output_count <= MAX_PIECES:
+        raise ArgumentError(f"split: {op.output_count} pieces were asked for; expected 1 to {MAX_PIECES}")
+    return op
+
+
+def split(x: Any, sizes: Any, axis: int = 0, *, out: Any = None) -> tuple[Any, ...]:
+    """Into a number of equal pieces, or into pieces of the given sizes, of which one may be -1."""
+    pieces = _split(sizes, axis)(x, out=out)
+    return pieces if isinstance(pieces, tuple) else (pieces,)
+
+
+@operator_cache
+def _concatenate(axis: Any) -> Concatenate:
+    return Concatenate(whole_number(axis, "concatenate: axis"))
+
+
+def concatenate(parts: Any, axis: int = 0, *, out: Any = None) -> Any:
+    if not isinstance(parts, tuple | list):
+        raise DTypeError(f"concatenate: parts is {type(parts).__name__}; expected a list or a tuple")
+    return _concatenate(axis)(*parts, out=out)
+
+
+@operator_cache
+def _tile(repeats: Any) -> Tile:
+    return Tile(_sizes(repeats, "tile: repeats"))
+
+
+def tile(x: Any, repeats: Any, *, out: Any = None) -> Any:
+    """Repeats x along each axis."""
+    return _tile(repeats)(x, out=out)
+
+
+@operator_cache
+def _pad(amounts: Any, rank: int, mode: Any, value: Any) -> Pad:
+    if not isinstance(value, Real) or not isinstance(mode, str):
+        raise DTypeError(f"pad: mode and value are {mode!r} and {value!r}; expected a name and a number")
+    try:
+        pairs = np.broadcast_to(amounts, (rank, 2))
+    except ValueError:
+        raise ArgumentError(f"pad: amounts is {amounts}; expected a number, a pair or {rank} pairs") from None
+    flat = _sizes(pairs.ravel(), "pad: amounts")
+    return Pad(tuple(zip(flat[::2], flat[1::2], strict=True)), mode, value)  # type: ignore[arg-type]
+
+
+def pad(x: Any, amounts: Any, mode: str = "constant", value: float = 0, *, out: Any = None) -> Any:
+    """As `np.pad`, for "constant", "edge", "reflect", "symmetric" and "wrap". A negative amount crops."""
+    return _pad(amounts, rank_of(x, "pad"), mode, value)(x, out=out)
+
+
+@operator_cache
+def _block_shuffle(
+    kind: type[BlockShuffle], what: str, block: Any, order: Any, layout: Any, out_layout: Any
+) -> BlockShuffle:
+    if order not in ("dcr", "crd"):
+        raise ArgumentError(f"{what}: order is {order!r}; expected 'dcr' or 'crd'")
+    channels_first = is_channels_first(layout, what)
+    swaps_layout = out_layout is not None and is_channels_first(out_layout, what) != channels_first
+    return kind(whole_number(block, f"{what}: block", 1), order, channels_first, swaps_layout)
+
+
+def depth_to_space(
+    x: Any,
+    block: int,
+    *,
+    order: str = "dcr",
+    layout: str = "nhwc",
+    out_layout: str | None = None,
+    out: Any = None,
+) -> Any:
+    """Spreads each pixel's channels over a square block of pixels.
+
+    With "dcr" the input's channels count (block row, block column, channel), as in TensorFlow. With "crd"
+    they count (channel, block row, block column), as in PyTorch's pixel shuffle.
+    """
+    return _block_shuffle(DepthToSpace, "depth_to_space", block, order, layout, out_layout)(x, out=out)
+
+
+def space_to_depth(
+    x: Any,
+    block: int,
+    *,
+    order: str = "dcr",
+    layout: str = "nhwc",
+    out_layout: str | None = None,
+    out: Any = None,
+) -> Any:
+    """The inverse of `depth_to_space`."""
+    return _block_shuffle(SpaceToDepth, "space_to_depth", block, order, layout, out_layout)(x, out=out)
+
+
+@operator_cache
+def _channel_shuffle(groups: Any, layout: Any) -> ChannelShuffle:
+    axis = 1 if is_channels_first(layout, "channel_shuffle") else -1
+    return ChannelShuffle(whole_number(groups, "channel_shuffle: groups", 1), axis)
+
+
+def channel_shuffle(x: Any, groups: int, *, layout: str = "nhwc", out: Any = None) -> Any:
+    return _channel_shuffle(groups, layout)(x, out=out)
+
+
+@operator_cache
+def _indexed(kind: type[Indexed], scatters: bool, *numbers: Any) -> Indexed | Scatter:
+    op = kind(*whole_numbers(numbers, f"{kind.name}: the axis or batch rank"))
+    return Scatter(op) if scatters else op
+
+
+def gather(x: Any, indices: Any, axis: int = 0, *, batch_rank: int = 0, out: Any = None) -> Any:
+    """As `np.take`. The first `batch_rank` axes of the indices pair up with those of x."""
+    return _indexed(Gather, False, axis, batch_rank)(x, indices, out=out)
+
+
+def gather_elements(x: Any, indices: Any, axis: int = 0, *, out: Any = None) -> Any:
+    """Each index replaces its own coordinate along `axis`."""
+    return _indexed(GatherElements, False, axis)(x, indices, out=out)
+
+
+def gather_nd(x: Any, indices: Any, *, batch_rank: int = 0, out: Any = None) -> Any:
+    """The last axis of the indices holds coordinates along the first axes of x after the batch."""
+    return _indexed(GatherND, False, batch_rank)(x, indices, out=out)
+
+
+def scatter_elements(x: Any, indices: Any, updates: Any, axis: int = 0, *, out: Any = None) -> Any:
+    """x with the updates where `gather_elements` would read. The last update of a place stays."""
+    return _indexed(GatherElements, True, axis)(x, indices, updates, out=out)
+
+
+def scatter_nd(x: Any, indices: Any, updates: Any, *, out: Any = None) -> Any:
+    """x with the updates where `gather_nd` would read. The last update of a place stays."""
+    return _indexed(GatherND, True)(x, indices, updates, out=out)
+
+
+@traced_method("__getitem__")
+def _index(x: Traced, index: Any) -> Any:
+    is_array = isinstance(index, Traced | list) or (isinstance(index, np.ndarray) and index.ndim > 0)
+    return gather(x, index) if is_array else slice(x, index)
+
+
+@traced_method("__iter__")
+def _iterate(x: Traced) -> Any:
+    return (slice(x, i) for i in range(len(x)))
+
+
+@traced_method("reshape")
+def _reshape_method(x: Traced, *shape: Any) -> Any:
+    return reshape(x, shape[0] if len(shape) == 1 else shape)
+
+
+@traced_method("transpose")
+def _transpose_method(x: Traced, *perm: Any) -> Any:
+    return transpose(x, perm[0] if len(perm) == 1 else perm or None)
+
+
+Traced.T = property(transpose)  # type: ignore[attr-defined]

@@ -5,11 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.errors import ArgumentError, DTypeError, OutOfRangeError
-from pykernels.graph.op import Op, Spec
+from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.op import Spec
+from pykernels.graph.site import Site
 from pykernels.native.memory import Array
 from pykernels.ops.checks import axis_within
-from pykernels.plan.tensor import Shape
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.movement.lookup import Lookup, index_error
+from pykernels.ops.movement.views import Movement
+from pykernels.plan.tensor import Shape, Tensor
+from pykernels.registry.selection import Declined
 
 REDUCTIONS: dict[str, Any] = {"add": np.add, "multiply": np.multiply, "min": np.minimum, "max": np.maximum}
 
@@ -17,15 +22,37 @@ REDUCTIONS: dict[str, Any] = {"add": np.add, "multiply": np.multiply, "min": np.
 def _checked(indices: Array, size: int) -> Array:
     outside = indices[(indices < -size) | (indices >= size)]
     if outside.size:
-        raise OutOfRangeError(f"an index is {outside[0]}; expected {-size} to {size - 1}")
+        raise index_error(outside[0], (size,))
     return indices
+
+
+def native_indices(site: Site, indices: Tensor) -> Tensor:
+    if indices.dtype == np.uint64:
+        raise Declined("uint64 indices have no native form")
+    if indices.dtype.kind == "i" and indices.itemsize >= 4:
+        return indices
+    widened: Tensor = site.lower(Cast(np.dtype(np.int64)), indices)
+    return widened
+
+
+def _lookup(x: Tensor, indices: Tensor, shape: Shape, indexed: slice, listed: slice) -> Lookup:
+    """The `listed` axes of a selection of `shape` take the place of the `indexed` axes of x. The indices
+    have the selection's axes up to the last listed one, and then their coordinates."""
+    strides = (*x.strides[: indexed.start], *[0] * len(shape[listed]), *x.strides[indexed.stop :])
+    spread = indices[..., *[None] * (len(shape) - listed.stop), :]
+    return Lookup(
+        x.strided(shape, strides),
+        spread.broadcast_to((*shape, indices.shape[-1])),
+        x.shape[indexed],
+        x.strides[indexed],
+    )
 
 
 def _grid(shape: Shape) -> list[Array]:
     return list(np.indices(shape, sparse=True))
 
 
-class Indexed(Op):
+class Indexed(Movement):
     """Selects parts of its first input by its second. Subclasses say which parts."""
 
     def selected_shape(self, x: Shape, indices: Shape) -> Shape:
@@ -35,6 +62,9 @@ class Indexed(Op):
         """As a NumPy index."""
         raise NotImplementedError
 
+    def lookup(self, x: Tensor, indices: Tensor) -> Lookup:
+        raise NotImplementedError
+
     def infer(self, x: Spec, indices: Spec) -> Spec:
         if indices.dtype.kind not in "iu":
             raise DTypeError(f"the indices have dtype {indices.dtype}; expected integers")
@@ -42,6 +72,11 @@ class Indexed(Op):
 
     def reference(self, x: Array, indices: Array) -> Array:
         return np.asarray(x[self.selection(x.shape, indices)])
+
+    def lower(self, site: Site, x: Tensor, indices: Tensor) -> Tensor:
+        lookup = self.lookup(x, native_indices(site, indices))
+        lookup.gather(site, y := site.output(x.order if x.ndim == lookup.table.ndim else None, gaps=True))
+        return y
 
 
 def _check_batch(x: Shape, indices: Shape, batch_rank: int, most: int) -> None:
@@ -66,6 +101,18 @@ class Gather(Indexed):
         spread = np.expand_dims(indices, tuple(range(self.batch_rank, axis)))
         return (*_grid((*x[:axis], *spread.shape[axis:]))[:axis], _checked(spread, x[axis]))
 
+    def lookup(self, x: Tensor, indices: Tensor) -> Lookup:
+        axis, batch = self.axis % x.ndim, self.batch_rank
+        spread = indices[*[slice(None)] * batch, *[None] * (axis - batch), ..., None]
+        shape = self.selected_shape(x.shape, indices.shape)
+        return _lookup(x, spread, shape, slice(axis, axis + 1), slice(axis, spread.ndim - 1))
+
+    def lower(self, site: Site, x: Tensor, indices: Tensor) -> Tensor:
+        if indices.size > 1 or indices.buffer.data is None:
+            return super().lower(site, x, indices)
+        index = _checked(indices.array, x.shape[self.axis]).item()
+        return x.moveaxis(self.axis, 0)[index].reshape(site.outputs[0].shape)
+
 
 @dataclass(frozen=True)
 class GatherElements(Indexed):
@@ -84,6 +131,11 @@ class GatherElements(Indexed):
         grid[self.axis] = _checked(indices, x[self.axis])
         return tuple(grid)
 
+    def lookup(self, x: Tensor, indices: Tensor) -> Lookup:
+        axis = self.axis % x.ndim
+        table = x.strided(indices.shape, (*x.strides[:axis], 0, *x.strides[axis + 1 :]))
+        return Lookup(table, indices[..., None], (x.shape[axis],), (x.strides[axis],))
+
 
 @dataclass(frozen=True)
 class GatherND(Indexed):
@@ -101,9 +153,15 @@ class GatherND(Indexed):
         coordinates = map(_checked, np.moveaxis(indices, -1, 0), x[self.batch_rank :])
         return (*_grid(indices.shape[:-1])[: self.batch_rank], *coordinates)
 
+    def lookup(self, x: Tensor, indices: Tensor) -> Lookup:
+        batch, shape = self.batch_rank, self.selected_shape(x.shape, indices.shape)
+        return _lookup(
+            x, indices, shape, slice(batch, batch + indices.shape[-1]), slice(batch, indices.ndim - 1)
+        )
+
 
 @dataclass(frozen=True)
-class Scatter(Op):
+class Scatter(Movement):
     """(x, indices, updates): a copy of x, with the updates at the places that `gather` would read."""
 
     gather: Indexed
@@ -124,4 +182,11 @@ class Scatter(Op):
             REDUCTIONS[self.reduction].at(y, selection, updates)
         else:
             y[selection] = updates
+        return y
+
+    def lower(self, site: Site, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+        if self.reduction:
+            raise Declined("a scatter that reduces has no native form")
+        indices, y = site.dense(native_indices(site, indices)), site.copy(x, site.output())
+        self.gather.lookup(y, indices).scatter(site, site.dense(updates))
         return y

@@ -5,10 +5,11 @@ from math import prod
 from typing import NamedTuple
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.op import Op, Spec
+from pykernels.graph.op import Spec
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array
 from pykernels.ops.checks import axis_within
+from pykernels.ops.movement.views import Movement
 from pykernels.ops.window.geometry import split_shape
 from pykernels.plan.tensor import Shape, Tensor
 
@@ -33,7 +34,7 @@ class Regrouping(NamedTuple):
         return tuple(map(self.source.replace(" ", "").index, self.target.replace(" ", "")))
 
 
-class Shuffle(Op):
+class Shuffle(Movement):
     def regrouping(self, shape: Shape) -> Regrouping:
         raise NotImplementedError
 

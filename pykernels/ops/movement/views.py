@@ -16,8 +16,16 @@ from pykernels.ops.checks import axes_within, axis_within
 from pykernels.plan.tensor import Shape, Tensor
 
 
+class Movement(Op):
+    """An operator whose results are elements of its inputs, bit for bit."""
+
+    @property
+    def keeps_float64(self) -> bool:
+        return True
+
+
 @dataclass(frozen=True)
-class Transpose(Op):
+class Transpose(Movement):
     perm: Shape | None  # None reverses the axes
 
     def _perm(self, rank: int) -> Shape:
@@ -38,7 +46,7 @@ class Transpose(Op):
 
 
 @dataclass(frozen=True)
-class Reshape(Op):
+class Reshape(Movement):
     shape: Shape  # one size may be -1
 
     def infer(self, x: Spec) -> Spec:
@@ -76,7 +84,7 @@ def hashable_index(index: Any) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True)
-class Slice(Op):
+class Slice(Movement):
     """NumPy's basic indexing."""
 
     parts: tuple[Any, ...]  # from `hashable_index`
@@ -106,7 +114,7 @@ class Slice(Op):
 
 
 @dataclass(frozen=True)
-class Broadcast(Op):
+class Broadcast(Movement):
     shape: Shape
 
     def infer(self, x: Spec) -> Spec:
@@ -130,7 +138,7 @@ def pieces(axis: int, sizes: list[int]) -> list[tuple[slice, ...]]:
 
 
 @dataclass(frozen=True)
-class Split(Op):
+class Split(Movement):
     axis: int
     sizes: Shape | int  # of the pieces, where one may be -1; or a number of equal pieces
 

@@ -7,13 +7,19 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.op import Op, Spec
+from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.movement.indexing import GatherElements, Scatter
+from pykernels.ops.checks import INT64, flavor
+from pykernels.ops.epilogue import Epilogue
+from pykernels.ops.movement.indexing import GatherElements, Scatter, native_indices
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.window.geometry import channels_last, join_shape, split_shape, tap_views
-from pykernels.plan.tensor import Shape
+from pykernels.ops.window.step import WindowProblem, emit_window, window_cycles
+from pykernels.plan.tensor import Shape, Tensor
+from pykernels.registry.kernels import Contract
+from pykernels.registry.selection import Declined
 
-INT64 = np.dtype(np.int64)
+ARGMAX_POOL = Contract("argmax_pool", 1, "pykernels.testing.pooling:check_argmax_pool", window_cycles)
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,19 @@ class ArgmaxPool(Op):
             indices = np.where((indices < 0) & ((seen == best) | np.isnan(seen)), pixel, indices)
         return maxima, indices.transpose(np.argsort(order))
 
+    def lower(self, site: Site, x: Tensor) -> tuple[Tensor, Tensor]:
+        order, images = self.pool.order, x.transpose(self.pool.order)
+        if prod(images.shape[1:-1]) >= 2**31:
+            raise Declined("an image has 2^31 pixels or more")
+        axes = self.pool.window.axes(images.shape[1:-1], self.pool.kernel)
+        problem = WindowProblem.of(axes, images.shape[0], images.shape[-1])
+        decision, indices = (
+            site.select(f"argmax_pool.{flavor(x.dtype)}", problem),
+            site.output(order, index=1),
+        )
+        emit_window(site, decision, axes, site.dense_rows(images), indices.transpose(order), Epilogue())
+        return self.pool.lower(site, x), indices
+
 
 @dataclass(frozen=True)
 class Unpool(Op):
@@ -70,3 +89,17 @@ class Unpool(Op):
         zeros = np.zeros((len(x), prod(self.sizes), x.shape[-1]), x.dtype)
         y = Scatter(GatherElements(1)).reference(zeros, indices.reshape(flat), x.reshape(flat))
         return y.reshape(len(x), *self.sizes, x.shape[-1]).transpose(np.argsort(order))
+
+    def lower(self, site: Site, x: Tensor, indices: Tensor) -> Tensor:
+        order = channels_last(len(self.sizes), self.channels_first)
+        y = site.copy(Tensor.constant(np.zeros((), x.dtype)), site.output(order))
+        updates, places, images = (
+            site.reshape(tensor, (tensor.shape[0], prod(tensor.shape[1:-1]), tensor.shape[-1]))
+            for tensor in (
+                x.transpose(order),
+                native_indices(site, indices).transpose(order),
+                y.transpose(order),
+            )
+        )
+        GatherElements(1).lookup(images, places).scatter(site, updates)
+        return y

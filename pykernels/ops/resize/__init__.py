@@ -1,1 +1,5 @@
 """Resizing."""
+
+from pykernels.ops.resize.functions import resize
+
+__all__ = ["resize"]

@@ -7,10 +7,14 @@ import numpy as np
 
 from pykernels.errors import ArgumentError
 from pykernels.graph.op import Op, Spec
-from pykernels.native.memory import Array
+from pykernels.graph.site import Site
+from pykernels.native.memory import Array, check_fits
 from pykernels.ops.checks import axes_within, require_float
 from pykernels.ops.resize.sampling import COORDINATES, MODES, ROUNDINGS, Sampling, Stretch, Table, make_table
-from pykernels.plan.tensor import Shape
+from pykernels.ops.resize.step import interpolate, pick_nearest
+from pykernels.plan.tensor import Shape, Tensor
+
+TABLE_BYTES_PER_OUTPUT = 64
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,10 @@ class Resize(Op):
     scales: tuple[float, ...] | None = None
     regions: tuple[tuple[float, float], ...] | None = None  # for "tf_crop_and_resize"
     outside_value: float = 0  # likewise
+
+    @property
+    def keeps_float64(self) -> bool:
+        return self.sampling.mode == "nearest"
 
     def _check(self) -> None:
         for name, known in (("mode", MODES), ("coordinates", COORDINATES), ("rounding", ROUNDINGS)):
@@ -45,6 +53,7 @@ class Resize(Op):
             output = self.sizes[i] if self.sizes else math.floor(size * (self.scales or ())[i])
             if output < 0 or (output and not size):
                 raise ArgumentError(f"axis {axis} of the shape {shape} cannot be resized to {output}")
+            check_fits(TABLE_BYTES_PER_OUTPUT * output, f"an axis of {output}")
             scale = self.scales[i] if self.scales else output / max(size, 1)
             found[axis] = Stretch(size, output, scale, self.regions[i] if self.regions else (0.0, 1.0))
         return found
@@ -72,12 +81,18 @@ class Resize(Op):
         tables = self.tables(x.shape)
         for axis, (indices, weights, _) in tables.items():
             taps = np.moveaxis(x, axis, -1)[..., indices]
-            mixed = (
-                taps[..., 0]
-                if self.sampling.mode == "nearest"
-                else np.where(weights, taps * weights, 0).sum(-1)
-            )
+            mixed = taps[..., 0] if self.sampling.mode == "nearest" else (taps * weights).sum(-1)
             x = np.moveaxis(mixed, -1, axis)
         for axis, table in tables.items():
             np.moveaxis(x, axis, 0)[table.outside] = self.outside_value
         return x
+
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        if not (tables := self.tables(x.shape)):
+            return x
+        y = (pick_nearest if self.sampling.mode == "nearest" else interpolate)(site, x, tables)
+        for axis, table in tables.items():
+            for start, stop in np.flatnonzero(np.diff(np.r_[0, table.outside, 0])).reshape(-1, 2).tolist():
+                value = Tensor.constant(np.array(self.outside_value).astype(x.dtype))
+                site.copy(value, y.moveaxis(axis, 0)[start:stop])
+        return y

@@ -94,9 +94,12 @@ def make_table(sampling: Sampling, axis: Stretch) -> Table:
     weights = _filter(sampling, np.abs(taps - position) * narrowing)
     indices = np.clip(taps, 0, last).astype(np.int64)
     if sampling.exclude_outside:
-        weights *= np.where(position >= axis.input, True, indices == taps)
-    # A tap of no weight moves onto the heaviest, so that a NaN reaches only outputs that depend on it.
-    heaviest = np.take_along_axis(indices, weights.argmax(1)[:, None], 1)
-    indices = np.where(weights == 0, heaviest, indices)
-    weights = np.where(weights == 0, 0, weights / weights.sum(1, keepdims=True))
-    return Table(indices, weights, outside)
+        inside = weights * (indices == taps)
+        weights = np.where(inside.any(1, keepdims=True), inside, weights)
+    # Taps of no weight share the heaviest one, so that NaN and infinity reach only what depends on them.
+    heaviest = np.arange(len(weights))[:, None], weights.argmax(1)[:, None]
+    sharing = weights == 0
+    sharing[heaviest] = True
+    indices = np.where(sharing, indices[heaviest], indices)
+    weights = np.where(sharing, weights[heaviest] / sharing.sum(1, keepdims=True), weights)
+    return Table(indices, weights / weights.sum(1, keepdims=True), outside)

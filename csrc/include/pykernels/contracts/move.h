@@ -5,10 +5,21 @@
 //   transpose: x's rows and y's columns are contiguous. Tables stand in for the other two strides.
 //   zipK:      a transpose of K columns into a dense y.
 //   unzipK:    a transpose of at most K rows from an x whose columns are K elements apart.
+//   gather:    any strides, and each element's indices move it further in x.
+//   scatter:   likewise in y. Elements are written row by row, so the last one for a place stays.
 #pragma once
 #include <stdint.h>
 
 #define pk_move_version 1
+
+enum { PK_MOVE_COORDINATES = 8 };
+
+// An element's indices. Each lies in [-size, size), and counts from the end if it is negative.
+typedef struct {
+    int64_t bytes; // of one index: 4 or 8
+    int64_t count, spacing;
+    int64_t sizes[PK_MOVE_COORDINATES], strides[PK_MOVE_COORDINATES];
+} pk_lookup;
 
 typedef struct {
     int64_t rows, columns, bytes;
@@ -17,6 +28,10 @@ typedef struct {
     int64_t x_row, x_column, y_row, y_column;
     const int64_t *x_columns, *y_rows; // where each column of x and each row of y starts
     int64_t streams; // a hint to write past the caches; y's rows then all have the same alignment
+    const char *indices;
+    int64_t index_row, index_column;
+    const pk_lookup *lookup;
+    int64_t *fault; // set to (1, the index) by an index out of range, whose element is skipped
 } pk_move_call;
 
 typedef void (*pk_move_kernel)(const pk_move_call *);

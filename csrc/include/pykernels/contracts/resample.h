@@ -1,0 +1,36 @@
+// resample: each output pixel is a weighted sum of a few input rows and columns. Channels are contiguous,
+// and strides are in bytes.
+//   pixels: any number of channels, a vector of them at a time.
+//   lines:  pixels have no gaps, and a vector spans several. Needs `steps` in place of `across`, and scratch.
+#pragma once
+#include <stdint.h>
+
+#define pk_resample_version 1
+
+// Output i is the sum over t of weights[i * taps + t] times the input at indices[i * taps + t].
+// One output's indices lie within `taps` of each other.
+typedef struct {
+    int64_t taps;
+    const int64_t *indices;
+    const float *weights;
+} pk_taps;
+
+typedef struct {
+    int64_t row_begin, row_end; // of the output
+    int64_t columns, input_columns, channels;
+    const char *x; // the image's first element
+    char *y;
+    int64_t x_row, x_column, y_row, y_column;
+    pk_taps down, across;
+    // A step makes `step_length` elements of a line. Each of its taps reads two vectors from the element
+    // steps.indices[step * taps + t]. `lanes` says which of those each output takes, and it and the
+    // weights have a vector for every tap.
+    pk_taps steps;
+    const int32_t *lanes;
+    int64_t step_length;
+    int64_t slots; // a power of two, at least down.taps
+    char *scratch; // `slots` int64, and then that many f32 lines of `slot_bytes`; each part is aligned
+    int64_t slot_offset, slot_bytes;
+} pk_resample_call;
+
+typedef void (*pk_resample_kernel)(const pk_resample_call *);

@@ -1,0 +1,45 @@
+#include "pykernels/contracts/move.h"
+#include "runs.h"
+
+// Adds where the index at `p` points to `offset`, or records a fault and returns 0.
+PK_INLINE int follow(const pk_move_call *call, int is_wide, const char *p, int64_t size, int64_t stride,
+                     int64_t *offset) {
+    const int64_t given = is_wide ? *(const int64_t *)p : *(const int32_t *)p;
+    const int64_t index = given + (given < 0 ? size : 0);
+    if (__builtin_expect((uint64_t)index >= (uint64_t)size, 0)) {
+        call->fault[0] = 1, call->fault[1] = given;
+        return 0;
+    }
+    *offset += index * stride;
+    return 1;
+}
+
+PK_INLINE void copy_indexed(int piece, int exact, int scatters, const pk_move_call *call) {
+    const pk_lookup *lookup = call->lookup;
+    const int64_t count = lookup->count, size = lookup->sizes[0], stride = lookup->strides[0];
+    const int is_wide = lookup->bytes == 8;
+    for (int64_t row = 0; row < call->rows; row++) {
+        const char *x = call->x + row * call->x_row, *indices = call->indices + row * call->index_row;
+        char *y = call->y + row * call->y_row;
+        for (int64_t left = call->columns; left; left--) {
+            int64_t offset = 0;
+            int is_valid = follow(call, is_wide, indices, size, stride, &offset);
+            for (int64_t i = 1; __builtin_expect(i < count, 0); i++)
+                is_valid &= follow(call, is_wide, indices + i * lookup->spacing, lookup->sizes[i],
+                                   lookup->strides[i], &offset);
+            if (is_valid)
+                copy_run(piece, exact, scatters ? y + offset : y, scatters ? x : x + offset, call->bytes);
+            x += call->x_column, y += call->y_column, indices += call->index_column;
+        }
+    }
+}
+
+PK_KERNEL(move, gather, runs) {
+    const pk_move_call held = *call;
+    WITH_RUN_LENGTH(held.bytes, copy_indexed, 0, &held)
+}
+
+PK_KERNEL(move, scatter, runs) {
+    const pk_move_call held = *call;
+    WITH_RUN_LENGTH(held.bytes, copy_indexed, 1, &held)
+}

@@ -1,0 +1,71 @@
+"""The step that gathers or scatters."""
+
+from typing import NamedTuple
+
+from pykernels.errors import OutOfRangeError
+from pykernels.graph.blocks import BLOCK_BYTES, MOVE_DRIVER, Blocking, Dim, Side, describe, simplify
+from pykernels.graph.site import Site
+from pykernels.plan.steps import Struct
+from pykernels.plan.tensor import Shape, Tensor
+from pykernels.registry.selection import Declined
+
+MAX_COORDINATES = 8
+CYCLES_PER_LOOKUP = 3
+
+
+def index_error(index: int, sizes: Shape) -> OutOfRangeError:
+    ranges = " and ".join(f"{-size} to {size - 1}" for size in sizes)
+    return OutOfRangeError(f"an index is {index}; expected {ranges}")
+
+
+class Lookup(NamedTuple):
+    """Selected element i is at table[i], moved along the indexed axes by the coordinates in indices[i]."""
+
+    table: Tensor  # of the selection's shape
+    indices: Tensor  # likewise, with a last axis of coordinates
+    sizes: Shape  # of the indexed axes
+    strides: Shape
+
+    def gather(self, site: Site, target: Tensor) -> None:
+        dims, element = simplify(target.shape, self._strides(self.table, target), target.itemsize)
+        columns, rows = [*dims, Dim(), Dim()][:2]
+        if columns.size < 8 <= rows.size:
+            columns, rows = rows, columns
+        across = Side.of([columns], BLOCK_BYTES // element)
+        down = Side.of([rows], BLOCK_BYTES // element // across.length)
+        self._emit(site, dims, element, Blocking("gather", down, across), self.table, target)
+
+    def scatter(self, site: Site, updates: Tensor) -> None:
+        """One thread takes all the updates that could meet, in order. Those must lie along one axis."""
+        if 0 in updates.shape:
+            return
+        dims, element = simplify(updates.shape, self._strides(updates, self.table), updates.itemsize, 0)
+        meeting = [dim for dim in dims if not dim.y]
+        assert len(meeting) <= 1
+        columns, rows = [*dims[:1], *sorted(dims[1:], key=lambda dim: dim not in meeting), Dim(), Dim()][:2]
+        down, across = (Side.of([dim], dim.size if dim in meeting else 256) for dim in (rows, columns))
+        self._emit(site, dims, element, Blocking("scatter", down, across), updates, self.table)
+
+    def _strides(self, x: Tensor, y: Tensor) -> tuple[Shape, ...]:
+        return x.strides, y.strides, self.indices.strides[:-1]
+
+    def _emit(
+        self, site: Site, dims: list[Dim], element: int, blocking: Blocking, x: Tensor, y: Tensor
+    ) -> None:
+        sizes = self.sizes
+        if len(sizes) > MAX_COORDINATES:
+            raise Declined(f"more than {MAX_COORDINATES} coordinates")
+        contract, args, units, cycles = describe(
+            dims, element, blocking._replace(least_cycles=CYCLES_PER_LOOKUP)
+        )
+        lookup = {
+            "bytes": self.indices.itemsize,
+            "count": len(sizes),
+            "spacing": self.indices.strides[-1],
+            "sizes": sizes,
+            "strides": self.strides,
+        }
+        args["call"]["lookup"] = Struct("pk_lookup", lookup)
+        fault = site.fault(lambda index: index_error(index, sizes))
+        operands = {"kernel": site.kernel(contract), "x": x, "y": y, "indices": self.indices, "fault": fault}
+        site.step(MOVE_DRIVER, args | operands, units, cycles)

@@ -1,0 +1,97 @@
+"""The float algorithms of transposed convolution."""
+
+from math import prod
+
+from pykernels.graph.algorithms import Algorithm
+from pykernels.graph.site import Site
+from pykernels.ops.gemm.bf16 import as_operand
+from pykernels.ops.gemm.choice import select_gemm
+from pykernels.ops.gemm.contract import GemmProblem
+from pykernels.ops.gemm.packing import pack_bias, pack_panels
+from pykernels.ops.gemm.step import Product
+from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.ops.transposed_convolution.phases import split_axes, sub_convolutions
+from pykernels.plan.tensor import Tensor
+from pykernels.registry.selection import Declined
+
+COPY_CYCLES_PER_BYTE = 1 / 12
+REFETCH_CYCLES_PER_BYTE = 1 / 20
+CYCLES_PER_PRODUCT = 100
+
+
+class TransposedAlgorithm(Algorithm):
+    op = ConvTranspose
+
+    def __init__(
+        self, site: Site, op: ConvTranspose, x: Tensor, weight: Tensor, bias: Tensor | None, _: None
+    ) -> None:
+        self.site, self.conv, self.weight, self.bias = site, op, weight, bias
+        self.x = x.transpose(op.forward.order)
+        self.estimate()
+
+    def estimate(self) -> None:
+        """Sets `cycles`, or raises Declined."""
+        raise NotImplementedError
+
+
+class SubConvolutions(TransposedAlgorithm):
+    name = "sub_convolutions"
+
+    def estimate(self) -> None:
+        site, x, weight = self.site, self.x, self.weight
+        phases = prod(axis[0].number for axis in split_axes(self.conv, x.shape, weight.shape))
+        problem = GemmProblem(prod(x.shape[:-1]), phases * weight.shape[0], weight.shape[-1])
+        self.cycles = select_gemm(site, weight, problem).cycles * prod(weight.shape[1:-1]) / phases
+        self.cycles += prod(site.outputs[0].shape) * x.itemsize * COPY_CYCLES_PER_BYTE
+        site.record.decisions.pop()  # each convolution makes its own
+
+    def emit(self) -> Tensor:
+        site, order = self.site, self.conv.forward.order
+        y = site.output(order, gaps=True)
+        for part in sub_convolutions(site, self.conv, self.x, self.weight):
+            bias = self.bias and part.per_channel(site, self.bias)
+            part.deliver(site, site.lower(part.op, part.x, part.weight, bias, None), y.transpose(order))
+        return y
+
+
+class Blocks(TransposedAlgorithm):
+    """Each pixel has a block of outputs to itself, so a plain product writes whole output rows in place."""
+
+    name = "blocks"
+
+    def estimate(self) -> None:
+        x, weight = self.x, self.weight
+        axes = self.conv.axes(x.shape[1:-1], weight.shape[1:-1])
+        if self.conv.groups > 1 or any(
+            (axis.kernel, axis.extent, axis.before, axis.output)
+            != (axis.stride, axis.stride, 0, axis.input * axis.stride)
+            for axis in axes
+        ):
+            raise Declined("needs one group, a kernel as large as the stride, and no padding")
+        problem = GemmProblem(x.shape[-2], weight.shape[-2] * weight.shape[0], weight.shape[-1])
+        self.decision = select_gemm(self.site, weight, problem)
+        lines = prod(x.shape[:-2])
+        self.cycles = lines * prod(weight.shape[1:-2]) * (self.decision.cycles + CYCLES_PER_PRODUCT)
+        if 2 * weight.nbytes > self.site.cpu.l2:
+            self.cycles += lines * weight.nbytes * REFETCH_CYCLES_PER_BYTE
+
+    def emit(self) -> Tensor:
+        site, kernel, (width, n, k, _) = self.site, self.decision.kernel, self.decision.problem
+        (part,) = sub_convolutions(site, self.conv, self.x, self.weight)
+        # The batch is the images, and each axis but the last as its pixels and then its taps.
+        taps = [size for each in part.phases[:-1] for size in (1, each.number)]
+        x = as_operand(site, part.x, kernel)[:, *[slice(None), None] * (len(taps) // 2)]
+        batch = (x.shape[0], *map(max, x.shape[1:-2], taps))
+        panels = pack_panels(site, part.weight.reshape((*taps, n, k)), kernel, len(taps))
+        bias = self.bias and part.per_channel(site, self.bias)[:n]
+        bias = pack_bias(site, bias, (n,), kernel.traits["columns"])
+        y = site.output(order := self.conv.forward.order)
+        Product(
+            self.decision,
+            x.broadcast_to((*batch, width, k)),
+            panels.broadcast_to((*batch, *panels.shape[-3:])),
+            bias.broadcast_to((*batch, *bias.shape)),
+            y.transpose(order).reshape((*batch, width, n)),
+            epilogue=self.conv.epilogue,
+        ).emit(site)
+        return y

@@ -1,0 +1,138 @@
+"""Splits a transposed convolution into plain convolutions that multiply no inserted zeros.
+
+Along each axis, the outputs that are equal modulo the stride make a phase, and all see the same taps.
+Nothing here depends on the element type.
+"""
+
+import itertools
+from collections.abc import Iterator
+from math import gcd, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from pykernels.graph.site import Site
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.ops.window.geometry import Axis, Window
+from pykernels.plan.tensor import Shape, Tensor
+
+MAX_JOINED_CHANNELS = 32  # with more, one phase fills a product's vectors alone
+
+
+class Phases(NamedTuple):
+    """Neighbouring phases of one axis that read the same inputs. Step u of phase p is the output at
+    origin + u * stride + p, and its tap t reads input start + u + t * dilation."""
+
+    axis: Axis
+    number: int
+    origin: int
+    steps: int
+    start: int
+    dilation: int
+    taps: int
+    first_tap: int  # phase p takes tap t from first_tap + p - t * tap_spacing of the weight
+    tap_spacing: int
+
+    @property
+    def inputs(self) -> range:
+        """Those that it reads. There may be none, which leaves the bias alone."""
+        end = self.start + self.steps + (self.taps - 1) * self.dilation
+        return range(max(self.start, 0), min(end, self.axis.input) if self.taps else 0)
+
+    def geometry(self) -> tuple[slice, int, int, int]:
+        """The inputs, and the stride and the padding on each side of a convolution of them."""
+        if not (inputs := self.inputs):
+            return slice(0, 1), 2, 1, 0  # one output, which sees only padding
+        end = self.start + self.steps + (self.taps - 1) * self.dilation
+        return slice(inputs.start, inputs.stop), 1, inputs.start - self.start, end - inputs.stop
+
+    def pieces(self) -> Iterator[tuple[slice, slice]]:
+        """Blocks of (steps, phases) that together are the part of the output that padding leaves."""
+        stride, last = self.axis.stride, self.steps - 1
+        low, high = max(-self.origin, 0), min(self.axis.output - self.origin - last * stride, self.number)
+        cuts = sorted({0, int(low > 0), last + (high == self.number), self.steps})
+        for begin, end in itertools.pairwise(cuts):
+            yield slice(begin, end), slice(low if begin == 0 else 0, high if end > last else self.number)
+
+
+def split_axis(axis: Axis, joins: bool) -> list[Phases]:
+    stride, dilation = axis.stride, axis.dilation
+    if joins and dilation == 1 and axis.kernel % stride == 0:
+        taps, (skipped, cut) = axis.kernel // stride, divmod(axis.before, stride)
+        steps = -(-(axis.output + cut) // stride)
+        return [Phases(axis, stride, -cut, steps, skipped - taps + 1, 1, taps, axis.kernel - stride, stride)]
+    found, common = [], gcd(stride, dilation)
+    for origin in range(min(stride, axis.output)):
+        taps_of = [t for t in range(axis.kernel) if (origin + axis.before - t * dilation) % stride == 0]
+        last, steps = max(taps_of, default=0), len(range(origin, axis.output, stride))
+        start = (origin + axis.before - last * dilation) // stride
+        found.append(
+            Phases(axis, 1, origin, steps, start, dilation // common, len(taps_of), last, stride // common)
+        )
+    return found
+
+
+class SubConvolution(NamedTuple):
+    """A channels-last convolution that computes some phases, each as a further set of output channels."""
+
+    op: Conv
+    x: Tensor
+    weight: Tensor
+    phases: tuple[Phases, ...]
+
+    def per_channel(self, site: Site, vector: Tensor) -> Tensor:
+        """A bias, or the like, for this convolution's output channels."""
+        count = prod(each.number for each in self.phases)
+        return _merged(site, vector.broadcast_to((count, *vector.shape)), (count * vector.size,))
+
+    def deliver(self, site: Site, result: Tensor, y: Tensor) -> None:
+        """Copies the convolution's result to its places in the whole channels-last output."""
+        phases = self.phases
+        counts, steps = [each.number for each in phases], [each.steps for each in phases]
+        shape = (y.shape[0], *steps, *counts, y.shape[-1])
+        result = result.reshape((*result.shape[:-1], *counts, y.shape[-1])).broadcast_to(shape)
+        strides = y.strides[1:-1]
+        hops = [each.axis.stride * stride for each, stride in zip(phases, strides, strict=True)]
+        shift = sum(each.origin * stride for each, stride in zip(phases, strides, strict=True))
+        places = y.strided(shape, (y.strides[0], *hops, *strides, y.strides[-1]), shift)
+        for pieces in itertools.product(*(each.pieces() for each in phases)):
+            index = (slice(None), *itertools.chain(*zip(*pieces, strict=True)))
+            site.copy(result[index], places[index])
+
+
+def _merged(site: Site, tensor: Tensor, shape: Shape) -> Tensor:
+    """A reshape that gives a constant whose values can be read at once, if `tensor` is one."""
+    if (view := tensor.try_reshape(shape)) or not tensor.is_constant:
+        return view or site.reshape(tensor, shape)
+    return site.derived(tensor, ("merged", shape), lambda: Tensor.constant(np.reshape(tensor.array, shape)))
+
+
+def _weight_of(site: Site, weight: Tensor, phases: tuple[Phases, ...]) -> Tensor:
+    strides = weight.strides[1:-1]
+    counts, taps = [each.number for each in phases], [each.taps if each.inputs else 1 for each in phases]
+    hops = [-each.tap_spacing * stride for each, stride in zip(phases, strides, strict=True)]
+    shift = sum(each.first_tap * stride for each, stride in zip(phases, strides, strict=True))
+    outputs, inputs = weight.shape[0], weight.shape[-1]
+    view = weight.strided(
+        (*counts, outputs, *taps, inputs), (*strides, weight.strides[0], *hops, weight.strides[-1]), shift
+    )
+    return _merged(site, view, (prod(counts) * outputs, *taps, inputs))
+
+
+def split_axes(op: ConvTranspose, x: Shape, weight: Shape) -> list[list[Phases]]:
+    """For a channels-last input shape."""
+    return [
+        split_axis(axis, op.groups == 1 and (weight[0] <= MAX_JOINED_CHANNELS or axis.kernel == axis.stride))
+        for axis in op.axes(x[1:-1], weight[1:-1])
+    ]
+
+
+def sub_convolutions(site: Site, op: ConvTranspose, x: Tensor, weight: Tensor) -> Iterator[SubConvolution]:
+    """`x` is channels-last. Convolve each, with its `per_channel` bias, and `deliver` the result."""
+    x = site.dense_rows(x)
+    for phases in itertools.product(*split_axes(op, x.shape, weight.shape)):
+        inputs, strides, before, after = zip(*(each.geometry() for each in phases), strict=True)
+        window = Window(strides, tuple(each.dilation for each in phases), before + after)
+        conv = Conv(window, op.groups, epilogue=op.epilogue)
+        yield SubConvolution(conv, x[:, *inputs], _weight_of(site, weight, phases), phases)

@@ -1,0 +1,28 @@
+"""The checker of the resample contract."""
+
+import numpy as np
+
+from pykernels.ops.resize.op import Resize
+from pykernels.ops.resize.sampling import Sampling
+from pykernels.ops.resize.step import image_fields, line_fields, pixel_fields, scratch_bytes
+from pykernels.plan.tensor import Tensor
+from pykernels.registry.kernels import Kernel
+from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, float_type, guarded, junk
+
+
+def check_resample(kernel: Kernel, rng: np.random.Generator) -> None:
+    lanes, by_lines = kernel.traits["lanes"], kernel.flavor.startswith("lines")
+    for channels in (1, 2) if by_lines else (1, lanes, 2 * lanes + 3):
+        for mode, width, resized in (("linear", 3, 7), ("linear", 40, 27), ("cubic", 21, 50)):
+            x = guarded(rng.normal(size=(1, 5, width, channels)), float_type(kernel))
+            x[0, 2, 1, 0] = np.nan
+            op, y = Resize(Sampling(mode), (1, 2), (8, resized)), junk((1, 8, resized, channels), x.dtype)
+            down, across = op.tables(x.shape).values()
+            fields = line_fields(down, across, channels, lanes) if by_lines else pixel_fields(down, across)
+            assert fields
+            fields |= image_fields(Tensor.constant(x), Tensor.constant(y))
+            for begin, end in ((0, 3), (3, 8)):
+                assert_untouched(y[:, begin:])
+                scratch = junk((scratch_bytes(fields),), np.uint8)
+                call_kernel(kernel, **fields, x=x, y=y, row_begin=begin, row_end=end, scratch=scratch)
+            assert_close(y, op.reference(x.astype(float)))
