@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pykernels.native.cpu import Cpu
 from pykernels.native.library import core
 from pykernels.native.memory import round_up
+from pykernels.plan.schedule import balanced_unit
 from pykernels.plan.steps import PythonStep, Rows, Step
 from pykernels.plan.tensor import ARENA_SLOT, Buffer
 
@@ -57,32 +58,32 @@ def _window_bytes(stages: Sequence[Stage], band_rows: int) -> int:
     return sum(count * stage.row_bytes for count, stage in zip(counts, stages[:-1], strict=False))
 
 
-def _unit_rows(stages: Sequence[Stage]) -> int:
+def _unit_rows(stages: Sequence[Stage], threads: int) -> int:
     """The fewest rows of the last stage that give every stage the multiple that it likes."""
     unit = scale = 1
     for stage in reversed(stages):
         unit, scale = max(unit, stage.rows.multiple // scale), scale * stage.rows.stride
-    return unit
+    return balanced_unit(unit, stages[-1].height * stages[-1].rows.target.shape[0], threads)
 
 
 def _banding(stages: Sequence[Stage], threads: int, cpu: Cpu) -> Banding | None:
     """The band height for a chain and what chaining costs, or None if it would not stay in cache."""
-    unit, last = _unit_rows(stages), stages[-1]
+    unit, last = _unit_rows(stages, threads), stages[-1]
     least = _window_bytes(stages, unit)
     if least + sum(stage.weight_bytes for stage in stages) > RESIDENT_SHARE * cpu.l2:
         return None
     growth = max(_window_bytes(stages, 2 * unit) - least, 1)
     band_rows = unit * min(1 + max(int(WINDOW_SHARE * cpu.l2 - least), 0) // growth, -(-last.height // unit))
     images = last.rows.target.shape[0]
-    if images * -(-last.height // unit) < threads:
-        return None
+    units = images * -(-last.height // unit)
     overlap = sum(
         max(reader.rows.extent - reader.rows.stride, 0) * stage.row_bytes
         for stage, reader in pairwise(stages)
     )
     per_band = overlap * MOVE_CYCLES_PER_BYTE + len(stages) * STAGE_CYCLES_PER_BAND
     cycles = images * -(-last.height // band_rows) * per_band / threads
-    if threads > 1:  # neighbouring threads both compute the rows at their border
+    if threads > 1:  # the shares may be uneven, and neighbours both compute the rows at their border
+        cycles += sum(stage.step.cycles for stage in stages) * (-(-units // threads) / units - 1 / threads)
         for stage, count in zip(stages, _row_counts(stages, 1, warm=False), strict=True):
             repeated = max(count - stage.height / last.height, 0)
             cycles += repeated * stage.step.cycles / (images * stage.height)
@@ -96,7 +97,7 @@ def _cut_cycles(stage: Stage, threads: int, cpu: Cpu) -> float:
     return share * spilled * SPILL_CYCLES_PER_BYTE + (BARRIER_CYCLES if threads > 1 else 0)
 
 
-def _make_chain(stages: Sequence[Stage], band_rows: int) -> Step:
+def _make_chain(stages: Sequence[Stage], band_rows: int, threads: int) -> Step:
     windows = [stage.rows.target.buffer for stage in stages[:-1]]
     first_slot = 1 + max(tensor.buffer.slot for stage in stages for tensor in stage.step.tensors)
     offset, described = HEADER_BYTES, []
@@ -115,7 +116,7 @@ def _make_chain(stages: Sequence[Stage], band_rows: int) -> Step:
         if index < len(windows):
             windows[index].slot, windows[index].nbytes = first_slot + index, round_up(count * stage.row_bytes)
             offset += windows[index].nbytes
-    unit, last = _unit_rows(stages), stages[-1]
+    unit, last = _unit_rows(stages, threads), stages[-1]
     args = {
         "stage_count": len(stages),
         "stages": described,
@@ -159,7 +160,7 @@ def _chain_run(run: Sequence[Step], threads: int, cpu: Cpu) -> list[Step]:
     steps, end = [], len(stages)
     while end:
         _, start, band_rows = best[end]
-        steps.append(_make_chain(stages[start:end], band_rows) if band_rows else run[start])
+        steps.append(_make_chain(stages[start:end], band_rows, threads) if band_rows else run[start])
         end = start
     return steps[::-1]
 

@@ -22,6 +22,12 @@ class Fault(NamedTuple):
     error: Callable[[int], Error]
 
 
+def balanced_unit(preferred: int, rows: int, threads: int) -> int:
+    """The rows in a unit: `preferred`, unless there would be too few units for threads to share evenly."""
+    units = -(-rows // preferred)
+    return 1 if units % threads and units < MAX_CHUNKS_PER_THREAD * threads else preferred
+
+
 def share_out(step: Step, threads: int) -> tuple[int, int]:
     """How many threads a step gets, and how many chunks they take it in."""
     threads = max(1, min(threads, step.units, int(step.cycles // MIN_CYCLES_PER_THREAD)))

@@ -14,6 +14,8 @@ from pykernels.registry.selection import Decision, Declined
 GEMM_DRIVER = core.driver("gemm")
 MAX_BATCH_RANK = 8
 POINTER_BYTES = 8
+LEAST_ROWS_PER_THREAD = 16
+ROW_BIAS = 32  # weights this many times the size of the activations are split by columns instead
 
 
 @dataclass
@@ -145,7 +147,12 @@ class Product:
         m, n, _, _ = self.decision.problem
         tile_rows, threads = self.decision.kernel.traits["rows"], site.threads
         products = prod(self.c.shape[:-2])
-        if threads == 1 or panels == 1 or (m >= 16 * threads and 4 * m >= n) or products >= 4 * threads:
+        if (
+            threads == 1
+            or panels == 1
+            or (m >= LEAST_ROWS_PER_THREAD * threads and ROW_BIAS * m >= n)
+            or products >= 4 * threads
+        ):
             return {"unit_rows": tile_rows, "unit_panels": panels}
         strips = (
             -(-2 * threads // panels)

@@ -10,6 +10,7 @@ from pykernels.native.library import core
 from pykernels.native.memory import round_up
 from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.window.geometry import Axis, axis_fields, window_rows
+from pykernels.plan.schedule import balanced_unit
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.kernels import Contract, Kernel
 from pykernels.registry.selection import Decision
@@ -74,7 +75,8 @@ def emit_window(
 ) -> None:
     """`x` and `y` are channels-last, with contiguous channels. `weights` has a row per vector."""
     kernel, problem = decision.kernel, decision.problem
-    lanes, unit_rows = kernel.traits["lanes"], kernel.traits.get("rows", 1)
+    lanes, tile_rows = kernel.traits["lanes"], kernel.traits.get("rows", 1)
+    unit_rows = balanced_unit(tile_rows, problem.output_height, site.threads)
     height = axes[-2].output if len(axes) > 1 else 1
     strips = problem.output_height // height * -(-height // unit_rows)
     unit_channels = round_up(
@@ -99,7 +101,7 @@ def emit_window(
     }
     rows = window_rows(axes, x, y)
     rows = rows and rows._replace(
-        args={"unit_rows": 1, "unit_channels": problem.channels}, multiple=unit_rows
+        args={"unit_rows": 1, "unit_channels": problem.channels}, multiple=tile_rows
     )
     units, flops = (
         strips * -(-problem.channels // unit_channels),
