@@ -7,6 +7,13 @@ include(cmake/pykernels-config.cmake)
 set(destination pykernels/native/built)
 pykernels_add_kernels(pykernels DIRECTORY csrc DESTINATION ${destination})
 
+# GCC otherwise spills these kernels' pointers to vector registers, where they queue behind the multiply-adds.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  file(GLOB gemm_sources CONFIGURE_DEPENDS csrc/ukernels/gemm_*.c)
+  set_source_files_properties(${gemm_sources} PROPERTIES
+    COMPILE_OPTIONS "-mtune-ctrl=^inter_unit_moves_to_vec,^inter_unit_moves_from_vec")
+endif()
+
 find_package(Threads REQUIRED)
 file(GLOB runtime_sources CONFIGURE_DEPENDS csrc/runtime/*.c)
 pykernels_add_library(pykernels_runtime ${destination} ${runtime_sources})
