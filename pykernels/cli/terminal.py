@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from rich import box
 from rich.console import Console
 from rich.progress import track
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 T = TypeVar("T")
@@ -35,16 +35,18 @@ def say(content: object = "", style: str = "", *, stderr: bool = False) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A header that starts with ">" is of a column of numbers. In a pipe, each row stays on one line."""
-    columns = [
-        Column(text(header[1:]), justify="right", no_wrap=True)
-        if header.startswith(">")
-        else Column(text(header), overflow="fold")
-        for header in headers
-    ]
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for row in rows:
-        table.add_row(*map(text, row))
+    """A header that starts with ">" is of a column of numbers. Empty columns are left out. Only a terminal
+    wraps long cells, so that a pipe can be searched."""
+    cells = [list(map(text, row)) for row in rows]
+    shown = [index for index in range(len(headers)) if any(row[index] for row in cells)]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in (headers[index] for index in shown):
+        if header.startswith(">"):
+            table.add_column(text(header[1:]), justify="right", no_wrap=True)
+        else:
+            table.add_column(text(header), overflow="fold")
+    for row in cells:
+        table.add_row(*(row[index] for index in shown))
     Console(width=None if sys.stdout.isatty() else UNLIMITED_WIDTH).print(table)
 
 

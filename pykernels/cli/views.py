@@ -71,18 +71,18 @@ def show_reasons(report: Report) -> None:
 
 def show_dispatch(report: Report) -> None:
     print_table(
-        [">#", "node", "operator", "output", "kernels", "tile", "fused by"],
+        [">#", "node", "operator", "output", "kernels", "tile", "rewrites"],
         [
             [
                 index,
                 node.name,
                 node.title,
-                ", ".join(node.outputs),
+                "\n".join(node.outputs).replace("float", "f"),
                 text("NumPy [SLOW]", "red")
                 if node.slow
-                else " ".join(kernel.name for kernel in node.kernels),
-                " ".join(kernel.tile for kernel in node.kernels if kernel.tile),
-                " ".join(node.rewrites),
+                else "\n".join(kernel.name for kernel in node.kernels),
+                " ".join(kernel.tile for kernel in node.kernels if kernel.tile and not node.slow),
+                "\n".join(node.rewrites),
             ]
             for index, node in enumerate(report.nodes)
         ],

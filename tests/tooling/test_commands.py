@@ -44,7 +44,7 @@ def test_explain_answers_for_every_named_cpu(inspector, cpu):
 
 def test_explain_takes_functions_and_models(inspector, model_file):
     assert "float16[4,10]" in inspector("explain", "softmax", "4x10:f16", "axis=0").out
-    assert "float32[4,10]" in inspector("explain", "pykernels:relu", "4,10", "--brief").out
+    assert "f32[4,10]" in inspector("explain", "pykernels:relu", "4,10", "--brief").out
     status, out, err = inspector("explain", model_file)
     assert (status, "fuse_activation" in out, "open shape" in err) == (0, True, True)
     assert "float32[3,8,6,6]" in inspector("explain", model_file, "z=3x8x6x6", "3x8x6x6").out
