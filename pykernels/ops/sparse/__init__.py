@@ -1,3 +1,5 @@
 """Sparse operators."""
 
-__all__: list[str] = []
+from pykernels.ops.sparse.weights import prune
+
+__all__ = ["prune"]

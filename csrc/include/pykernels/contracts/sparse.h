@@ -1,0 +1,31 @@
+// sparse: y = clamp(bias + addend + weights * x) on a strip of channel-major pixels.
+// Traits: a row of the weights makes `block` neighbouring output channels; a strip has at most `strip`
+// pixels. The strip is rounded up to whole vectors, all of which are read and written. Strides are in bytes.
+#pragma once
+#include <stdint.h>
+
+#define pk_sparse_version 1
+
+enum { PK_SPARSE_TEAM = 4 };
+
+typedef struct {
+    int32_t channel, count; // its first output channel, and how many entries it has
+} pk_sparse_row;
+
+// Rows run in teams that make 4 channels together, the shortest first and the longest last.
+// A team's `entries` start with a step for each entry of its first row: a uint16 input channel for each row,
+// padded to a multiple of 4 bytes, then 4 floats. What is left of each row follows: a uint32 input channel,
+// then `block` floats, for each entry. Rows sorted by count leave little, and make branches predictable.
+typedef struct {
+    int64_t pixels, row_count; // whole teams
+    const pk_sparse_row *rows;
+    const char *entries;
+    const char *x;
+    const float *bias;  // by output channel; optional if there is an addend
+    const char *addend; // optional: a residual, or earlier partial sums. It may be y.
+    char *y;
+    int64_t x_stride, addend_stride, y_stride; // between channels
+    float low, high;
+} pk_sparse_call;
+
+typedef void (*pk_sparse_kernel)(const pk_sparse_call *);

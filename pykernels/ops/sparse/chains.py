@@ -1,0 +1,129 @@
+"""Cuts a list of stages into chains, and shares each chain out between threads."""
+
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from math import gcd, prod
+from typing import NamedTuple
+
+from pykernels.native.cpu import Cpu
+from pykernels.native.memory import round_up
+from pykernels.ops.sparse.stages import LINE_PIXELS, Span, Stage
+from pykernels.plan.tensor import Buffer, Tensor
+
+MAX_STAGES = 16
+BAND_SHARE = 0.6  # of the L2 cache, for all that one band touches
+WHOLE_SHARE = 0.7  # for a stage's input and output, if there is only one band
+SPILL_CYCLES_PER_BYTE = 0.03  # for each trip beyond L2
+BORDER_CYCLES = 300  # for each plane that is written in parts, then read across their border
+CROSSING_CYCLES_PER_BYTE = 0.4  # for reading what another core wrote
+BARRIER_CYCLES = 3000
+
+
+class Chain(NamedTuple):
+    """Only the last stage's output is ever whole. Each image is cut into `parts`, and those into `bands`."""
+
+    cycles: float  # on the clock
+    stages: Sequence[Stage]
+    parts: int
+    bands: int
+    by_channel: bool  # the parts are groups of channels, rather than spans of pixels
+
+
+def image_bytes(tensor: Tensor) -> int:
+    return 4 * prod(tensor.shape[1:])
+
+
+def cut_evenly(span: Span, granule: int, count: int, index: int) -> Span:
+    granules = -(-(span[1] - span[0]) // granule)
+    begin, end = (span[0] + -(-granules * i // count) * granule for i in (index, index + 1))
+    return min(begin, span[1]), min(end, span[1])
+
+
+def spans_behind(stages: Sequence[Stage], span: Span) -> list[Span]:
+    """What each stage must make for the last one to make `span`."""
+    wanted, spans = {stages[-1].output.buffer: span}, []
+    for stage in reversed(stages):
+        spans.append(made := stage.widened(*wanted[stage.output.buffer]))
+        begin, end = stage.reads(*made)
+        for x in stage.inputs:
+            other = wanted.get(x.buffer, (begin, end))
+            wanted[x.buffer] = min(begin, other[0]), max(end, other[1])
+    return spans[::-1]
+
+
+def channel_share(channels: int, parts: int) -> int:
+    return round_up(-(-channels // parts), LINE_PIXELS)
+
+
+def _part_shares(stages: Sequence[Stage], parts: int, by_channel: bool) -> list[float]:
+    """How much of each stage falls to the busiest part. Neighbouring spans both make their border."""
+    last = stages[-1]
+    if by_channel or parts == 1:
+        return [min(channel_share(last.channels, parts) / last.channels, 1)] * len(stages)
+    span = cut_evenly((0, last.pixels), last.granule, parts, min(1, parts - 2))
+    spans = zip(stages, spans_behind(stages, span), strict=True)
+    return [
+        round_up(max(end - begin, 0), stage.granule) / round_up(stage.pixels, stage.granule)
+        for stage, (begin, end) in spans
+    ]
+
+
+def _estimate(stages: Sequence[Stage], parts: int, by_channel: bool, threads: int, cpu: Cpu) -> Chain:
+    last, shares = stages[-1], _part_shares(stages, parts, by_channel)
+    made = {stage.output.buffer for stage in stages}
+    sources = {x.buffer: image_bytes(x) for stage in stages for x in stage.inputs if x.buffer not in made}
+    images, read, written = last.output.shape[0], sum(sources.values()), image_bytes(last.output)
+    sizes = [read / parts, *(share * image_bytes(s.output) for share, s in zip(shares, stages, strict=True))]
+    touched, bands = sum(sizes), 1
+    if len(stages) > 1 and max(map(sum, pairwise(sizes))) > WHOLE_SHARE * cpu.l2:
+        halos = sum(
+            4 * stage.inputs[0].shape[1] * (stage.reads(0, middle)[1] - stage.reads(middle, stage.pixels)[0])
+            for stage in stages
+            if (middle := stage.widened(stage.pixels // 2, 0)[0])
+        )
+        room = BAND_SHARE * cpu.l2 - halos - sum(stage.weight_bytes for stage in stages)
+        bands = -int(-touched // max(room, cpu.l2 / 4))
+        if room < cpu.l2 / 4 or bands > last.pixels / last.granule * shares[-1]:
+            return Chain(float("inf"), stages, parts, bands, by_channel)
+    cycles = sum(
+        share * stage.cycles + (bands - 1 + (0 if by_channel else 1 - share)) * stage.piece_cycles
+        for share, stage in zip(shares, stages, strict=True)
+    )
+    for size in (*sources.values(), written):
+        spilled = min(max(2 * size * images / threads / cpu.l2 - 0.5, 0), 1)
+        cycles += spilled * size / parts * SPILL_CYCLES_PER_BYTE
+    if by_channel:
+        crossing = (read if stages[0].mixes_channels else read / parts) + written / parts
+        cycles += crossing * (1 - 1 / parts) * CROSSING_CYCLES_PER_BYTE
+    elif parts > 1:
+        cycles += last.channels * BORDER_CYCLES
+    elif parts < threads and images == 1:
+        cycles += (read + written) * (1 - 1 / threads) * CROSSING_CYCLES_PER_BYTE
+    cycles = cycles * -(-images * parts // threads) + (BARRIER_CYCLES if threads > 1 else 0)
+    return Chain(cycles, stages, parts, bands, by_channel)
+
+
+def _best_sharing(stages: Sequence[Stage], threads: int, cpu: Cpu) -> Chain:
+    parts = threads // gcd(threads, stages[-1].output.shape[0])
+    ways = [(1, False), (parts, False)] if parts > 1 else [(1, False)]
+    if parts > 1 and not any(stage.mixes_channels for stage in stages[1:]):
+        ways.append((parts, True))
+    return min((_estimate(stages, *way, threads, cpu) for way in ways), key=lambda chain: chain.cycles)
+
+
+def cut_into_chains(stages: Sequence[Stage], kept: Collection[Buffer], threads: int, cpu: Cpu) -> list[Chain]:
+    """The cheapest cut. `kept` are the outputs that something beyond these stages will read."""
+    last_reader = {x.buffer: index for index, stage in enumerate(stages) for x in stage.inputs}
+    best: list[tuple[float, list[Chain]]] = [(0, [])]
+    for end in range(1, len(stages) + 1):
+        options = []
+        for start in reversed(range(max(end - MAX_STAGES, 0), end)):
+            output = stages[start].output.buffer
+            if start < end - 1 and (output in kept or last_reader.get(output, end) >= end):
+                break
+            chain = _best_sharing(stages[start:end], threads, cpu)
+            if chain.cycles == float("inf"):
+                break
+            options.append((best[start][0] + chain.cycles, [*best[start][1], chain]))
+        best.append(min(options, key=lambda option: option[0]))
+    return best[-1][1]

@@ -1,0 +1,119 @@
+"""Where a weight's zeros lie, and the packed form of the rest."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from pykernels.graph.site import Site
+from pykernels.native.memory import Array, round_up
+from pykernels.plan.steps import Fields
+from pykernels.plan.tensor import Tensor
+
+BLOCKS = (1, 2, 4)
+TEAM = 4  # PK_SPARSE_TEAM
+MIN_SPARSITY = 0.3  # below this, no layout pays for the indices
+SAMPLED_ROWS = 16
+
+
+class Pattern(NamedTuple):
+    """A weight of [O, ...] as a matrix."""
+
+    outputs: int
+    depth: int
+    entries: tuple[int, ...]  # for each of BLOCKS, how many such blocks of output channels are not all zero
+
+    @property
+    def sparsity(self) -> float:
+        return 1 - self.entries[0] / (self.outputs * self.depth)
+
+
+def in_blocks(weight: Array, block: int) -> Array:
+    """[blocks, block, depth], with rows of zeros to fill the last team."""
+    matrix = weight.reshape(len(weight), -1)
+    return np.pad(matrix, [(0, -len(matrix) % TEAM), (0, 0)]).reshape(-1, block, matrix.shape[1])
+
+
+def looks_sparse(site: Site, weight: Tensor) -> bool:
+    """Judged from a few rows, so that dense models pay next to nothing for the question."""
+
+    def sample() -> bool:
+        rows = weight.array[:: max(weight.shape[0] // SAMPLED_ROWS, 1) | 1]
+        return bool(np.count_nonzero(rows == 0) >= MIN_SPARSITY * rows.size)
+
+    return weight.is_constant and weight.size > 0 and site.derived(weight, "looks sparse", sample)
+
+
+def pattern_of(site: Site, weight: Tensor) -> Pattern:
+    def count() -> Pattern:
+        used = weight.array != 0
+        entries = tuple(int(np.count_nonzero(in_blocks(used, block).any(1))) for block in BLOCKS)
+        return Pattern(weight.shape[0], prod(weight.shape[1:]), entries)
+
+    return site.derived(weight, "pattern", count)
+
+
+def pack_rows(weight: Array, block: int, group_channels: int, part_depth: int) -> tuple[Array, Array, Array]:
+    """The `rows`, `entries` and `starts` of a pk_strips_product, as int32, int32 and int64."""
+    blocks, members = in_blocks(weight, block), TEAM // block
+    row, column = np.nonzero((blocks != 0).any(1))
+    parts, (part, index) = -(-blocks.shape[2] // part_depth), np.divmod(column, part_depth)
+    # A run is one row within one part of the depth. Runs go by group, then part, then length.
+    run = row * parts + part
+    counts = np.bincount(run, minlength=len(blocks) * parts)
+    run_row, run_part = np.divmod(np.arange(len(counts)), parts)
+    call = run_row * block // group_channels * parts + run_part
+    order = np.lexsort((counts, call))
+
+    # A team's words are its steps, then what is left of each of its rows.
+    by_team, index_words = counts[order].reshape(-1, members), -(-members // 2)
+    words = np.column_stack([by_team[:, 0] * (index_words + TEAM), (by_team - by_team[:, :1]) * (1 + block)])
+    starts = (np.cumsum(words) - words.ravel()).reshape(words.shape)
+    team, member = np.divmod(np.argsort(order)[run], members)
+    position = np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
+    surplus = position - by_team[team, 0]
+    step = starts[team, 0] + position * (index_words + TEAM)
+    single = starts[team, 1 + member] + surplus * (1 + block)
+    entries = np.zeros(words.sum(), np.int32)
+    entries.view(np.uint16)[np.where(surplus < 0, 2 * step + member, 2 * single)] = index
+    values = np.where(surplus < 0, step + index_words + member * block, single + 1)
+    entries.view(np.float32)[values[:, None] + np.arange(block)] = blocks[row, :, column]
+    first_teams = np.searchsorted(call[order], np.arange(call[-1] + 1)) // members
+    rows = np.column_stack([run_row * block, counts])[order].astype(np.int32)
+    return rows, entries, 4 * starts[first_teams, 0]
+
+
+def packed_product(site: Site, weight: Tensor, block: int, group_channels: int, part_depth: int) -> Fields:
+    """The fields of a pk_strips_product that depend on the packing. Three are views of one constant."""
+    pattern, layout = pattern_of(site, weight), (block, group_channels, part_depth)
+    parts = -(-pattern.depth // part_depth)
+    start_words = 2 * parts * -(-pattern.outputs // group_channels)
+    head_words = start_words + 2 * parts * round_up(pattern.outputs, TEAM) // block
+    most_words = head_words + (1 + block) * pattern.entries[BLOCKS.index(block)]
+
+    def fill(words: Array) -> None:
+        rows, entries, starts = pack_rows(weight.array, *layout)
+        words[: head_words + len(entries)] = np.concatenate([starts.view(np.int32), rows.ravel(), entries])
+
+    words = site.packed(weight, ("sparse", layout), (most_words + 1,), np.int32, fill)
+    return {
+        "starts": words[:start_words],
+        "rows": words[start_words:head_words],
+        "entries": words[head_words:],
+        "block": block,
+        "group_channels": group_channels,
+        "depth_parts": parts,
+        "part_depth": part_depth,
+    }
+
+
+def packed_bias(site: Site, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """One value for each channel of whole teams."""
+    channels = weight.shape[0]
+    return site.packed(
+        bias or weight,
+        "sparse bias",
+        (round_up(channels, TEAM),),
+        np.float32,
+        lambda values: np.copyto(values[:channels], bias.array if bias else 0),
+    )

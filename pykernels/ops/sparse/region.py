@@ -1,0 +1,139 @@
+"""The operators of a channel-major region. Their shapes are as before; only the memory order differs."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+from pykernels.graph.op import Op, Spec
+from pykernels.graph.site import Site
+from pykernels.native.memory import Array
+from pykernels.ops import unary_functions
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.elementwise import binary
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.movement.shuffles import DepthToSpace
+from pykernels.ops.resize.op import Resize
+from pykernels.ops.sparse import layers
+from pykernels.ops.sparse.stages import Stage, empty_planes
+from pykernels.ops.sparse.step import emit_stages
+from pykernels.ops.unary_op import Unary
+from pykernels.plan.tensor import Buffer, Shape, Tensor
+from pykernels.registry.selection import Declined
+
+CHANNELS_LAST = (0, 2, 3, 1)
+
+
+@dataclass(eq=False)
+class Region:
+    """Holds stages back until a value leaves, so that they can be chained. It belongs to one plan."""
+
+    channels_first: bool
+    pending: list[Stage] = field(default_factory=list)
+    unread: Counter[Buffer] = field(default_factory=Counter)
+
+    @property
+    def axes(self) -> Shape:
+        """Where the nodes' shapes have N, C, H and W."""
+        return (0, 1, 2, 3) if self.channels_first else (0, 3, 1, 2)
+
+    def as_planes(self, tensor: Tensor) -> Tensor:
+        return tensor[(None,) * (4 - tensor.ndim)].transpose(self.axes)
+
+    def as_value(self, tensor: Tensor) -> Tensor:
+        return tensor if self.channels_first else tensor.transpose(CHANNELS_LAST)
+
+    def add(self, stages: list[Stage], readers: int) -> Tensor:
+        self.pending += stages
+        self.unread.subtract(x.buffer for stage in stages for x in stage.inputs)
+        self.unread[stages[-1].output.buffer] = readers
+        return self.as_value(stages[-1].output)
+
+    def flush(self, site: Site) -> None:
+        emit_stages(site.builder, self.pending, +self.unread)
+        self.pending = []
+
+    def is_image(self, spec: Spec) -> bool:
+        """Whether an operand of an elementwise operator varies over the pixels."""
+        shape = (1,) * (4 - spec.ndim) + spec.shape
+        return shape[self.axes[2]] * shape[self.axes[3]] > 1
+
+    def stages(self, site: Site, op: Op, *inputs: Any) -> list[Stage]:
+        """The channel-major form of an operator whose images are planes. Raises Declined if it has none."""
+        x = self.as_planes(inputs[0])
+        if type(op) is Conv and op.window.rank == 2 and op.channels_first == self.channels_first:
+            _, weight, bias, residual = inputs
+            return layers.convolution(site, op, x, weight, bias, residual and self.as_planes(residual))
+        if type(op) is Unary:
+            cycles = unary_functions.DEFINITIONS[op.function].cycles
+            return [layers.elementwise(site, f"unary.{op.function}_f32", op.kernel_params(), cycles, x)]
+        if type(op) is Binary:
+            contract, cycles = f"binary.{op.function}_f32", binary.DEFINITIONS[op.function].cycles
+            return [
+                layers.elementwise(site, contract, [*op.epilogue[:2]], cycles, *map(self.as_planes, inputs))
+            ]
+        if type(op) is DepthToSpace and op.channels_first == self.channels_first and not op.swaps_layout:
+            return [layers.depth_to_space(site, x, op.block, op.order)]
+        if type(op) is Resize and set(tables := op.tables(inputs[0].shape)) <= set(self.axes[2:]):
+            return [layers.resize(site, x, *map(tables.get, self.axes[2:]))]
+        raise Declined("it has no channel-major form")
+
+
+def enter(site: Site, x: Tensor) -> Stage:
+    """Copies any [N, C, H, W] into planes."""
+    if not x.try_reshape((*x.shape[:2], prod(x.shape[2:]))):
+        x = site.dense(x, x.order if x.order[1] == 1 and x.order[2] == 2 else CHANNELS_LAST)
+    return layers.transfer(site, x, empty_planes(x.shape))
+
+
+@dataclass(frozen=True)
+class InRegion(Op):
+    region: Region
+    readers: int  # how often the region's nodes read its output
+
+
+@dataclass(frozen=True)
+class ChannelMajor(InRegion):
+    """Another operator, on planes."""
+
+    op: Op
+    note: str
+
+    @property
+    def label(self) -> str:
+        return self.op.label
+
+    def infer(self, *inputs: Spec | None) -> Any:
+        return self.op.infer(*inputs)
+
+    def reference(self, *inputs: Array | None) -> Any:
+        return self.op.reference(*inputs)
+
+
+class LayoutChange(InRegion):
+    def infer(self, x: Spec) -> Spec:
+        return Spec(x.shape, x.dtype)
+
+    def reference(self, x: Array) -> Array:
+        return x
+
+
+@dataclass(frozen=True)
+class ToChannelMajor(LayoutChange):
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        return self.region.add([enter(site, self.region.as_planes(x))], self.readers)
+
+
+@dataclass(frozen=True)
+class FromChannelMajor(LayoutChange):
+    order: Shape | None  # in memory. With None, the readers take the planes as they are.
+
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        region = self.region
+        if self.order is None:
+            region.flush(site)
+            return x
+        y = site.output(self.order, gaps=self.order[-1] == region.axes[1])
+        region.add([layers.transfer(site, region.as_planes(x), region.as_planes(y))], 1)
+        region.flush(site)
+        return y

@@ -1,0 +1,109 @@
+"""Describes a chain to the strips driver: the order of its pieces, and the windows between its stages."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate
+from math import prod
+
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.graph.site import Builder
+from pykernels.native.library import core
+from pykernels.native.memory import round_up
+from pykernels.ops.sparse.chains import Chain, channel_share, cut_evenly, cut_into_chains, spans_behind
+from pykernels.ops.sparse.pattern import TEAM
+from pykernels.ops.sparse.stages import LINE_PIXELS, Stage, margin_bytes, plane_stride
+from pykernels.plan.arena import place_buffers
+from pykernels.plan.steps import Fields, PythonStep, Step, Struct
+from pykernels.plan.tensor import Buffer, Tensor
+
+STRIPS = core.driver("strips")
+
+Piece = tuple[int, int, int, int, int]  # a pk_strips_piece
+
+
+def _pieces(chain: Chain, part: int, windows: dict[Buffer, int]) -> Iterator[Piece]:
+    """A part's work, band by band. Widens `windows` to the most pixels of each output alive at once."""
+    stages, last = chain.stages, chain.stages[-1]
+    share = channel_share(last.channels, chain.parts)
+    span = (0, last.pixels)
+    if not chain.by_channel:
+        span = cut_evenly(span, last.granule, chain.parts, part)
+    if span[0] == span[1] or (chain.by_channel and part * share >= last.channels):
+        return
+    done = [begin for begin, _ in spans_behind(stages, span)]
+    for band in range(chain.bands):
+        oldest = {stage.output.buffer: begin for stage, begin in zip(stages, done, strict=True)}
+        for stage, begin in zip(stages, done, strict=True):
+            for x in stage.inputs:
+                oldest[x.buffer] = min(oldest.get(x.buffer, 0), stage.reads(begin, stage.pixels)[0])
+        spans = spans_behind(stages, (span[0], cut_evenly(span, last.granule, chain.bands, band)[1]))
+        for index, (stage, (_, end)) in enumerate(zip(stages, spans, strict=True)):
+            buffer = stage.output.buffer
+            windows[buffer] = max(windows[buffer], round_up(end, LINE_PIXELS) - oldest[buffer])
+            channels = (part * share, (part + 1) * share) if chain.by_channel else (0, stage.channels)
+            if end > done[index]:
+                yield index, done[index], end, channels[0], min(channels[1], stage.channels)
+                done[index] = end
+
+
+def _place_windows(chain: Chain, pixels: dict[Buffer, int]) -> tuple[dict[Buffer, Fields], int]:
+    """The operands that pass between stages, and the scratch that they need."""
+    windows = {}
+    for stage in chain.stages[:-1]:
+        stride = plane_stride(pixels[stage.output.buffer])
+        size = round_up(stage.channels, TEAM) * stride + plane_stride(stage.pixels)
+        windows[stage.output.buffer] = Tensor(Buffer(size), (stage.channels,), (stride,), F32)
+    uses = [[windows[t.buffer] for t in (*s.inputs, s.output) if t.buffer in windows] for s in chain.stages]
+    # With one band, a window is free after its last reader. With more, it holds rows for the next band.
+    lives = uses if chain.bands == 1 else [list(windows.values())]
+    margin = margin_bytes(max(stage.output.shape[3] for stage in chain.stages))
+    end = place_buffers([PythonStep(print, tensors) for tensors in lives], margin)
+    operands = {
+        buffer: {
+            "start": {"offset": w.buffer.offset},
+            "in_scratch": 1,
+            "channel_stride": w.strides[0],
+            "pixel_stride": 4,
+        }
+        for buffer, w in windows.items()
+    }
+    return operands, end + margin
+
+
+def _chain_step(chain: Chain) -> Step:
+    stages, windows = chain.stages, defaultdict[Buffer, int](int)
+    parts = [list(_pieces(chain, part, windows)) for part in range(chain.parts)]
+    in_scratch, scratch = _place_windows(chain, windows)
+
+    def operand(tensor: Tensor) -> Fields:
+        strides = tensor.reshape((*tensor.shape[:2], prod(tensor.shape[2:]))).strides
+        names = ("image_stride", "channel_stride", "pixel_stride")
+        return in_scratch.get(tensor.buffer) or {"start": tensor, **dict(zip(names, strides, strict=True))}
+
+    def describe(stage: Stage) -> Struct:
+        share = channel_share(stage.channels, chain.parts if chain.by_channel else 1)
+        tensors = {"x": [*map(operand, stage.inputs)], "y": operand(stage.output), "channels": stage.channels}
+        return Struct("pk_strips_stage", tensors | stage.describe(share))
+
+    args = {
+        "stages": [*map(describe, stages)],
+        "pieces": np.array([piece for part in parts for piece in part], np.int64),
+        "part_starts": np.array([0, *accumulate(map(len, parts))], np.int64),
+        "parts": chain.parts,
+    }
+    images, records = stages[-1].output.shape[0], list(dict.fromkeys(stage.record for stage in stages))
+    if len(records) > 1:
+        for record in records:
+            record.notes.append(
+                f"runs in a chain of {len(records)} nodes, in {chain.bands} band(s) per thread"
+            )
+    cycles, flops = sum(stage.cycles for stage in stages), sum(stage.flops for stage in stages)
+    return Step(
+        STRIPS, args, images * chain.parts, images * cycles, images * flops, scratch=scratch, nodes=records
+    )
+
+
+def emit_stages(builder: Builder, stages: Sequence[Stage], kept: Collection[Buffer] = ()) -> None:
+    builder.steps += map(_chain_step, cut_into_chains(stages, kept, builder.threads, builder.cpu))

@@ -1,0 +1,146 @@
+"""The checkers of the sparse and planes contracts."""
+
+from typing import Any
+
+import numpy as np
+
+from pykernels.native.memory import Array, round_up
+from pykernels.ops.sparse.layers import edge_bits
+from pykernels.ops.sparse.pattern import TEAM, pack_rows
+from pykernels.ops.sparse.stages import margin_bytes
+from pykernels.registry.kernels import Kernel
+from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, guarded, junk
+
+CHANNELS, HEIGHT = 4, 6
+
+
+def check_sparse(kernel: Kernel, rng: np.random.Generator) -> None:
+    block, lanes = kernel.traits["block"], kernel.traits["lanes"]
+    for case, pixels in enumerate(3 * list(range(lanes - 1, kernel.traits["strip"], lanes))):
+        rows, depth, width = (
+            TEAM // block * int(rng.integers(1, 5)),
+            int(rng.integers(1, 20)),
+            round_up(pixels, lanes),
+        )
+        kept = np.repeat(rng.random((rows, depth)) < rng.random((rows, 1)), block, 0)
+        weight = (rng.normal(size=kept.shape) * kept).astype(np.float32)
+        x, addend, bias = (
+            guarded(rng.normal(size=shape), np.float32)
+            for shape in ((depth, width), (len(weight), width), len(weight))
+        )
+        has_bias, has_addend = case % 3 != 0, case % 3 != 1
+        headers, entries, _ = pack_rows(weight, block, len(weight), depth)
+        y = junk((len(weight), 1 + width), np.float32)
+        call_kernel(
+            kernel,
+            pixels=pixels,
+            row_count=rows,
+            rows=guarded(headers),
+            entries=guarded(entries),
+            x=x,
+            bias=bias if has_bias else None,
+            addend=addend if has_addend else None,
+            y=y[:, 1:],
+            x_stride=4 * width,
+            addend_stride=4 * width,
+            y_stride=y.strides[0],
+            low=-4,
+            high=5,
+        )
+        sums = weight.astype(float) @ x + has_bias * bias[:, None] + has_addend * addend
+        assert_close(y[:, 1 : 1 + pixels], np.clip(sums, -4, 5)[:, :pixels])
+        assert_untouched(y[:, 0])
+
+
+def _shifted(x: Array, stride: int, top: int, left: int) -> Array:
+    """[..., row, column] is x[..., row * stride - top, column * stride - left], or zero."""
+    height, width = (-(-size // stride) for size in x.shape[-2:])
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 2) + [(8, 8)] * 2)
+    return padded[..., 8 - top :: stride, 8 - left :: stride][..., :height, :width]
+
+
+def _depthwise(kernel: Kernel, x: Array, rng: np.random.Generator) -> tuple[dict[str, Any], Array]:
+    size, stride = kernel.traits["size"], kernel.traits.get("stride", 1)
+    table, (top, left) = (
+        guarded(rng.normal(size=(CHANNELS, 1 + size**2)), np.float32),
+        rng.integers(size, size=2),
+    )
+    if is_flat := "stride" not in kernel.traits:
+        top = left = size // 2
+    y = table[:, 0, None, None] + sum(
+        table[:, 1 + tap, None, None] * _shifted(x, stride, top - tap // size, left - tap % size)
+        for tap in range(size**2)
+    )
+    edges = guarded(edge_bits(*x.shape[1:], size, kernel.traits["lanes"])) if is_flat else None
+    return {
+        "table": table,
+        "top": int(top),
+        "left": int(left),
+        "edges": edges,
+        "low": -6,
+        "high": 7,
+    }, np.clip(y, -6, 7)
+
+
+def _patches(kernel: Kernel, x: Array, rng: np.random.Generator) -> tuple[dict[str, Any], Array]:
+    table = guarded(rng.integers((0, -3, -3), (CHANNELS, 4, 4), (7, 3)), np.int32)
+    return {"table": table}, np.stack([_shifted(x[c], kernel.traits["stride"], *pad) for c, *pad in table])
+
+
+def _depth_to_space(_: Kernel, x: Array, rng: np.random.Generator) -> tuple[dict[str, Any], Array]:
+    table = guarded(rng.integers(CHANNELS, size=(3, 2, 2)), np.int32)
+    return {"table": table}, x[table].transpose(0, 3, 1, 4, 2).reshape(3, 2 * HEIGHT, -1)
+
+
+def _resize(_: Kernel, x: Array, rng: np.random.Generator) -> tuple[dict[str, Any], Array]:
+    fields = {}
+    for name, axis in (("row_taps", 1), ("column_taps", 2)):
+        size = x.shape[axis]
+        first = guarded(np.arange(0, size, rng.uniform(0.3, 2)), np.int32)
+        second = guarded(np.minimum(first + 1, size - 1), np.int32)
+        near, far = (guarded(rng.integers(3, size=len(first)) / 2, np.float32) for _ in range(2))
+        fields[name] = {"first": first, "second": second, "first_weight": near, "second_weight": far}
+        x = np.moveaxis(x, axis, -1)
+        x = np.moveaxis(x[..., first] * near + x[..., second] * far, -1, axis)
+    return fields, x
+
+
+def check_planes(kernel: Kernel, rng: np.random.Generator) -> None:
+    cases = {
+        "depthwise": _depthwise,
+        "patches": _patches,
+        "depth_to_space": _depth_to_space,
+        "resize": _resize,
+    }
+    for width in range(1, 4 * kernel.traits["lanes"] + 3):
+        x, margin = rng.normal(size=(CHANNELS, HEIGHT, width)).astype(np.float32), margin_bytes(width) // 4
+        fields, expected = cases[kernel.flavor.removeprefix("flat_").removesuffix("_f32")](
+            kernel, x.astype(float), rng
+        )
+        y_width, valid = expected.shape[2], expected[0].size
+        # A flat kernel works in whole vectors, and the others in rows.
+        granule, step = (kernel.traits["lanes"],) * 2 if kernel.flavor.startswith("flat") else (y_width, 1)
+        count = -(-valid // granule)
+        begin, end = (0, count) if width % 3 else sorted(map(int, rng.choice(count + 1, 2, replace=False)))
+        y, span = (
+            junk((len(expected), count * granule), np.float32),
+            slice(begin * granule, min(end * granule, valid)),
+        )
+        call_kernel(
+            kernel,
+            **fields,
+            channel=1,
+            channel_end=len(y),
+            begin=begin * step,
+            end=end * step,
+            x_height=HEIGHT,
+            x_width=width,
+            y_width=y_width,
+            x=guarded(np.pad(x.ravel(), margin, constant_values=np.nan))[margin:],
+            y=y,
+            x_stride=4 * HEIGHT * width,
+            y_stride=y[0].nbytes,
+        )
+        assert_close(y[1:, span], expected.reshape(len(y), valid)[1:, span])
+        for outside in (y[0], y[:, : begin * granule], y[:, end * granule :]):
+            assert_untouched(outside)
