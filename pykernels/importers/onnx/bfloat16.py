@@ -11,8 +11,8 @@ from pykernels.importers.onnx.node import OnnxNode, Rule
 
 F32 = np.dtype(np.float32)
 DO_NO_ARITHMETIC = frozenset(
-    """BitCast Cast CastLike Concat Expand Flatten Gather Identity If Loop Reshape Scan Shape Size Slice Split
-    Squeeze Transpose Unsqueeze""".split()  # noqa: SIM905
+    """BitCast Cast CastLike Concat Dropout Expand Flatten Gather Identity If Loop OneHot Pad Range Reshape
+    Scan Shape Size Slice Split Squeeze Transpose Unsqueeze""".split()  # noqa: SIM905
 )
 
 

@@ -28,6 +28,14 @@ def cast(x: Value, dtype: Any) -> Value:
     return x if x.dtype is not None and x.dtype == dtype else apply(Cast(np.dtype(dtype)), x)
 
 
+def widened(x: Value) -> Value:
+    """x as floats that hold its sums and squares."""
+    dtype = np.promote_types(dtype_of(x), np.float32)
+    y = cast(x, dtype)
+    y.dtype = dtype
+    return y
+
+
 def like(x: Value, data: Any) -> Value:
     """A constant of x's type."""
     with np.errstate(over="ignore"):

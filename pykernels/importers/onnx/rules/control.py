@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
+from pykernels.graph.importing import Untranslated
 from pykernels.graph.ir import Graph, Node, Value, apply, constant
 from pykernels.importers.deferral import Deferred, number_of, shape_of
 from pykernels.importers.onnx.building import ALL, index
@@ -59,7 +60,9 @@ def _if(node: OnnxNode, condition: Value) -> list[Value]:
 @rule("Scan")
 def _scan(node: OnnxNode, *inputs: Value) -> list[Value]:
     if node.opset < 9:
-        raise UnsupportedError("its batched form of opset 8 is not supported")
+        return Node(
+            Untranslated("Scan", "its form of opset 8 is not supported", node.output_count), inputs
+        ).outputs
     states, count = len(inputs) - node["num_scan_inputs"], len(node.proto.output)
     body, reads = node.scope.separate(node["body"], [Value(dtype=x.dtype) for x in inputs])
     _check_outputs(body, count)

@@ -5,7 +5,7 @@ import numpy as np
 from pykernels.errors import UnsupportedError
 from pykernels.graph.ir import Value, apply
 from pykernels.importers.deferral import dtype_of, rank_of, shape_of
-from pykernels.importers.onnx.building import along_channels, binary, cast, like, reshape, unary
+from pykernels.importers.onnx.building import along_channels, binary, cast, like, reshape, unary, widened
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.reduction import lp_norm
 from pykernels.importers.onnx.sizes import Reshaped
@@ -78,15 +78,16 @@ def _group_norm(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value:
 
 @rule("LpNormalization")
 def _lp_normalization(node: OnnxNode, x: Value) -> Value:
-    norm = lp_norm(x, node["p"], (node["axis"],))
-    return binary("divide", x, apply(Where(), binary("equal", norm, like(x, 0)), like(x, 1), norm))
+    norm = lp_norm(real := widened(x), node["p"], (node["axis"],))
+    divisor = apply(Where(), binary("equal", norm, like(real, 0)), like(real, 1), norm)
+    return cast(binary("divide", real, divisor), dtype_of(x))
 
 
 @rule("LRN")
 def _local_response_norm(node: OnnxNode, x: Value) -> Value:
-    size, shape = whole_number(node["size"], "size", 1), shape_of(x)
+    size, shape, real = whole_number(node["size"], "size", 1), shape_of(x), widened(x)
     window = Window((1,), (1,), ((size - 1) // 2, size // 2))
-    squares = reshape(unary("square", x), *shape[:2], int(np.prod(shape[2:])))
+    squares = reshape(unary("square", real), *shape[:2], int(np.prod(shape[2:])))
     means = reshape(apply(Pool("average", (size,), window, count_padding=True), squares), *shape)
     base = unary("affine", means, node["alpha"], node["bias"])
-    return binary("multiply", x, binary("pow", base, like(x, -node["beta"])))
+    return cast(binary("multiply", real, binary("pow", base, like(real, -node["beta"]))), dtype_of(x))

@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
-
 from pykernels.graph.ir import Value, apply
 from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
-from pykernels.importers.onnx.building import binary, cast, like, reshape, unary
+from pykernels.importers.onnx.building import binary, cast, like, reshape, unary, widened
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.movement import positions
 from pykernels.ops.checks import axis_within
@@ -38,19 +36,17 @@ def _axes(node: OnnxNode, axes: Value | None) -> Shape | None:
 @rule(*REDUCTIONS)
 def _reduce(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
     before, function, after = REDUCTIONS[node.operator]
-    is_integer = after is not None and dtype_of(x).kind in "iu"
-    y = cast(x, np.float64) if is_integer else x
+    y = widened(x) if after else x
     y = apply(Reduce(function, _axes(node, axes), bool(node["keepdims"])), unary(before, y) if before else y)
-    y = unary(after, y) if after else y
-    return cast(y, dtype_of(x)) if is_integer else y
+    return cast(unary(after, y), dtype_of(x)) if after else y
 
 
 @rule("ReduceLogSumExp")
 def _log_sum_exp(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
     chosen, keepdims = _axes(node, axes), bool(node["keepdims"])
-    real = cast(x, np.float64) if dtype_of(x).kind in "iu" else x
+    real = widened(x)
     peak = apply(Reduce("max", chosen, keepdims=True), real)
-    peak = apply(Where(), unary("isinf", peak, 1, 1), cast(like(x, 0), real.dtype or np.float64), peak)
+    peak = apply(Where(), unary("isinf", peak, 1, 1), like(real, 0), peak)
     total = apply(Reduce("sum", chosen, keepdims), unary("exp", binary("subtract", real, peak)))
     return cast(binary("add", unary("log", total), apply(Reduce("max", chosen, keepdims), peak)), dtype_of(x))
 

@@ -12,7 +12,6 @@ from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ops.checks import axes_within, whole_number, whole_numbers
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.movement.indexing import Gather, GatherElements, Scatter
-from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.views import Broadcast
 from pykernels.ops.pooling.argmax import ArgmaxPool
 from pykernels.ops.pooling.op import Pool
@@ -80,7 +79,12 @@ def _pool(node: OnnxNode, mode: str, count_padding: bool = False) -> Pool:
 
 @rule("AveragePool")
 def average_pool(node: OnnxNode, x: Value) -> Value:
-    return apply(_pool(node, "average", bool(node.get("count_include_pad"))), x)
+    pool = _pool(node, "average", bool(node.get("count_include_pad")))
+    if pool.count_padding and pool.window.ceil_mode and max(pool.window.dilation) > 1:
+        raise UnsupportedError(
+            "onnx and ONNX Runtime disagree on its divisor (dilation, ceil mode, counted padding)"
+        )
+    return apply(pool, x)
 
 
 @rule("MaxPool")
@@ -102,12 +106,9 @@ def _max_pool(node: OnnxNode, x: Value) -> list[Value]:
 def _max_unpool(node: OnnxNode, x: Value, indices: Value, output_shape: Value | None = None) -> Value:
     pool, shape = _pool(node, "max"), shape_of(x)
     spread = ConvTranspose(pool.window).axes(shape[2:], pool.kernel)
-    full = (*shape[:2], *(axis.output for axis in spread))
+    full = integers_of(output_shape) if output_shape else (*shape[:2], *(axis.output for axis in spread))
     zeros = apply(Broadcast((math.prod(full),)), like(x, 0))
-    y = reshape(apply(Scatter(GatherElements()), zeros, reshape(indices, -1), reshape(x, -1)), *full)
-    if output_shape is None:
-        return y
-    return apply(Pad(tuple((0, b - a) for a, b in zip(full, integers_of(output_shape), strict=True))), y)
+    return reshape(apply(Scatter(GatherElements()), zeros, reshape(indices, -1), reshape(x, -1)), *full)
 
 
 @rule("LpPool")

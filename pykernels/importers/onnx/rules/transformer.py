@@ -1,0 +1,68 @@
+"""Attention, rotary embedding, and ONNX Runtime's fused activations."""
+
+import math
+
+import numpy as np
+
+from pykernels.errors import UnsupportedError
+from pykernels.graph.ir import Value, apply
+from pykernels.importers.deferral import dtype_of, rank_of, shape_of
+from pykernels.importers.onnx.building import ALL, binary, index, transpose, unary
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.importers.onnx.sizes import Reshaped
+from pykernels.ops.checks import whole_number
+from pykernels.ops.movement.assembly import Concatenate
+from pykernels.ops.movement.indexing import Gather
+from pykernels.ops.movement.padding import Pad
+from pykernels.ops.transformer.attention_op import Attention
+from pykernels.ops.transformer.rotary_op import Rotary
+
+
+def _split_heads(x: Value, heads: int) -> Value:
+    """[B, T, H * D] as [B, H, T, D]."""
+    heads = whole_number(heads, "the number of heads", 1)
+    return transpose(
+        apply(Reshaped(lambda shape: (*shape[:-1], heads, shape[-1] // heads), 4), x), 0, 2, 1, 3
+    )
+
+
+def _join_heads(x: Value) -> Value:
+    return apply(Reshaped(lambda shape: (*shape[:2], math.prod(shape[2:])), 3), transpose(x, 0, 2, 1, 3))
+
+
+@rule("Attention")
+def _attention(node: OnnxNode, q: Value, k: Value, v: Value, *optional: Value | None) -> list[Value]:
+    mask, past_k, past_v, lengths = (*optional, *[None] * 4)[:4]
+    is_windowed = max(node.get("left_window_size", -1), node.get("right_window_size", -1)) >= 0
+    needs_more = node.get("softmax_precision") == 11 or dtype_of(v) != dtype_of(q)  # 11 is float64
+    if node.output_count > 3 or node["softcap"] or lengths or is_windowed or needs_more:
+        raise UnsupportedError("only the plain, masked and causal forms are fused")
+    if mask and dtype_of(mask) not in (np.dtype(bool), q.dtype):
+        raise UnsupportedError(f"its mask has dtype {mask.dtype}")
+    past = shape_of(past_k)[2] if past_k else 0
+    if mask and (missing := past + shape_of(k)[-2] - shape_of(mask)[-1]) > 0:
+        amounts = (*[(0, 0)] * (rank_of(mask) - 1), (0, missing))
+        mask = apply(Pad(amounts, value=0 if mask.dtype == bool else -math.inf), mask)
+    if is_flat := rank_of(q) == 3:
+        q = _split_heads(q, node["q_num_heads"])
+        k, v = (_split_heads(x, node["kv_num_heads"]) for x in (k, v))
+    k, v = (apply(Concatenate(2), old, new) if old else new for old, new in ((past_k, k), (past_v, v)))
+    y = apply(Attention(node.get("scale"), bool(node["is_causal"]), past), q, k, v, mask)
+    return [_join_heads(y) if is_flat else y, k, v]
+
+
+@rule("RotaryEmbedding")
+def _rotary(node: OnnxNode, x: Value, cos: Value, sin: Value, positions: Value | None = None) -> Value:
+    is_flat, pairs = rank_of(x) == 3, node.get("rotary_embedding_dim", 0) // 2 or None
+    tables = [apply(Gather(), table, positions) if positions else table for table in (cos, sin)]
+    y = apply(
+        Rotary(bool(node.get("interleaved"))),
+        _split_heads(x, node["num_heads"]) if is_flat else x,
+        *(index(table, ALL, None, ALL, slice(pairs)) for table in tables),
+    )
+    return _join_heads(y) if is_flat else y
+
+
+@rule("com.microsoft.BiasGelu", "com.microsoft.FastGelu")
+def _gelu(node: OnnxNode, x: Value, bias: Value | None = None) -> Value:
+    return unary("gelu_tanh" if "Fast" in node.operator else "gelu", binary("add", x, bias) if bias else x)
