@@ -15,8 +15,9 @@ from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.gemm.packing import pack_bias, pack_panels
 from pykernels.ops.gemm.step import Product
+from pykernels.ops.gemm.strassen import Strassen
 from pykernels.ops.linear.matmul_op import MatMul
-from pykernels.ops.linear.op import Dense
+from pykernels.ops.linear.op import Dense, as_matrix
 from pykernels.plan.steps import Fields
 from pykernels.plan.tensor import Shape, Tensor
 from pykernels.registry.kernels import Contract, Kernel
@@ -67,26 +68,22 @@ class Operands(NamedTuple):
         rows = self.a.shape[-2] if self.weight.ndim > 2 else prod(self.a.shape[:-1])
         return GemmProblem(rows, *self.weight.shape[-2:])
 
-    def emit(
-        self, site: Site, kind: type[Product], decision: Decision, panels: Tensor, params: object = None
-    ) -> Tensor:
-        """`panels` has the weight's batch axes, and three more."""
-        batch, (m, n, k, _), kernel = self.batch, decision.problem, decision.kernel
-        a, y = (
-            as_operand(site, site.dense_rows(self.a), kernel),
-            site.output(gaps=site.outputs[0].shape[-1:] == (n,)),
-        )
-        kind(
+    def product(self, site: Site, decision: Decision, panels: Tensor | None = None) -> tuple[Product, Tensor]:
+        """The product and its output. `panels`, which stands in for packed weights, has their axes."""
+        batch, (m, n, k, _), kernel = self.batch, self.problem, decision.kernel
+        panels = panels or pack_panels(site, self.weight, kernel, self.weight.ndim - 2)
+        a = as_operand(site, site.dense_rows(self.a), kernel)
+        y = site.output(gaps=site.outputs[0].shape[-1:] == (n,))
+        product = Product(
             decision,
             a.broadcast_to((*batch, m, k)) if batch else site.reshape(a, (m, k)),
             panels.broadcast_to((*batch, *panels.shape[-3:])),
             pack_bias(site, self.bias, (*batch, n), kernel.traits["columns"]),
             y.reshape((*batch, m, n)),
-            self.residual and site.reshape(site.dense_rows(self.residual), (m, n)),
+            self.residual and as_matrix(site, self.residual),
             self.epilogue,
-            params=params,
-        ).emit(site)
-        return y
+        )
+        return product, y
 
 
 class Packed(Algorithm):
@@ -103,9 +100,9 @@ class Packed(Algorithm):
             )
 
     def emit(self) -> Tensor:
-        weight = self.operands.weight
-        panels = pack_panels(self.site, weight, self.decision.kernel, weight.ndim - 2)
-        return self.operands.emit(self.site, Product, self.decision, panels)
+        product, y = self.operands.product(self.site, self.decision)
+        product.emit(self.site)
+        return y
 
 
 class WholeDepthProduct(Product):
@@ -134,7 +131,23 @@ class Unpacked(Algorithm):
             (*weight.shape[:-2], -(-weight.shape[-2] // width), 1, 1), (*batch, width * across, 0, 0)
         )
         stride = np.array([across if self.is_dot else down], np.int64)
-        return self.operands.emit(self.site, WholeDepthProduct, self.decision, panels, stride)
+        product, y = self.operands.product(self.site, self.decision, panels)
+        WholeDepthProduct(**vars(product) | {"params": stride}).emit(self.site)
+        return y
+
+
+class DenseStrassen(Algorithm):
+    op, name = Dense, "strassen"
+
+    def __init__(self, site: Site, op: Dense, a: Tensor, b: Tensor, *others: Tensor | None) -> None:
+        self.site, self.operands = site, Operands.of(op, a, b, *others)
+        self.strassen = Strassen(site, b, self.operands.problem)
+        self.cycles = self.strassen.cycles
+
+    def emit(self) -> Tensor:
+        product, y = self.operands.product(self.site, self.strassen.decision)
+        self.strassen.emit(product)
+        return y
 
 
 class DenseGemm(Packed):
