@@ -193,7 +193,7 @@ def depth_to_space(site: Site, x: Tensor, block: int, order: str) -> Stage:
 
 
 def _two_taps(table: Table | None, size: int) -> dict[str, Array]:
-    """The fields of a pk_taps."""
+    """The fields of a pk_tap_pairs."""
     indices, weights, outside = table or Table(np.arange(size)[:, None], np.ones((size, 1)), np.zeros(1))
     if indices.shape[1] > 2 or outside.any() or (np.diff(indices.min(1)) < 0).any():
         raise Declined("needs at most two taps, all inside the image and in order")

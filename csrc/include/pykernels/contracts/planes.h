@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     const int32_t *first, *second;
     const float *first_weight, *second_weight;
-} pk_taps;
+} pk_tap_pairs;
 
 typedef struct {
     int64_t channel, channel_end, begin, end;
@@ -35,7 +35,7 @@ typedef struct {
     // For flat_depthwise, whose `begin` and `end` are pixels and which writes whole vectors: for each vector,
     // each column and then each row of taps but the middle ones, a bit per lane where it lies in the plane.
     const uint16_t *edges;
-    pk_taps row_taps, column_taps;
+    pk_tap_pairs row_taps, column_taps;
     float low, high;
 } pk_planes_call;
 
