@@ -155,7 +155,7 @@ PK_INLINE vf32 resize_across(const float *x, const column_taps *taps) {
 
 PK_KERNEL(planes, resize_f32, two_taps) {
     const pk_planes_call held = *call;
-    const pk_taps across = held.column_taps, down = held.row_taps;
+    const pk_tap_pairs across = held.column_taps, down = held.row_taps;
     FOR_COLUMNS(column, held.y_width) {
         const int32_t start = across.first[column];
         column_taps taps;
