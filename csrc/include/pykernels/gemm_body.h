@@ -9,18 +9,12 @@
 //   vf32 gemm_multiply_add(format, a, weights, sum)
 //   void gemm_finish(format, call, row, vector, sum, count)   the epilogue, for `count` columns
 //
-// It may define GEMM_WHOLE_STEPS if the depth is always a multiple of the step. If a vector of sums is not
-// one column per lane, it defines GEMM_VECTOR_COLUMNS, gemm_load_sums(p) and gemm_store_sums(p, sum).
-// GEMM_FINISH_TILE(format, rows, vectors, call, first_row, sums) replaces gemm_finish and the partial store.
+// It may define GEMM_FINISH_TILE(format, rows, vectors, call, first_row, sums) in place of gemm_finish and of
+// the store of partial sums; GEMM_STARTS_AT_ZERO if that adds the initial values; and GEMM_WHOLE_STEPS if the
+// depth is always a multiple of the step.
 #pragma once
 #include "contracts/gemm.h"
 #include "kernel.h"
-
-#ifndef GEMM_VECTOR_COLUMNS
-#define GEMM_VECTOR_COLUMNS PK_LANES
-#define gemm_load_sums(p) vload(PK_f32, p)
-#define gemm_store_sums(p, sum) vstore(PK_f32, p, sum)
-#endif
 
 enum { GEMM_MAX_ROWS = 14, GEMM_MAX_VECTORS = 6 };
 typedef vf32 gemm_sums[GEMM_MAX_ROWS][GEMM_MAX_VECTORS];
@@ -44,8 +38,12 @@ PK_INLINE void gemm_tile(gemm_format format, int rows, int vectors, const pk_gem
     const char *weights = call->weights, *ahead = *prefetch;
     gemm_sums sums;
     PK_UNROLLED(r, rows) {
+#ifdef GEMM_STARTS_AT_ZERO
+        PK_UNROLLED(v, vectors) sums[r][v] = (vf32){0};
+#else
         const char *initial = call->initial + (first + r) * call->initial_stride;
-        PK_UNROLLED(v, vectors) sums[r][v] = gemm_load_sums(initial + 4 * v * GEMM_VECTOR_COLUMNS);
+        PK_UNROLLED(v, vectors) sums[r][v] = vload(PK_f32, initial + v * PK_VECTOR_BYTES);
+#endif
     }
     for (int64_t tap = 0; tap < call->taps; tap++) {
         const char *a[GEMM_MAX_ROWS];
@@ -73,19 +71,18 @@ PK_INLINE void gemm_tile(gemm_format format, int rows, int vectors, const pk_gem
 #else
     const pk_gemm_call held = *call; // stores could alias *call, which would reload every field
     if (held.partial) {
-        char *partial = held.partial + 4 * first * vectors * GEMM_VECTOR_COLUMNS;
+        char *partial = held.partial + 4 * first * vectors * PK_LANES;
         PK_UNROLLED(r, rows) {
-            PK_UNROLLED(v, vectors)
-                gemm_store_sums(partial + 4 * (r * vectors + v) * GEMM_VECTOR_COLUMNS, sums[r][v]);
+            PK_UNROLLED(v, vectors) vstore(PK_f32, partial + 4 * (r * vectors + v) * PK_LANES, sums[r][v]);
         }
-    } else if (held.columns == vectors * GEMM_VECTOR_COLUMNS) {
+    } else if (held.columns == vectors * PK_LANES) {
         PK_UNROLLED(r, rows) {
             PK_UNROLLED(v, vectors) gemm_finish(format, &held, first + r, v, sums[r][v], PK_LANES);
         }
     } else {
         PK_UNROLLED(r, rows) {
             PK_UNROLLED(v, vectors)
-                gemm_finish(format, &held, first + r, v, sums[r][v], held.columns - v * GEMM_VECTOR_COLUMNS);
+                gemm_finish(format, &held, first + r, v, sums[r][v], held.columns - v * PK_LANES);
         }
     }
 #endif

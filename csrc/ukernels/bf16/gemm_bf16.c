@@ -1,5 +1,4 @@
 // GEMM on bf16 operands with f32 sums and output. Weights are [taps][depth / 2][panel width][2].
-// The depth is even.
 #include "pykernels/contracts/gemm.h"
 #include "pykernels/contracts/narrow.h"
 #include "pykernels/simd/bf16.h"
@@ -13,14 +12,13 @@ PK_INLINE int gemm_step(pk_float type) { return (void)type, 2; }
 PK_INLINE int gemm_a_bytes(pk_float type) { return (void)type, 2; }
 PK_INLINE int gemm_weight_bytes(pk_float type) { return (void)type, PK_VECTOR_BYTES; }
 PK_INLINE vf32 gemm_load_a(pk_float type, const char *p, int count) {
-    return (void)type, (void)count, vbroadcast(PK_f32, p);
+    return (void)type, count == 2 ? vbroadcast(PK_f32, p) : (vf32)((vu32){0} + *(const uint16_t *)p);
 }
 PK_INLINE vf32 gemm_load_weights(pk_float type, const char *p) { return (void)type, vload(PK_f32, p); }
 PK_INLINE vf32 gemm_multiply_add(pk_float type, vf32 a, vf32 w, vf32 sum) {
     return (void)type, vdot_bf16(a, w, sum);
 }
 
-#define GEMM_WHOLE_STEPS
 #include "pykernels/gemm_body.h"
 
 #define GEMM(height, vectors)                                                                                \

@@ -58,11 +58,9 @@ class GemmConvolution(Algorithm):
         x, weight, axes = self.conv.x, self.conv.weight, self.conv.axes
         pixels, taps = (
             x.shape[0] * prod(axis.output for axis in axes),
-            prod(weight.shape[1:-1]) // self.run_pixels,
+            prod(weight.shape[1:-1]),
         )
-        self.choose(
-            GemmProblem(pixels, weight.shape[0] // op.groups, weight.shape[-1] * self.run_pixels, taps)
-        )
+        self.choose(GemmProblem(pixels, weight.shape[0] // op.groups, weight.shape[-1], taps))
 
     def check(self) -> None:
         """Raises Declined, or sets `run_pixels`."""
@@ -92,7 +90,7 @@ class GemmConvolution(Algorithm):
             by_group(y.reshape(matrix), groups),
             residual and by_group(site.reshape(site.dense_rows(residual), matrix), groups),
             op.epilogue,
-            gather_fields(axes, x, self.run_pixels, weight.shape[-1]) if self.gathers else None,
+            gather_fields(axes, x, self.run_pixels, x.shape[-1] // groups) if self.gathers else None,
         )
         self.emit_product(product, window_rows(axes, x, y) if a.buffer is x.buffer else None)
         return result
@@ -128,7 +126,12 @@ class FirstLayer(GemmConvolution):
             raise Declined(f"needs one group of at most {MAX_FIRST_LAYER_CHANNELS} input channels")
         if width.kernel == 1 or width.dilation > 1:
             raise Declined("needs a kernel wider than 1, with no dilation across")
-        self.run_pixels = width.kernel
+        self.run_pixels, weight = width.kernel, self.conv.weight
+        if weight.buffer.data is None:
+            raise Declined("needs constant weights")
+        shape = (*weight.shape[:-2], 1, width.kernel * weight.shape[-1])
+        runs = self.site.derived(weight, "runs", lambda: Tensor.constant(weight.array.reshape(shape).copy()))
+        self.conv = self.conv._replace(weight=runs)
 
 
 class StrassenConvolution(GemmConvolution):

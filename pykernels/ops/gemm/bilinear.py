@@ -69,11 +69,7 @@ class Bilinear:
         )
 
     def _transform_weights(self, taps: Tensor, panels: int) -> Tensor:
-        method, kernel, size = (
-            self.method,
-            self.transforms["weights"],
-            self.k * self.decision.kernel.traits["columns"],
-        )
+        method, kernel, size = self.method, self.transforms["weights"], taps[0].size // self.method.side**2
 
         def build(site: Site, target: Tensor) -> None:
             args = {

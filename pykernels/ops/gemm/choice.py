@@ -18,7 +18,7 @@ def select_gemm(site: Site, weight: Tensor, problem: GemmProblem, may_round: boo
     If it `may_round` to bf16, the caller passes its activations through `as_operand`.
     """
     contracts = [f"gemm.{flavor(weight.dtype)}"]
-    if weight.dtype == F32 and weight.shape[-1] % 2 == 0:
+    if weight.dtype == F32 and (weight.buffer.data is not None or weight.shape[-1] % 2 == 0):
         contracts.append("gemm.f32_pairs")
         if may_round and site.options.precision == "bf16":
             contracts.append("gemm.bf16")

@@ -12,12 +12,20 @@ from pykernels.registry.kernels import Kernel
 from pykernels.registry.selection import Declined
 
 
+def _padded(site: Site, weight: Tensor, step: int) -> Tensor:
+    """A constant with zeros after its last axis, up to a multiple of `step`."""
+    widths = [(0, 0)] * (weight.ndim - 1) + [(0, -weight.shape[-1] % step)]
+    return site.derived(weight, ("padded", step), lambda: Tensor.constant(np.pad(weight.array, widths)))
+
+
 def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0) -> Tensor:
     """[*batch, N, *depth] as [*batch, panels, *depth, panel width], zero past column N.
 
     For a kernel that takes a `step` of depth at once, each column's step is kept together.
     """
     width, step = kernel.traits["columns"], kernel.traits.get("step", 1)
+    if weight.shape[-1] % step:
+        weight = _padded(site, weight, step)
     stepped = weight.reshape((*weight.shape[:-1], weight.shape[-1] // step, step))
     batch, depth = stepped.shape[:batch_rank], stepped.shape[batch_rank + 1 :]
     whole, rest = divmod(weight.shape[batch_rank], width)
