@@ -20,7 +20,7 @@ PK_INLINE vf32 mix_corners(pk_float type, const char *const *corners, const vf32
 
 PK_INLINE vf32 mix_taps(pk_float type, const pk_resample_call *call, int64_t row, int64_t column, int64_t at,
                         int64_t count) {
-    const pk_taps *down = &call->down, *across = &call->across;
+    const pk_samples *down = &call->down, *across = &call->across;
     vf32 sum = {0};
     for (int64_t i = row * down->taps; i < (row + 1) * down->taps; i++) {
         const char *line = call->x + down->indices[i] * call->x_row + at * type;
@@ -34,7 +34,7 @@ PK_INLINE vf32 mix_taps(pk_float type, const pk_resample_call *call, int64_t row
 }
 
 PK_INLINE void resample_pixels(pk_float type, const pk_resample_call *call) {
-    const pk_taps *down = &call->down, *across = &call->across;
+    const pk_samples *down = &call->down, *across = &call->across;
     for (int64_t row = call->row_begin; row < call->row_end; row++) {
         char *y = call->y + row * call->y_row;
         if (down->taps != 2 || across->taps != 2) {

@@ -132,7 +132,8 @@ class Unpacked(Algorithm):
         )
         stride = np.array([across if self.is_dot else down], np.int64)
         product, y = self.operands.product(self.site, self.decision, panels)
-        WholeDepthProduct(**vars(product) | {"params": stride}).emit(self.site)
+        product.params = stride
+        WholeDepthProduct(**vars(product)).emit(self.site)
         return y
 
 

@@ -22,7 +22,7 @@ CYCLES_PER_VECTOR, CYCLES_PER_TAP = 2, 0.5
 
 
 def _taps(indices: Array, weights: Array) -> Fields:
-    """A pk_taps."""
+    """A pk_samples."""
     return {
         "taps": indices.shape[1],
         "indices": np.ascontiguousarray(indices),

@@ -13,7 +13,7 @@ typedef struct {
     int64_t taps;
     const int64_t *indices;
     const float *weights;
-} pk_taps;
+} pk_samples;
 
 typedef struct {
     int64_t row_begin, row_end; // of the output
@@ -21,11 +21,11 @@ typedef struct {
     const char *x; // the image's first element
     char *y;
     int64_t x_row, x_column, y_row, y_column;
-    pk_taps down, across;
+    pk_samples down, across;
     // A step makes `step_length` elements of a line. Each of its taps reads two vectors from the element
     // steps.indices[step * taps + t]. `lanes` says which of those each output takes, and it and the
     // weights have a vector for every tap.
-    pk_taps steps;
+    pk_samples steps;
     const int32_t *lanes;
     int64_t step_length;
     int64_t slots; // a power of two, at least down.taps
