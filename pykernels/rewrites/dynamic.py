@@ -13,14 +13,19 @@ from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Dense
 from pykernels.ops.quantized.convert import Dequantize
 from pykernels.ops.quantized.dynamic.compressed import Decompress, compress
-from pykernels.ops.quantized.dynamic.convolution import DynamicConv
+from pykernels.ops.quantized.dynamic.convolution import DynamicConv, DynamicConvTranspose
 from pykernels.ops.quantized.dynamic.int8 import Channels, Dynamic, DynamicDense
 from pykernels.ops.quantized.dynamic.lowbit import LowBitDense
 from pykernels.ops.quantized.dynamic.matmul import DynamicMatMul
 from pykernels.ops.quantized.formats import INT8
+from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.weighted import Weighted
 
-DYNAMIC_FORMS: dict[type[Weighted], type[Dynamic]] = {Dense: DynamicDense, Conv: DynamicConv}
+DYNAMIC_FORMS: dict[type[Weighted], type[Dynamic]] = {
+    Dense: DynamicDense,
+    Conv: DynamicConv,
+    ConvTranspose: DynamicConvTranspose,
+}
 MAX_SUM = 2**31 - 1
 MIN_GROUP_CHANNELS = 4  # fewer leave the dot product idle, as in a depthwise layer
 

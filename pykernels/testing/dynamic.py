@@ -8,7 +8,7 @@ from pykernels.graph.arrays import F32
 from pykernels.native.memory import Array, address_of, round_up
 from pykernels.ops.quantized.dynamic.activations import CODE_RANGE, DynamicQuantize
 from pykernels.ops.quantized.dynamic.compressed import Blocks, in_blocks
-from pykernels.ops.quantized.dynamic.int8 import code_type, column_layout, fill_columns, in_panels
+from pykernels.ops.quantized.dynamic.int8 import column_layout, fill_columns, in_panels
 from pykernels.ops.quantized.dynamic.lowbit import (
     LONGEST_SPAN,
     Spans,
@@ -100,11 +100,11 @@ def check_dynamic(kernel: Kernel, rng: np.random.Generator) -> None:
     width, lanes, (low, high) = (
         kernel.traits["columns"],
         kernel.traits["lanes"],
-        code_range(code_type(kernel)),
+        code_range(np.dtype(kernel.flavor)),
     )
     for rows in range(1, 2 * kernel.traits["rows"] + 2):
         taps, depth, has_zero_points = 1 + rows % 2 * 2, int(rng.integers(1, 40)), rows % 4 < 2
-        a = guarded(rng.integers(low, high + 1, (rows, taps, depth)), code_type(kernel))
+        a = guarded(rng.integers(low, high + 1, (rows, taps, depth)), np.dtype(kernel.flavor))
         weight = rng.integers(-128, 128, (1, width, taps, depth), np.int8)
         a[0], weight[0, 0] = high, 127  # 16-bit sums would saturate
         ranges = guarded(np.zeros(rows, CODE_RANGE))

@@ -20,9 +20,15 @@ PK_INLINE void scale_and_finish(gemm_format format, const pk_gemm_call *call, in
 #define gemm_finish scale_and_finish
 #include "pykernels/gemm_body.h"
 
+#if PK_DOT_SIGNED
+#define CODES int8
+#else
+#define CODES uint8
+#endif
+
 #define DYNAMIC(height, vectors)                                                                             \
-    PK_KERNEL(dynamic, int8, height##x##vectors##v, rows = height, columns = vectors * PK_LANES, step = 4,   \
-              instructions = PK_DOT_INSTRUCTIONS, signed = PK_DOT_SIGNED) {                                  \
+    PK_KERNEL(dynamic, CODES, height##x##vectors##v, rows = height, columns = vectors * PK_LANES, step = 4,  \
+              instructions = PK_DOT_INSTRUCTIONS) {                                                          \
         gemm(0, height, vectors, call);                                                                      \
     }
 

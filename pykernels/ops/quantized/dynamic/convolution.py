@@ -1,45 +1,43 @@
-"""Convolutions on int8 weights, with a range for each image."""
+"""Convolutions and transposed convolutions on int8 weights, with a range for each image."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
+import numpy as np
+
+from pykernels.graph.arrays import F32
 from pykernels.graph.site import Site
-from pykernels.native.memory import DType
 from pykernels.ops.convolution.by_gemm import by_group, gather_fields
 from pykernels.ops.convolution.op import Conv, ConvOperands
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.quantized.dynamic.activations import DynamicQuantize, range_field
-from pykernels.ops.quantized.dynamic.int8 import Dynamic, code_type
+from pykernels.ops.quantized.dynamic.int8 import CONTRACTS, Channels, Dynamic, code_type
 from pykernels.ops.quantized.formats import INT32
+from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.ops.transposed_convolution.phases import sub_convolutions
 from pykernels.ops.window.geometry import Axis
 from pykernels.plan.tensor import Tensor
 
 
-def in_groups(matrix: Tensor, groups: int) -> Tensor:
-    return by_group(matrix, groups) if groups > 1 else matrix[None]
+def encode_images(site: Site, x: Tensor, kept_axes: int) -> tuple[Tensor, Tensor]:
+    """Codes for channels-last `x`, and a range for each image."""
+    images, lines, *line = x.shape
+    codes = Tensor.empty(x.shape, code_type(site))
+    ranges = DynamicQuantize(kept_axes).encode(site, site.reshape(x, (images, lines, prod(line))), codes)
+    return codes, ranges[:, 0].broadcast_to((images,))
 
 
-@dataclass(frozen=True)
-class DynamicWindows(Dynamic):
-    def padded_codes(
-        self, site: Site, x: Tensor, padding: Sequence[tuple[int, int]], dtype: DType
-    ) -> tuple[Tensor, Tensor]:
-        """Codes for channels-last `x`, and a range for each image.
-
-        The code of zero differs between images, so the padding is written out around each.
-        """
-        images, *sizes, channels = x.shape
-        codes = Tensor.empty(x.shape, dtype)
-        lines = site.reshape(x, (images, sizes[0], prod(sizes[1:]) * channels))
-        ranges = DynamicQuantize(self.kept_axes).encode(site, lines, codes)[:, 0].broadcast_to((images,))
-        if not any(map(any, padding)):
-            return codes, ranges
-        around = list(zip(sizes, padding, strict=True))
-        padded = Tensor.empty((images, *(size + sum(pad) for size, pad in around), channels), dtype)
-        site.copy(range_field(ranges, "zero_point", dtype)[:, *[None] * (x.ndim - 1)], padded)
-        site.copy(codes, padded[:, *(slice(pad[0], pad[0] + size) for size, pad in around)])
-        return padded, ranges
+def padded_codes(site: Site, conv: ConvOperands, ranges: Tensor) -> Tensor:
+    """The code of zero differs between images, so the padding is written out around each."""
+    codes, axes = conv.x, conv.axes
+    if not any(axis.before or axis.after for axis in axes):
+        return site.dense(codes)
+    sizes = (axis.before + axis.input + axis.after for axis in axes)
+    padded = Tensor.empty((codes.shape[0], *sizes, codes.shape[-1]), codes.dtype)
+    site.copy(range_field(ranges, "zero_point", codes.dtype)[:, *[None] * (codes.ndim - 1)], padded)
+    site.copy(codes, padded[:, *(slice(axis.before, axis.before + axis.input) for axis in axes)])
+    return padded
 
 
 def for_each_pixel(site: Site, ranges: Tensor, pixels: int) -> Tensor:
@@ -53,38 +51,65 @@ def for_each_pixel(site: Site, ranges: Tensor, pixels: int) -> Tensor:
     return repeated.reshape((images * pixels,))
 
 
+def in_groups(matrix: Tensor, groups: int) -> Tensor:
+    return by_group(matrix, groups) if groups > 1 else matrix[None]
+
+
 @dataclass(frozen=True)
-class DynamicConv(DynamicWindows):
+class DynamicConv(Dynamic):
     op: Conv
 
     def lower(
         self, site: Site, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None
     ) -> Tensor:
         conv = ConvOperands.of(self.op, x, weight, bias, residual)
-        groups, channels, width = self.op.groups, weight.shape[-1], conv.axes[-1]
-        # With no edges to meet, a whole row of taps is one run.
-        run_pixels = width.kernel if groups == 1 and width.dilation == 1 else 1
-        pixels = prod(axis.output for axis in conv.axes)
-        matrix = (x.shape[0] * pixels, weight.shape[0])
-        taps = prod(weight.shape[1:-1]) // run_pixels
-        problem = GemmProblem(matrix[0], matrix[1] // groups, channels * run_pixels, taps)
-        decision = site.select("dynamic.int8", problem)
+        codes, ranges = encode_images(site, conv.x, self.kept_axes)
+        result, y = conv.output(site)
+        self.convolve(site, conv._replace(x=codes), ranges, y)
+        return result
 
-        padding = [(axis.before, axis.after) for axis in conv.axes]
-        codes, ranges = self.padded_codes(site, conv.x, padding, code_type(decision.kernel))
+    def convolve(self, site: Site, conv: ConvOperands, ranges: Tensor, y: Tensor) -> None:
+        """`conv.x` holds codes."""
+        codes, weight, groups = padded_codes(site, conv, ranges), conv.weight, self.op.groups
         axes = tuple(Axis(size, *axis[1:5]) for size, axis in zip(codes.shape[1:-1], conv.axes, strict=True))
         is_pointwise = all(axis.kernel == axis.stride == 1 for axis in axes)
-        result, y = conv.output(site)
+        # With no edges to meet, a whole row of taps is one run.
+        run_pixels = axes[-1].kernel if groups == 1 and axes[-1].dilation == 1 else 1
+        (rows, columns), channels = (prod(y.shape[:-1]), y.shape[-1]), weight.shape[-1]
+        taps = prod(weight.shape[1:-1]) // run_pixels
+        residual = conv.residual and site.reshape(site.dense_rows(conv.residual), (rows, columns))
         self.product_of(
             site,
-            decision,
-            in_groups(codes.reshape((matrix[0], codes.shape[-1])) if is_pointwise else codes, groups),
-            for_each_pixel(site, ranges, pixels),
+            site.select(
+                CONTRACTS[codes.dtype], GemmProblem(rows, columns // groups, channels * run_pixels, taps)
+            ),
+            in_groups(codes.reshape((rows, codes.shape[-1])) if is_pointwise else codes, groups),
+            for_each_pixel(site, ranges, prod(y.shape[1:-1])),
             weight,
-            bias,
-            in_groups(y.reshape(matrix), groups),
-            residual=conv.residual
-            and in_groups(site.reshape(site.dense_rows(conv.residual), matrix), groups),
+            conv.bias,
+            in_groups(y.reshape((rows, columns)), groups),
+            residual=residual and in_groups(residual, groups),
             gather=None if is_pointwise else gather_fields(axes, codes, run_pixels, channels),
         ).emit(site)
-        return result
+
+
+@dataclass(frozen=True)
+class DynamicConvTranspose(Dynamic):
+    op: ConvTranspose
+
+    def lower(self, site: Site, x: Tensor, weight: Tensor, bias: Tensor | None, _: None) -> Tensor:
+        order = self.op.forward.order
+        codes, ranges = encode_images(site, x.transpose(order), self.kept_axes)
+        y = site.output(order, gaps=True)
+        for part in sub_convolutions(site, self.op, codes, weight):
+            outputs = part.weight.shape[0]
+            channels = site.derived(weight, (self.channels, outputs), partial(self._repeated, outputs))
+            conv = ConvOperands.of(part.op, part.x, part.weight, bias and part.per_channel(site, bias), None)
+            result = Tensor.empty(part.op.output_shape(part.x.shape, part.weight.shape), F32)
+            DynamicConv(part.op, channels, epilogue=self.epilogue).convolve(site, conv, ranges, result)
+            part.deliver(site, result, y.transpose(order))
+        return y
+
+    def _repeated(self, outputs: int) -> Channels:
+        """For a convolution that computes several phases at once."""
+        return Channels(np.resize(self.channels.scale, outputs), np.resize(self.channels.zero_point, outputs))

@@ -19,9 +19,10 @@ from pykernels.ops.quantized.formats import INT8, UINT8
 from pykernels.plan.steps import Struct
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.kernels import Contract, Kernel
-from pykernels.registry.selection import Decision
+from pykernels.registry.selection import Decision, shortlist
 
 DYNAMIC = Contract("dynamic", 1, "pykernels.testing.dynamic:check_dynamic", gemm_cycles)
+CONTRACTS = {INT8: "dynamic.int8", UINT8: "dynamic.uint8"}  # by the type of the activations
 COLUMN_FIELDS = (("scale", F32), ("bias", F32), ("sum", np.int32), ("zero_point", np.int32))
 
 
@@ -33,9 +34,9 @@ class Channels:
     zero_point: Array  # int32
 
 
-def code_type(kernel: Kernel) -> DType:
-    """Of the activations that a kernel takes."""
-    return INT8 if kernel.traits["signed"] else UINT8
+def code_type(site: Site) -> DType:
+    """Of the activations that this CPU's dot products take. Only those with signed ones have that flavor."""
+    return INT8 if shortlist(site.registry, CONTRACTS[INT8], site.cpu).usable else UINT8
 
 
 def in_panels(weight: Array, width: int) -> Array:
@@ -138,12 +139,15 @@ class DynamicDense(Dynamic):
     def kept_axes(self) -> int:
         return 0 if self.per_tensor else -1
 
+    def select(self, site: Site, rows: int, weight: Tensor) -> Decision:
+        return site.select(CONTRACTS[code_type(site)], GemmProblem(rows, *weight.shape))
+
     def lower(
         self, site: Site, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None
     ) -> Tensor:
         m, (n, k) = prod(x.shape[:-1]), weight.shape
-        decision = site.select("dynamic.int8", GemmProblem(m, n, k))
-        codes = Tensor.empty((1, m, k), code_type(decision.kernel))
+        codes = Tensor.empty((1, m, k), code_type(site))
+        decision = self.select(site, m, weight)
         ranges = DynamicQuantize(self.kept_axes).encode(site, x, codes).reshape((m,))
         y = site.output(gaps=True)
         residual = residual and as_matrix(site, residual)[None]
