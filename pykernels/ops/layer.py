@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.arrays import F16, F32, as_array
+from pykernels.graph.arrays import F16, F32
 from pykernels.graph.options import Options
 from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, TracedProgram
 from pykernels.graph.tracing import Traced, record
@@ -12,6 +12,7 @@ from pykernels.ops.checks import flavor
 from pykernels.ops.elementwise.cast import cast_traced
 from pykernels.ops.quantized.array import QuantizedArray
 from pykernels.ops.quantized.dynamic.weights import quantize_weight, record_codes
+from pykernels.ops.sparse.weights import as_weight
 from pykernels.ops.weighted import Weighted
 from pykernels.registry.selection import shortlist
 
@@ -32,7 +33,7 @@ class Layer(TracedProgram):
         super().__init__(Options.parse(options), OPERATOR_WORKSPACES)
         name = type(self).__name__
         if not isinstance(weight, QuantizedArray):
-            weight = as_array(weight.toarray() if hasattr(weight, "toarray") else weight, f"{name}: weight")
+            weight = as_weight(weight, f"{name}: weight")
         if weight.ndim != weight_axes.count(",") + 1:
             raise ArgumentError(f"{name}: weight has shape {weight.shape}; expected [{weight_axes}]")
         self.op, self.dtype = op, F16 if weight.dtype == F16 else F32

@@ -169,7 +169,8 @@ def test_layers_on_one_input_become_one_product():
 def test_error_against_float_weights(weights, most, dtype):
     w, bias, x = noise(64, 256, dtype=dtype), noise(64, dtype=dtype), noise(8, 256, dtype=dtype)
     layer = pk.Linear(w, bias, weights=weights, activation="gelu", strict=True)
-    assert (y := layer(x)).dtype == dtype
+    y = layer(x)
+    assert y.dtype == dtype
     assert relative_error(y.astype(float), pk.Linear(w, bias, activation="gelu")(x).astype(float)) < most
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(layer))(x), y)
 
