@@ -134,7 +134,7 @@ def test_matmul_n_bits(bits, block, depth, inputs, accuracy, tolerance):
 
 
 @pytest.mark.parametrize(
-    ("inputs", "dtype"), [("x w s float_z", "f4"), ("x w s z g", "f4"), ("x w s z - b", "f2")]
+    ("inputs", "dtype"), [("x w s float_z", "f4"), ("x w s - g", "f4"), ("x w s z - b", "f2")]
 )
 def test_matmul_n_bits_in_rarer_forms(inputs, dtype):
     x = noise(3, 128, dtype=dtype)
