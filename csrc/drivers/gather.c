@@ -2,6 +2,16 @@
 #include "pykernels/step.h"
 #include <string.h>
 
+// runs[i] = first + i * step, four at a time.
+static inline void fill(const char **runs, int64_t count, const char *first, int64_t step) {
+    typedef uintptr_t pair __attribute__((vector_size(2 * sizeof(uintptr_t))));
+    pair low = {(uintptr_t)first, (uintptr_t)(first + step)}, high = low + (uintptr_t)(2 * step);
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4, low += (uintptr_t)(4 * step), high += (uintptr_t)(4 * step))
+        memcpy(runs + i, &low, sizeof low), memcpy(runs + i + 2, &high, sizeof high);
+    for (; i < count; i++) runs[i] = first + i * step;
+}
+
 static const char *edge_run(const pk_gather *gather, const char *line, int64_t column, char **patches) {
     int64_t begin = PK_MAX(column, 0), end = PK_MIN(column + gather->run_pixels, gather->width.input);
     if (begin >= end) return gather->padding;
@@ -23,7 +33,7 @@ static void gather_line(const pk_gather *gather, const char *line, int64_t colum
     for (; begin < end && column + (end - 1) * stride > last; end--)
         runs[end - 1] = edge_run(gather, line, column + (end - 1) * stride, patches);
     const int64_t pixel = gather->width.input_stride;
-    for (int64_t i = begin; i < end; i++) runs[i] = line + (column + i * stride) * pixel;
+    fill(runs + begin, end - begin, line + (column + begin * stride) * pixel, stride * pixel);
 }
 
 static int64_t position(const pk_axis *axis, int64_t output, int64_t tap) {
@@ -47,7 +57,7 @@ void pk_gather_rows(const pk_gather *gather, const char *x, int64_t first, int64
                         gather_line(gather, image + z * depth->input_stride + y * height->input_stride,
                                     position(width, column, w), count, runs, &patches);
                     else
-                        for (int64_t i = 0; i < count; i++) runs[i] = gather->padding;
+                        fill(runs, count, gather->padding, 0);
                 }
             }
         }

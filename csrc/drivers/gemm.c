@@ -18,17 +18,15 @@ static const char *moved(const char *operand, int64_t bytes) { return operand ? 
 
 // Runs one panel in parts that stay in cache. The sums pass between parts unrounded, so the
 // result does not depend on the blocking.
-static void run_panel(const pk_gemm_args *args, pk_gemm_call call, char *partial) {
+static void run_in_parts(const pk_gemm_args *args, pk_gemm_call call, char *partial) {
     const int64_t taps = call.taps, depth = call.depth;
+    const char *next_panel = call.prefetch;
     for (int64_t tap = 0, done = 0;;) {
         call.taps = PK_MIN(args->block_taps, taps - tap),
         call.depth = PK_MIN(args->block_depth, depth - done);
         int last = tap + call.taps == taps && done + call.depth == depth;
         call.partial = last ? 0 : partial;
-        call.prefetch =
-            call.weights + (last ? args->panel_bytes -
-                                       (tap / args->block_taps + done / args->block_depth) * args->block_bytes
-                                 : args->block_bytes);
+        call.prefetch = last ? next_panel : call.weights + args->block_bytes;
         args->kernel(&call);
         if (last) return;
         call.weights += args->block_bytes;
@@ -74,7 +72,13 @@ void pk_gemm_block(const pk_gemm_args *args, const pk_context *context, int64_t 
             call.residual = moved(PK_AT(context, args->residual),
                                   offset.residual + row * call.residual_stride + column * args->c_bytes);
             call.c = c + column * args->c_bytes;
-            run_panel(args, call, context->scratch);
+            // After the last panel comes the first again, for the next rows.
+            const int again = p + 1 == panel_end && row + call.rows < row_end;
+            call.prefetch = call.weights + (again ? panel - p : 1) * args->panel_bytes;
+            if (args->block_taps < call.taps || args->block_depth < call.depth)
+                run_in_parts(args, call, context->scratch);
+            else
+                args->kernel(&call);
             pk_activate(&args->activation, (pk_block){call.c, call.c_stride, args->c_bytes}, call.rows,
                         call.columns);
         }

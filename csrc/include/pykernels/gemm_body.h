@@ -98,7 +98,15 @@ PK_INLINE void gemm_tile(gemm_format format, int rows, int vectors, const pk_gem
 
 PK_INLINE void gemm(gemm_format format, int tile_rows, int vectors, const pk_gemm_call *call) {
     const char *prefetch = call->prefetch;
-    for (int64_t row = 0; row < call->rows;) {
+    int64_t row = 0;
+    // A short depth leaves little time for bookkeeping, so the usual case has a loop of its own.
+    if (!call->table && !call->partial && !call->initial_stride) {
+        pk_gemm_call plain = *call;
+        plain.taps = 1, plain.table = 0, plain.partial = 0, plain.initial_stride = 0;
+        for (; plain.rows - row >= tile_rows + tile_rows / 2; row += tile_rows)
+            gemm_tile(format, tile_rows, vectors, &plain, row, &prefetch);
+    }
+    while (row < call->rows) {
         int64_t rows = call->rows - row;
         // Two middling tiles hide the multiply-add's latency, where a full one and a sliver would not.
         if (rows > tile_rows && rows < tile_rows + tile_rows / 2) rows = (rows + 1) / 2;

@@ -14,6 +14,8 @@ from pykernels.registry.selection import Decision, Declined
 GEMM_DRIVER = core.driver("gemm")
 MAX_BATCH_RANK = 8
 POINTER_BYTES = 8
+FEW_ROWS, MANY_ROWS = 48, 256
+BLOCK_SHARE = 0.7  # of the L1 cache, for a block of rows in and out
 LEAST_ROWS_PER_THREAD = 16
 ROW_BIAS = 32  # weights this many times the size of the activations are split by columns instead
 
@@ -123,7 +125,7 @@ class Product:
         return {"batch_rank": len(sizes), "batch": batch}
 
     def _blocking(self, site: Site, panels: int, panel_bytes: int, steps: int) -> Fields:
-        kernel, (_, _, k, taps) = self.decision.kernel, self.decision.problem
+        kernel, (_, n, k, taps) = self.decision.kernel, self.decision.problem
         parts = 1 if kernel.packer else max(1, -(-panel_bytes // (site.cpu.l2 // 4)))
         block_taps, block_depth, block_steps = taps, max(k, 1), steps
         if parts > 1 and self.gather:
@@ -133,7 +135,9 @@ class Product:
             block_steps = -(-steps // parts)
             block_depth = block_steps * kernel.traits.get("step", 1)
         # Weights that stay in L2 can meet few rows at a time. Others are fetched anew for each block.
-        rows = 48 if panels * panel_bytes <= site.cpu.l2 // 2 else 256
+        row_bytes = max(taps * (k * self.a.itemsize + POINTER_BYTES) + n * self.c.itemsize, 1)
+        few_rows = min(max(int(BLOCK_SHARE * site.cpu.l1) // row_bytes, FEW_ROWS), MANY_ROWS)
+        rows = few_rows if panels * panel_bytes <= site.cpu.l2 // 2 else MANY_ROWS
         return {
             "block_rows": round_up(rows, kernel.traits["rows"]),
             "block_taps": block_taps,
