@@ -109,6 +109,8 @@ class Source:
                 raise ModelError(
                     f"the external data {name!r} lies outside the model's folder {str(folder)!r}"
                 )
+            if (folder / name).exists() and not (folder / name).is_file():
+                raise ModelError(f"the external data {name!r} is not a file")
             self.side_files[name] = read_file(folder / name)
         return self.side_files[name]
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.errors import ArgumentError, DTypeError, ModelError
-from pykernels.graph.arrays import F32
+from pykernels.errors import ArgumentError, DTypeError, ModelError, OutOfRangeError
+from pykernels.graph.arrays import F32, as_array, converted, working_dtype
 from pykernels.graph.importing import (
     Imported,
     Importer,
@@ -116,10 +116,21 @@ class Model(GraphProgram):
         return F32 if declared is None else declared
 
     def input_dtype(self, position: int, given: DType) -> DType:
-        wanted = self.usual_dtype(position)
-        if position < len(self.inputs) and not np.can_cast(given, wanted, "same_kind"):
+        if position >= len(self.inputs) or (wanted := self.inputs[position].dtype) is None:
+            return working_dtype(given)
+        if not np.can_cast(given, wanted, "same_kind") and not {given.kind, wanted.kind} <= set("iu"):
             raise DTypeError(f"input {self.inputs[position].name!r} has dtype {given}; expected {wanted}")
         return wanted
+
+    def _array_from(self, position: int, x: Any) -> Array:
+        name = self._input_names[position] if position < len(self.inputs) else position
+        given = as_array(x, f"input {name!r}")
+        array = converted(given, self.input_dtype(position, given.dtype))
+        if array is not given and array.dtype.kind in "iu" and (wrapped := given[array != given]).size:
+            raise OutOfRangeError(
+                f"input {name!r} holds {wrapped[0]}; expected values that fit {array.dtype}"
+            )
+        return array
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
         if len(specs) != len(self.inputs):

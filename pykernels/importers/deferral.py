@@ -4,12 +4,13 @@ A rule runs when its model is loaded. If it asks for something that is not known
 and the importer puts a Deferred in its place, which runs it again for each new input shape.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
-from pykernels.errors import ModelError
+from pykernels.errors import Error, ModelError
 from pykernels.graph.ir import Graph, Value
 from pykernels.graph.op import Op
 from pykernels.native.memory import Array, DType
@@ -20,6 +21,17 @@ Key = TypeVar("Key", bound=Hashable)
 
 class NotYet(Exception):
     """A rule asked for what only input shapes settle."""
+
+
+@contextmanager
+def reporting_nonsense() -> Iterator[None]:
+    """Rules do not test whether a file's attributes and constants fit together. Python's errors say so."""
+    try:
+        yield
+    except Error:
+        raise
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise ModelError(f"its attributes or inputs are invalid ({error})") from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +50,8 @@ class Deferred(Op):
         return self.count
 
     def expand(self, *inputs: Value | None) -> Value | Sequence[Value]:
-        return self.build(*inputs)
+        with reporting_nonsense():
+            return self.build(*inputs)
 
 
 def contents_of(value: Value) -> Array:

@@ -95,7 +95,9 @@ def recover_distributed_layer_norm(editor: Editor, node: Node) -> Value | None:
                 matches = spread and spread[:2] == (x, True) and (x, spread.axes) in means
                 if spread and matches and (y := spread.normalize()):
                     y.dtype, y.rank = x.dtype, x.rank
-                    return apply(Binary("add"), apply(Binary("multiply"), y, weight), difference[0])
+                    y = apply(Binary("multiply"), y, weight)
+                    y.dtype, y.rank = gain.dtype, gain.rank
+                    return apply(Binary("add"), y, difference[0])
     return None
 
 

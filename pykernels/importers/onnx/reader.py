@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
 from pykernels.errors import ModelError
-from pykernels.graph.importing import Imported, ImportRule, Source
+from pykernels.graph.importing import Imported, ImportRule, QuantizationInfo, Source
 from pykernels.graph.ir import Graph, Value
 from pykernels.graph.options import Options
 from pykernels.importers.onnx import rules
 from pykernels.importers.onnx.tensors import describe
 from pykernels.importers.onnx.translation import File, Scope, opsets_of
+from pykernels.ops.quantized.convert import Conversion, Quantize
 
 
 def read(source: Source, plugin_rules: Mapping[str, ImportRule], options: Options) -> Imported:
@@ -34,4 +36,31 @@ def read(source: Source, plugin_rules: Mapping[str, ImportRule], options: Option
     for value in arguments:
         scope.define(value.name, value)
     results = scope.translate(graph.node, [info.name for info in outputs])
-    return Imported(Graph(arguments, results), inputs, outputs, scope.values)
+    translated = Graph(arguments, results)
+    if any(value.dtype is not None and value.dtype.kind in "iu" for value in (*arguments, *results)):
+        found = _quantizations(translated)
+        inputs, outputs = (
+            [info._replace(quantization=found.get(scope.values[info.name])) for info in infos]
+            for infos in (inputs, outputs)
+        )
+    return Imported(translated, inputs, outputs, scope.values)
+
+
+def _quantizations(graph: Graph) -> dict[Value, QuantizationInfo]:
+    """Of the codes that Quantize nodes write and Dequantize nodes read."""
+    found = {}
+    for node in graph.nodes():
+        if not isinstance(op := node.op, Conversion) or op.block_size:
+            continue
+        x, scale, zero_point = node.inputs
+        codes = node.outputs[0] if isinstance(op, Quantize) else x
+        if not (codes and scale) or scale.data is None or codes.data is not None:
+            continue
+        zeros = zero_point.data if zero_point else np.zeros(scale.data.shape, int)
+        if zeros is not None and zeros.size == scale.data.size == 1:
+            found[codes] = QuantizationInfo(scale.data.item(), zeros.item())
+        elif zeros is not None:
+            found[codes] = QuantizationInfo(
+                tuple(scale.data.ravel().tolist()), tuple(zeros.ravel().tolist()), op.axis
+            )
+    return found

@@ -54,9 +54,14 @@ def _output_type(schema: defs.OpSchema, output: Any) -> int | DType | None:
     return symbols.index(output.type_str) if output.type_str in symbols and output.is_homogeneous else None
 
 
+def is_standard(op_type: str) -> bool:
+    """Whether any opset has it."""
+    return defs.has(op_type)
+
+
 @lru_cache(maxsize=1024)
 def find_signature(domain: str, op_type: str, opset: int) -> Signature | None:
-    opset = min(opset, 2**31 - 1)
+    opset = min(max(opset, 0), 2**31 - 1)
     if not defs.has(op_type, opset, domain):
         return None
     schema = defs.get_schema(op_type, opset, domain)

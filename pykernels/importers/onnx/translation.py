@@ -13,20 +13,18 @@ from pykernels.graph.ir import Graph, Node, Value, ancestors, constant
 from pykernels.graph.options import Options
 from pykernels.graph.rewriting import optimize
 from pykernels.graph.shapes import Specializer
-from pykernels.importers.deferral import Deferred, NotYet, running_order
+from pykernels.importers.deferral import Deferred, NotYet, reporting_nonsense, running_order
 from pykernels.importers.onnx.bfloat16 import apply_widened
 from pykernels.importers.onnx.facts import note_facts, note_output_facts
 from pykernels.importers.onnx.fallback import fall_back
 from pykernels.importers.onnx.functions import body_of
 from pykernels.importers.onnx.node import OnnxNode, Rule, captured_names
-from pykernels.importers.onnx.signatures import attribute_value, find_signature
+from pykernels.importers.onnx.signatures import attribute_value, find_signature, is_standard
 from pykernels.importers.onnx.tensors import is_plain, read_sparse_tensor, read_tensor
 from pykernels.registry.plugins import get_registry
 
 MAX_NESTING = 32
 TAKE_ANY_TYPE = ("QuantizeLinear", "DequantizeLinear")
-# What a rule meets when a file's attributes or constants make no sense together.
-MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError)
 
 
 def _domain(name: str) -> str:
@@ -150,11 +148,7 @@ class Scope:
         try:
             if signature:
                 signature.check(proto.attribute, inputs)
-            elif (
-                not domain
-                and operator not in self.file.rules
-                and (domain, op_type, "") not in self.file.functions
-            ):
+            elif not domain and is_standard(op_type):
                 raise UnsupportedError(f"ONNX has no such operator in opset {opset}")
         except UnsupportedError as error:
             return Node(Untranslated(operator, str(error), count), inputs, _name_of(proto)).outputs
@@ -169,17 +163,14 @@ class Scope:
 
     def _build(self, node: OnnxNode, inputs: Sequence[Value | None], may_wait: bool = True) -> list[Value]:
         try:
-            results = self._apply_rule(node, inputs)
+            with reporting_nonsense():
+                results = self._apply_rule(node, inputs)
         except NotYet:
             results = Node(self._deferred(node), inputs).outputs
         except UnsupportedError as error:
             if self.file.options.strict and not may_wait:
                 raise
             results = fall_back(node, inputs, str(error))
-        except Error:
-            raise
-        except MALFORMED as error:
-            raise ModelError(f"its attributes or inputs are invalid ({error})") from error
         if len(results) < node.output_count:
             raise ModelError(f"it has {node.output_count} outputs; expected at most {len(results)}")
         results = results[: node.output_count]

@@ -1,0 +1,209 @@
+"""Forms of operators that onnx's node cases leave out, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+from onnx_support import assert_agrees, check, floats, make_model, onnxruntime_session
+
+import pykernels as pk
+
+
+@pytest.mark.parametrize(
+    ("opset", "body"),
+    [
+        (11, "y = Softmax(x)"),
+        (11, "y = LogSoftmax<axis=-2>(x)"),
+        (11, "y = Hardmax<axis=2>(x)"),
+        (7, "y = Clip<min=-0.5>(x)"),
+        (7, "y = Slice<starts=[1, -3], ends=[100, -1], axes=[1, 3]>(x)"),
+        (7, 'y = Pad<pads=[0, 0, 1, 2, 0, 0, 2, 1], mode="reflect">(x)'),
+        (7, "y = Pad<pads=[0, 1, -1, 0, 0, 0, 2, 1], value=1.5>(x)"),
+        (7, "a, y = Split<axis=1, split=[1, 3]>(x)"),
+        (7, "a = Unsqueeze<axes=[0, 3]>(x) y = Squeeze(a)"),
+        (7, "y = ReduceSum<axes=[1, 3], keepdims=0>(x)"),
+        (7, 'y = Upsample<mode="nearest", scales=[1.0, 1.0, 2.0, 3.0]>(x)'),
+        (7, 'y = Upsample<mode="linear", scales=[1.0, 1.0, 2.0, 1.5]>(x)'),
+        (10, "s = Constant<value=float[4]{1, 1, 0.6, 0.4}>() y = Resize(x, s)"),
+        (10, 's = Constant<value=float[4]{1, 1, 0.6, 2.5}>() y = Resize<mode="linear">(x, s)'),
+        (7, "y = LRN<size=3, alpha=0.5>(x)"),
+        (7, "y, mask = Dropout(x)"),
+        (18, 'y = LpPool<kernel_shape=[2, 3], strides=[2, 2], pads=[1, 0, 0, 1], p=3>(x)'),
+        (12, 'y = MaxPool<kernel_shape=[2, 3], strides=[2, 2], auto_pad="SAME_LOWER">(x)'),
+        (13, "s = Constant<value=int64[1]{-100}>() e = Constant<value=int64[1]{-1000}>() "
+             "b = Constant<value=int64[1]{-1}>() y = Slice(x, s, e, b, b)"),
+    ],
+)  # fmt: skip
+def test_older_opsets_and_rare_attributes(opset, body):
+    check(body, {"x": floats(2, 4, 5, 6)}, opset=opset)
+
+
+@pytest.mark.parametrize("constant_weight", [False, True])
+@pytest.mark.parametrize(
+    ("node", "x", "w"),
+    [
+        ("Conv<group=2, dilations=[2], pads=[1, 2]>", (2, 4, 9), (6, 2, 3)),
+        ('Conv<strides=[2, 1, 2], auto_pad="SAME_UPPER">', (1, 2, 5, 4, 6), (6, 2, 2, 3, 2)),
+        ("ConvTranspose<group=2, strides=[2, 3], output_padding=[1, 0]>", (1, 4, 3, 3), (4, 3, 3, 2)),
+        ("ConvTranspose<strides=[2, 2], output_shape=[6, 6]>", (1, 2, 3, 3), (2, 6, 3, 3)),
+        ('ConvTranspose<strides=[2], auto_pad="SAME_LOWER">', (1, 2, 5), (2, 6, 3)),
+        ("Gemm<alpha=0.5, beta=2.0, transA=1>", (5, 3), (5, 6)),
+    ],
+)
+def test_layers(node, x, w, constant_weight):
+    inputs, parameters = {"x": floats(*x)}, {"w": floats(*w), "b": floats(6)}
+    check(f"y = {node}(x, w, b)", *((inputs, parameters) if constant_weight else (inputs | parameters,)))
+
+
+@pytest.mark.parametrize("with_lengths", [False, True])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize(
+    ("operator", "gates", "attributes"),
+    [
+        ("RNN", 1, ""),
+        ("GRU", 3, ""),
+        ("GRU", 3, ", linear_before_reset=1"),
+        ("LSTM", 4, ""),
+        ("LSTM", 4, ", input_forget=1, clip=1.5"),
+    ],
+)
+def test_recurrent(operator, gates, attributes, direction, with_lengths):
+    count, size = 1 + (direction == "bidirectional"), 6
+    weights = {"w": floats(count, gates * size, 4), "r": floats(count, gates * size, size) / 2}
+    weights |= {"b": floats(count, 2 * gates * size), "p": floats(count, 3 * size)}
+    inputs = {"x": floats(5, 3, 4), "h": floats(count, 3, size)}
+    inputs |= {"n": np.int32([5, 2, 3])} if with_lengths else {}
+    outputs, more = ("y, yh, yc", ", h, p") if operator == "LSTM" else ("y, yh", "")
+    node = f'{operator}<hidden_size={size}, direction="{direction}"{attributes}>'
+    check(f"{outputs} = {node}(x, w, r, b, {'n' * with_lengths}, h{more})", inputs, weights, outputs=outputs)
+
+
+def test_recurrent_activations_take_their_parameters_in_turn():
+    node = 'GRU<hidden_size=2, activations=["HardSigmoid", "ScaledTanh"], activation_alpha=[0.3, 2.0], '
+    node += "activation_beta=[0.4, 0.5]>"
+    check(f"y = {node}(x, w, r)", {"x": floats(3, 1, 4)}, {"w": floats(1, 6, 4), "r": floats(1, 6, 2)})
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("bhid,bhjd->bhij", [(2, 3, 4, 5), (2, 3, 6, 5)]),
+        ("...ij,...jk", [(2, 1, 3, 4), (1, 5, 4, 2)]),
+        ("ab,bc,cd->da", [(2, 3), (3, 4), (4, 5)]),
+        ("iij,jk->k", [(3, 3, 2), (2, 4)]),
+        ("i,j", [(3,), (4,)]),
+    ],
+)
+def test_einsum(equation, shapes):
+    inputs = {f"x{i}": floats(*shape) for i, shape in enumerate(shapes)}
+    check(f'y = Einsum<equation="{equation}">({", ".join(inputs)})', inputs)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "QLinearAdd(x, s, z, x2, t, z, t, z)",
+        "QLinearMul(x, s, z, x2, t, z, t, z)",
+        "QLinearConcat<axis=1>(t, z, x, s, z, x2, t, z)",
+        "QLinearSigmoid(x, s, z, fine, z)",
+        "QLinearLeakyRelu<alpha=0.2>(x, s, z, t, z)",
+        "QLinearSoftmax<opset=13, axis=1>(x, s, z, fine, zero)",
+        "QLinearAveragePool<kernel_shape=[2, 2], channels_last=1>(x, s, z, t, z)",
+        "QLinearGlobalAveragePool<channels_last=0>(x, s, z, t, z)",
+        "QGemm<transB=1, alpha=0.5>(m, s, z, w, per_row, row_zeros, bias, t, z)",
+    ],
+)
+def test_quantized_operators_of_onnxruntime(rng, node):
+    x, x2 = rng.integers(0, 256, (2, 2, 3, 4, 5), np.uint8)
+    constants = {"s": 0.03, "t": 0.05, "fine": 1 / 256, "z": np.uint8(120), "zero": np.uint8(0)}
+    constants |= {"w": rng.integers(-60, 60, (4, 5), np.int8), "bias": np.int32([1000, -2000, 0, 50])}
+    constants |= {"per_row": np.float32([1, 2, 3, 4]) / 200, "row_zeros": np.zeros(4, np.int8)}
+    check(f"y = com.microsoft.{node}", {"x": x, "x2": x2, "m": x[0, 0]}, constants, tolerance=1)
+
+
+def test_qlinear_conv_with_a_scale_for_each_channel(rng):
+    constants = {"s": 0.03, "t": 0.2, "z": np.uint8(120), "w": rng.integers(-60, 60, (4, 3, 3, 3), np.int8)}
+    constants |= {
+        "ws": np.float32([1, 2, 3, 4]) / 200,
+        "wz": np.zeros(4, np.int8),
+        "b": np.int32([9, -900, 0, 5]),
+    }
+    body = "y = QLinearConv<pads=[1, 1, 1, 1]>(x, s, z, w, ws, wz, t, z, b)"
+    check(body, {"x": rng.integers(0, 256, (1, 3, 6, 7), np.uint8)}, constants, tolerance=1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = com.microsoft.FastGelu(x, v)",
+        "y = com.microsoft.BiasGelu(x, v)",
+        "y = com.microsoft.QuickGelu(x)",
+        "y = com.microsoft.FusedMatMul<transB=1, alpha=0.5>(x, x)",
+        "a, , , b = com.microsoft.SkipLayerNormalization<epsilon=0.01>(x, x, v, v, v) y = Add(a, b)",
+        "y = com.microsoft.SkipSimplifiedLayerNormalization<epsilon=0.01>(x, x, v, v)",
+        "y = SimplifiedLayerNormalization<epsilon=0.01>(x, v)",
+    ],
+)
+def test_fused_operators_of_onnxruntime(body):
+    check(body, {"x": floats(2, 3, 8)}, {"v": floats(8)})
+
+
+def test_functions_nest_and_take_attributes():
+    header = '<domain: "local", opset_import: ["": 21, "local": 1]>'
+    functions = f"""
+        {header} Leaky <slope: float = 0.5> (a, low) => (b) {{
+            c = LeakyRelu<alpha: float = @slope>(a) b = Clip(c, low) }}
+        {header} Twice <k> (a) => (b) {{ c = local.Leaky<slope: float = @k>(a) b = local.Leaky(c) }}"""
+    check("y = local.Twice<k=0.1>(x)", {"x": floats(9)}, functions=functions)
+
+
+def test_a_branch_by_shape_reads_outer_values_and_is_fused():
+    body = """
+        s = Shape<end=1>(x) tall = Greater(s, two) n = Neg(x)
+        y = If(tall) <then_branch = a () => (r) { m = MatMul(n, w) r = Relu(m) },
+                      else_branch = b () => (q) { q = Concat<axis=0>(x, n) }>"""
+    model = check(body, {"x": floats(2, 4)}, {"w": floats(4, 5), "two": [2]})
+    np.testing.assert_allclose(model(x := floats(3, 4)), np.maximum(-x @ floats(4, 5), 0), atol=1e-5)
+    assert [node.op for node in model.explain(x).nodes] == ["negate", "Linear"]
+
+
+def test_a_counted_loop_is_unrolled():
+    body = """y, all = Loop(n, , x) <body =
+        g (int64 i, bool c, float[?] a) => (bool d, float[?] b, float[?] e) {
+            d = Identity(c) f = Cast<to=1>(i) b = Add(a, f) e = Mul(b, x) }>"""
+    check(body, {"x": floats(4), "n": np.array(3)}, outputs="y, all")
+
+
+def test_nodes_may_come_in_any_order():
+    check("y = Add(a, b) b = Exp(a) a = Neg(x)", {"x": floats(3)})
+
+
+def test_sizes_picked_from_shapes_leave_no_nodes():
+    body = """s = Shape(z) n = Gather(s, one) u = Unsqueeze(n, zeros) t = Concat<axis=0>(u, zeros, rest)
+              y = Reshape(x, t)"""
+    model = check(body, {"x": floats(4, 3, 5), "z": floats(1, 2)}, {"one": 1, "zeros": [0], "rest": [-1]})
+    assert model(floats(6, 2, 2), floats(1, 3)).shape == (3, 2, 4)
+
+
+def test_scalar_division_keeps_its_rounding_before_a_floor():
+    x = np.arange(1, 2000, dtype=np.float32) * 41
+    check("d = Div(x, c) y = Floor(d)", {"x": x}, {"c": 41.0}, tolerance=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*Python steps")
+@pytest.mark.parametrize(
+    ("body", "strict"),
+    [
+        ("g = Greater(x, zero) i = NonZero(g) t = Transpose(i) p = GatherND(x, t) y = Exp(p)", False),
+        ("g = Greater(x, zero) c = Cast<to=7>(g) n = ReduceSum<keepdims=0>(c) "
+         "y = Range(first, n, step)", True),
+        ("m = ReduceMean<keepdims=0>(x) g = Greater(m, zero) "
+         "y = If(g) <then_branch = a () => (r) { r = Relu(x) }, "
+         "else_branch = b () => (q) { q = Transpose(x) }>", True),
+    ],
+)  # fmt: skip
+def test_shapes_that_depend_on_computed_data_run_in_stages(body, strict):
+    x = floats(30, 20)
+    content = make_model(body, {"x": x}, {"zero": 0.0, "first": 0, "step": 1}).SerializeToString()
+    model, session = pk.load(content, strict=strict), onnxruntime_session(content)
+    for shift in (1, -1, -100, 1):
+        assert_agrees(model, session, {"x": x + shift})
+    assert "decides later shapes" in str(model.explain(x.shape))

@@ -1,0 +1,145 @@
+"""Each rewrite alone: the result agrees with ONNX Runtime, and `explain` shows what is left."""
+
+import numpy as np
+import pytest
+from onnx_support import check, floats
+
+X = floats(2, 3, 8)
+CONSTANTS = {"half": 0.5, "one": 1.0, "two": 2.0, "three": 3.0, "eps": 0.01, "root2": 2**0.5, "zero": 0.0}
+CONSTANTS |= {"cubic": 0.044715, "outer": (2 / np.pi) ** 0.5, "minus_half": -0.5, "lowest": -3e38}
+CONSTANTS |= {"g": floats(8), "b": floats(1, 8), "w": floats(8, 8), "w2": floats(8, 5), "b2": floats(5)}
+VIEWS = ("Transpose", "Reshape", "Split", "Output")
+
+
+def left(body, rewrite=None, inputs=None, **details):
+    """The operators that remain, other than views."""
+    inputs = inputs or {"x": X}
+    nodes = check(body, inputs, CONSTANTS, opset=17, **details).explain(*inputs.values()).nodes
+    assert rewrite is None or any(rewrite in node.rewrites for node in nodes)
+    return [node.op for node in nodes if node.op not in VIEWS]
+
+
+CENTER = """m = ReduceMean<axes=[{0}]>(x) c = Sub(x, m) s = Pow(c, two) v = ReduceMean<axes=[{0}]>(s)
+            e = Add(v, eps)"""
+
+
+@pytest.mark.parametrize("axes", ["-1", "2", "1, 2", "1"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "d = Sqrt(e) y = Div(c, d)",
+        "d = Sqrt(e) r = Reciprocal(d) y = Mul(r, c)",
+        "r = Pow(e, minus_half) c2 = Sub(x, m) y = Mul(c2, r)",
+    ],
+)
+def test_layer_norm(axes, ending):
+    assert left(f"{CENTER.format(axes)} {ending}", "recover_layer_norm") == ["layer_norm"]
+
+
+def test_layer_norm_takes_its_weight_and_bias():
+    body = f"{CENTER.format(-1)} d = Sqrt(e) n = Div(c, d) k = Mul(g, n) y = Add(k, b)"
+    assert left(body, "fold_into_layer_norm") == ["layer_norm"]
+
+
+def test_layer_norm_as_tensorflow_spells_it():
+    body = f"""{CENTER.format(-1)} d = Sqrt(e) r = Reciprocal(d) k = Mul(r, g) p = Mul(x, k) q = Mul(m, k)
+               o = Sub(b, q) y = Add(p, o)"""
+    assert left(body, "recover_distributed_layer_norm") == ["layer_norm"]
+
+
+def test_rms_norm():
+    body = """s = Mul(x, x) v = ReduceMean<axes=[-1]>(s) e = Add(v, eps) d = Sqrt(e) r = Div(one, d)
+              n = Mul(x, r) y = Mul(n, g)"""
+    assert left(body, "recover_layer_norm") == ["rms_norm"]
+
+
+@pytest.mark.parametrize(
+    "ending", ["d = Sqrt(e) y = Div(x, d)", "y = Div(c, e)", "d = Sqrt(e) y = Mul(c, d)"]
+)
+def test_near_misses_of_layer_norm(ending):
+    assert "layer_norm" not in left(f"{CENTER.format(-1)} {ending}")
+
+
+@pytest.mark.parametrize(
+    ("curve", "name"),
+    [
+        ("u = Div(h, root2) t = Erf(u)", "gelu"),
+        ("c = Pow(h, three) k = Mul(c, cubic) s = Add(h, k) u = Mul(s, outer) t = Tanh(u)", "gelu_tanh"),
+        (
+            "c = Mul(h, h) k = Mul(c, cubic) s = Add(one, k) o = Mul(h, outer) u = Mul(o, s) t = Tanh(u)",
+            "gelu_tanh",
+        ),
+    ],
+)
+@pytest.mark.parametrize(
+    "ending",
+    ["p = Mul(h, a) y = Mul(p, half)", "p = Mul(h, half) y = Mul(a, p)", "p = Mul(a, half) y = Mul(h, p)"],
+)
+def test_gelu(curve, name, ending):
+    assert left(f"h = MatMul(x, w) {curve} a = Add(t, one) {ending}", "recover_gelu") == ["Linear"]
+
+
+def test_a_near_miss_of_gelu():
+    assert "gelu" not in left("u = Div(x, two) t = Erf(u) a = Add(t, one) p = Mul(x, a) y = Mul(p, half)")
+
+
+@pytest.mark.parametrize("ending", ["y = Div(e, t)", "l = Log(t) y = Sub(s, l)"])
+def test_softmax(ending):
+    body = """m = ReduceMax<axes=[1]>(x) s = Sub(x, m) e = Exp(s) a = Constant<value_ints=[1]>()
+              t = ReduceSum(e, a)"""
+    assert len(left(f"{body} {ending}", "recover_softmax")) == 1
+
+
+def attention_inputs(q=(2, 3, 4, 8), k=(2, 3, 5, 8), mask=(2, 1, 1, 5)):
+    return {
+        "q": floats(*q),
+        "k": floats(*k),
+        "v": floats(*k) + 1,
+        "add": floats(*mask),
+        "keep": floats(*mask) > -1,
+    }
+
+
+ATTENTION = "t = Transpose<perm=[0, 1, 3, 2]>(k) {} p = Softmax<axis=3>(l) y = MatMul(p, v)"
+MASKED = "s = MatMul(q, t) d = Div(s, three) l = Add(d, add)"
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        "l = MatMul(q, t)",
+        MASKED,
+        "a = Mul(q, half) c = Mul(t, half) s = MatMul(a, c) l = Add(add, s)",
+        "s = MatMul(q, t) l = Where(keep, s, lowest)",
+    ],
+)
+def test_attention(scores):
+    assert left(ATTENTION.format(scores), "recover_attention", attention_inputs())[-1] == "Attention"
+
+
+@pytest.mark.parametrize(
+    "shapes", [{"k": (1, 3, 5, 8)}, {"q": (2, 1, 4, 8)}, {"q": (2, 3, 1, 8), "mask": (4, 5)}]
+)
+def test_attention_that_broadcasts_stays_spelled_out(shapes):
+    assert "Attention" not in left(ATTENTION.format(MASKED), None, attention_inputs(**shapes))
+
+
+def test_projections_of_one_input_are_one_product():
+    body = "q = MatMul(x, w) k0 = MatMul(x, w2) k = Add(k0, b2) v0 = MatMul(x, w) v = Add(g, v0)"
+    assert left(body, "join_projections", outputs="q, k, v") == ["Linear"]
+
+
+def test_scalar_arithmetic_after_an_activation_joins_the_product():
+    body = "h = MatMul(x, w) t = Tanh(h) a = Div(t, three) s = Sub(one, a) y = Mul(s, two)"
+    assert left(body, "merge_affine_maps") == ["Linear"]
+
+
+def test_no_ops_are_dropped():
+    body = """a = Mul(x, one) c = Cast<to=1>(a) t = Transpose<perm=[1, 2, 0]>(c)
+              u = Transpose<perm=[2, 0, 1]>(t) j = Concat<axis=0>(u) s = Add(j, zero) y = Exp(s)"""
+    nodes = check(body, {"x": X}, CONSTANTS).explain(X).nodes
+    assert [node.op for node in nodes] == ["exp"]
+
+
+def test_constants_are_folded():
+    assert left("t = Transpose(w) e = Exp(t) y = MatMul(x, e)") == ["Linear"]
