@@ -28,8 +28,9 @@ def _ramps(value: Value) -> Iterator[Ramp]:
             continue
         if op.function == "hardsigmoid":
             yield Ramp(operands(clipped, "hardsigmoid")[0], op.params[0], op.params[1], gain)
-        elif op.function == "clamp" and op.params[0] == 0 and 0 < (top := op.params[1]) < inf:
-            if line := as_affine(operands(clipped, "clamp")[0]):
+        elif op.function == "clamp" and (line := as_affine(operands(clipped, "clamp")[0])):
+            bottom, top = op.params
+            if bottom == 0 < top < inf:
                 yield Ramp(line.x, line.scale / top, line.shift / top, gain * top)
 
 
