@@ -2,13 +2,19 @@
 
 PK_DRIVER(lines) {
     pk_lines_call call = args->call;
-    const int64_t per_block = PK_CEIL_DIV(call.count, args->unit_count);
+    call.weight = PK_AT(context, args->weight), call.bias = PK_AT(context, args->bias);
+    const int64_t per_segment = PK_CEIL_DIV(call.count, args->unit_count);
     for (int64_t unit = begin, units; unit < end; unit += units) {
-        int64_t block = unit / per_block, line = unit % per_block * args->unit_count;
-        units = PK_MIN(per_block - unit % per_block, end - unit);
+        const int64_t block = unit / per_segment / args->segments,
+                      segment = unit / per_segment % args->segments;
+        const int64_t line = unit % per_segment * args->unit_count, start = segment * args->segment_length;
+        units = PK_MIN(per_segment - unit % per_segment, end - unit);
         call.count = PK_MIN(units * args->unit_count, args->call.count - line);
-        call.x = PK_AT(context, args->x) + block * args->x_block_stride + line * call.x_stride;
-        call.y = PK_AT(context, args->y) + block * args->y_block_stride + line * call.y_stride;
+        call.length = PK_MIN(args->segment_length, args->call.length - start);
+        call.x = PK_AT(context, args->x) + block * args->x_block_stride + line * call.x_stride +
+                 start * call.x_step;
+        call.y = PK_AT(context, args->y) + block * args->y_block_stride + line * call.y_stride +
+                 segment * args->y_segment_stride;
         args->kernel(&call);
     }
 }

@@ -1,27 +1,67 @@
 #include "map.h"
 #include <string.h>
 
+typedef struct {
+    _Alignas(64) char temporaries[PK_MAP_TEMPORARIES][PK_MAP_TEMPORARY_BYTES];
+    pk_block places[PK_MAP_OPERANDS + PK_MAP_TEMPORARIES];
+    struct {
+        const char *row;
+        int64_t count;
+    } repeated[PK_MAP_STAGES];
+} map_state;
+
+static void run_stages(const pk_map_args *args, map_state *state, int64_t rows, int64_t columns) {
+    for (int64_t s = 0; s < args->stage_count; s++) {
+        const pk_map_stage *stage = &args->stages[s];
+        if (stage->repeats_row) {
+            const char *row = state->places[stage->inputs[0]].data;
+            if (state->repeated[s].row == row && state->repeated[s].count >= rows) continue;
+            state->repeated[s].row = row, state->repeated[s].count = rows;
+        }
+        pk_map_call call;
+        call.rows = stage->is_flat ? 1 : rows, call.columns = stage->is_flat ? rows * columns : columns;
+        for (int i = 0; i < PK_MAP_INPUTS; i++) call.x[i] = state->places[stage->inputs[i]];
+        if (stage->output < PK_MAP_OPERANDS)
+            call.y = state->places[stage->output];
+        else
+            call.y = state->places[stage->output] =
+                (pk_block){state->temporaries[stage->output - PK_MAP_OPERANDS], columns * stage->output_bytes,
+                           stage->output_bytes};
+        memcpy(call.params, stage->params, sizeof call.params);
+        stage->kernel(&call);
+    }
+}
+
 PK_DRIVER(map) {
     const int64_t outer = args->rank - 2, rows = args->shape[outer], columns = args->shape[outer + 1];
     const int64_t down = PK_CEIL_DIV(rows, args->unit_rows),
                   across = PK_CEIL_DIV(columns, args->unit_columns);
-    pk_map_call call;
-    memcpy(call.params, args->params, sizeof call.params);
+    int64_t index[PK_MAP_RANK];
+    index[outer] = begin / across % down * args->unit_rows;
+    index[outer + 1] = begin % across * args->unit_columns;
+    for (int64_t axis = outer - 1, rest = begin / across / down; axis >= 0; axis--)
+        index[axis] = rest % args->shape[axis], rest /= args->shape[axis];
+
+    map_state state;
+    for (int64_t s = 0; s < args->stage_count; s++) state.repeated[s].row = 0;
     for (int64_t unit = begin; unit < end; unit++) {
-        int64_t index[PK_MAP_RANK], rest = unit / across / down;
-        index[outer] = unit / across % down * args->unit_rows;
-        index[outer + 1] = unit % across * args->unit_columns;
-        for (int64_t axis = outer - 1; axis >= 0; axis--)
-            index[axis] = rest % args->shape[axis], rest /= args->shape[axis];
-        for (int64_t i = 0; i < args->operand_count; i++) {
-            const pk_map_operand *operand = &args->operands[i];
-            char *data = PK_AT(context, operand->start);
-            for (int64_t axis = 0; axis < args->rank; axis++) data += index[axis] * operand->strides[axis];
-            *(i ? &call.x[i - 1] : &call.y) =
-                (pk_block){data, operand->strides[outer], operand->strides[outer + 1]};
+        const int64_t row_end = PK_MIN(index[outer] + args->unit_rows, rows);
+        const int64_t column_end = PK_MIN(index[outer + 1] + args->unit_columns, columns);
+        for (int64_t row = index[outer]; row < row_end; row += args->block_rows) {
+            for (int64_t column = index[outer + 1]; column < column_end; column += args->block_columns) {
+                for (int64_t i = 0; i < args->operand_count; i++) {
+                    const int64_t *strides = args->operands[i].strides;
+                    int64_t offset = row * strides[outer] + column * strides[outer + 1];
+                    for (int64_t axis = 0; axis < outer; axis++) offset += index[axis] * strides[axis];
+                    state.places[i] = (pk_block){PK_AT(context, args->operands[i].start) + offset,
+                                                 strides[outer], strides[outer + 1]};
+                }
+                run_stages(args, &state, PK_MIN(args->block_rows, row_end - row),
+                           PK_MIN(args->block_columns, column_end - column));
+            }
         }
-        call.rows = PK_MIN(args->unit_rows, rows - index[outer]);
-        call.columns = PK_MIN(args->unit_columns, columns - index[outer + 1]);
-        args->kernel(&call);
+        index[outer + 1] = column_end;
+        for (int64_t axis = outer + 1; axis > 0 && index[axis] >= args->shape[axis]; axis--)
+            index[axis] = 0, index[axis - 1] += axis - 1 == outer ? args->unit_rows : 1;
     }
 }

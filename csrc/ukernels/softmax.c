@@ -1,28 +1,92 @@
-#include "pykernels/contracts/reduce.h"
-#include "pykernels/simd/math.h"
+// Softmax: whole, and a block of keys at a time for attention. A NaN that a peak loses shows in the sum.
+#include "lines.h"
+#include "pykernels/contracts/attention.h"
 
-// Lanes past the end hold -inf, which adds nothing to the maximum or to the sum.
-PK_INLINE vf32 load_logits(pk_float type, const char *x, int64_t j, int64_t length) {
-    vi32 live = vlane_numbers() < (int32_t)PK_MIN(length - j, PK_LANES);
-    return vselect(live, vload_first(type, x + j * type, length - j), vsplat(-__builtin_inff()));
+PK_INLINE vf32 exp_below(vf32 x, vf32 peak) { return vexp2((x - peak) * PK_LOG2_E); }
+
+PK_INLINE vf32 power_term(const line_part *part) { return exp_below(load_part(part), part->first); }
+PK_INLINE vf32 keep_power(const line_part *part) { return store_part(part, power_term(part)); }
+PK_INLINE vf32 write_scaled_power(const line_part *part) {
+    return store_part(part, power_term(part) * part->second);
+}
+PK_INLINE vf32 scale_kept_power(const line_part *part) {
+    return store_part(part, vload_first(part->type, part->y, part->count) * part->second);
+}
+PK_INLINE vf32 write_difference(const line_part *part) {
+    return store_part(part, load_part(part) - part->first - part->second);
 }
 
-PK_INLINE void softmax(pk_float type, const pk_lines_call *call) {
-    const int64_t length = call->length;
-    for (int64_t i = 0; i < call->count; i++) {
-        const char *x = call->x + i * call->x_stride;
-        char *y = call->y + i * call->y_stride;
-        vf32 peak = vsplat(-__builtin_inff()), sum = {0};
-        for (int64_t j = 0; j < length; j += PK_LANES) peak = vmax(peak, load_logits(type, x, j, length));
-        peak = vmax_across(peak);
-        for (int64_t j = 0; j < length; j += PK_LANES)
-            sum += vexp_nonpositive(load_logits(type, x, j, length) - peak);
-        vf32 scale = 1.0f / vsum_across(sum);
-        for (int64_t j = 0; j < length; j += PK_LANES)
-            vstore_first(type, y + j * type, vexp_nonpositive(load_logits(type, x, j, length) - peak) * scale,
-                         length - j);
+PK_INLINE vf32 find_peaks(pk_float type, int by_rows, const pk_lines_call *batch) {
+    const vf32 least = vsplat(-PK_INFINITY);
+    return fold_lines(type, by_rows, larger_number, least, load_part, batch, least, least);
+}
+
+PK_INLINE void softmax(pk_float type, int by_rows, const pk_lines_call *batch) {
+    const int keeps = type == PK_f32; // a narrower y would round the powers twice
+    const vf32 zero = {0}, peaks = find_peaks(type, by_rows, batch);
+    vf32 sums = fold_lines(type, by_rows, plus, zero, keeps ? keep_power : power_term, batch, peaks, zero);
+    fold_lines(type, by_rows, plus, zero, keeps ? scale_kept_power : write_scaled_power, batch, peaks,
+               1 / sums);
+}
+
+PK_INLINE vf32 count_peak(const line_part *part) {
+    return vselect(load_part(part) - part->first == 0, vsplat(1), vsplat(0));
+}
+PK_INLINE vf32 lesser_power(const line_part *part) { return power_term(part) - count_peak(part); }
+
+// The sum leaves the peak out, so that the result keeps its precision where that one dominates.
+PK_INLINE void log_softmax(pk_float type, int by_rows, const pk_lines_call *batch) {
+    const vf32 zero = {0}, peaks = find_peaks(type, by_rows, batch);
+    vf32 others = fold_lines(type, by_rows, plus, zero, count_peak, batch, peaks, zero) - 1;
+    others += fold_lines(type, by_rows, plus, zero, lesser_power, batch, peaks, zero);
+    fold_lines(type, by_rows, plus, zero, write_difference, batch, peaks, vlog1p(others));
+}
+
+PK_KERNEL(softmax, f32, vector) { for_lines(PK_f32, softmax, call); }
+PK_KERNEL(softmax, f16, vector) { for_lines(PK_f16, softmax, call); }
+PK_KERNEL(softmax, log_f32, vector) { for_lines(PK_f32, log_softmax, call); }
+PK_KERNEL(softmax, log_f16, vector) { for_lines(PK_f16, log_softmax, call); }
+
+PK_INLINE vf32 scale_score(const line_part *part) { return store_part(part, load_part(part) * part->first); }
+
+// Here x is the mask.
+PK_INLINE vf32 mask_score(const line_part *part) {
+    return store_part(part, vfma(vload_first(PK_f32, part->y, part->count), part->first, load_part(part)));
+}
+
+PK_INLINE void attend(const pk_attention_call *call, int64_t top, int64_t count) {
+    const vf32 zero = {0}, least = vsplat(-PK_INFINITY);
+    vf32 rows[PK_LANES];
+    line_part part = {.type = PK_f32, .first = vsplat(call->scale)};
+    if (count < PK_LANES)
+        PK_UNROLLED(i, PK_LANES) rows[i] = zero;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t seen = PK_MAX(PK_MIN(call->visible + top + i, call->keys), 0);
+        part.y = (char *)call->scores + (top + i) * call->scores_stride;
+        part.x = call->mask ? (const char *)call->mask + (top + i) * call->mask_stride : part.y;
+        rows[i] = call->mask ? fold_row(larger_number, least, mask_score, part, seen)
+                             : fold_row(larger_number, least, scale_score, part, seen);
     }
+    const vf32 earlier = vload_first(PK_f32, call->peaks + top, count);
+    const vf32 peaks = vat_least(earlier, combine_rows(larger_number, rows)),
+               decays = exp_below(earlier, peaks);
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t seen = PK_MAX(PK_MIN(call->visible + top + i, call->keys), 0);
+        part.x = part.y = (char *)call->scores + (top + i) * call->scores_stride,
+        part.first = vsplat(peaks[i]);
+        rows[i] = fold_row(plus, zero, keep_power, part, seen);
+        for (int64_t j = seen; j < call->keys; j += PK_LANES)
+            vstore_first(PK_f32, part.y + 4 * j, zero, call->keys - j);
+    }
+    const vf32 sums = vfma(vload_first(PK_f32, call->sums + top, count), decays, combine_rows(plus, rows));
+    vstore_first(PK_f32, call->peaks + top, peaks, count);
+    vstore_first(PK_f32, call->sums + top, sums, count);
+    vstore_first(PK_f32, call->decays + top, decays, count);
+    vstore_first(PK_f32, call->inverses + top, 1 / vat_least(vsplat(1), sums), count);
 }
 
-PK_KERNEL(softmax, f32, vector) { softmax(PK_f32, call); }
-PK_KERNEL(softmax, f16, vector) { softmax(PK_f16, call); }
+PK_KERNEL(attention, f32, vector) {
+    const pk_attention_call held = *call;
+    for (int64_t top = 0; top < held.rows; top += PK_LANES)
+        attend(&held, top, PK_MIN(held.rows - top, PK_LANES));
+}

@@ -1,4 +1,4 @@
-"""The n-dimensional loop that elementwise operators and copies share."""
+"""The n-dimensional loop of elementwise work."""
 
 from collections.abc import Sequence
 from math import prod
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pykernels.errors import UnsupportedError
 from pykernels.native.library import core
+from pykernels.plan.steps import Fields, Rows
 from pykernels.plan.tensor import Tensor, coalesce
 from pykernels.registry.kernels import Kernel
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 MAP = core.driver("map")
 MAX_RANK = 12
 UNIT_ELEMENTS = 8192
+CYCLES_PER_UNIT = 30
+
+Extent = tuple[int, int]  # rows and columns
 
 
 class Loop(NamedTuple):
@@ -39,28 +43,62 @@ class Loop(NamedTuple):
                 walk.insert(0, tensor.itemsize)
         return cls(tensors, shape, strides)
 
+    def extent(self, elements: int) -> Extent:
+        """Whole rows, or a part of one, with at most so many elements."""
+        return max(1, elements // self.shape[-1]), elements
+
     def emit(
         self,
         site: "Site",
         kernel: Kernel,
         cycles_per_element: float,
         params: Sequence[float] = (),
-        unit: tuple[int, int] | None = None,
+        unit: Extent | None = None,
+    ) -> None:
+        """Adds a step that runs one kernel on all the tensors."""
+        stage = {"kernel": kernel, "inputs": list(range(1, len(self.tensors))), "params": list(params)}
+        unit = unit or self.extent(UNIT_ELEMENTS)
+        self.emit_stages(site, [stage], cycles_per_element, unit, unit)
+
+    def emit_stages(
+        self, site: "Site", stages: list[Fields], cycles_per_element: float, unit: Extent, block: Extent
     ) -> None:
         *outer, rows, columns = self.shape
-        unit_rows, unit_columns = unit or (max(1, UNIT_ELEMENTS // columns), UNIT_ELEMENTS)
         args = {
-            "kernel": kernel,
             "rank": len(self.shape),
             "shape": self.shape,
-            "unit_rows": unit_rows,
-            "unit_columns": unit_columns,
+            "unit_rows": unit[0],
+            "unit_columns": unit[1],
+            "block_rows": block[0],
+            "block_columns": block[1],
             "operand_count": len(self.tensors),
             "operands": [
                 {"start": tensor, "strides": walk}
                 for tensor, walk in zip(self.tensors, self.strides, strict=True)
             ],
-            "params": list(params),
+            "stage_count": len(stages),
+            "stages": stages,
         }
-        units = prod(outer) * -(-rows // unit_rows) * -(-columns // unit_columns)
-        site.step(MAP, args, units, prod(self.shape) * cycles_per_element + 50 * units)
+        units = prod(outer) * -(-rows // unit[0]) * -(-columns // unit[1])
+        cycles = prod(self.shape) * cycles_per_element + CYCLES_PER_UNIT * units
+        site.step(MAP, args, units, cycles, rows=self._image_rows(site))
+
+    def _image_rows(self, site: "Site") -> Rows | None:
+        """The step as units of one image row, if the loop walks a dense image in order."""
+        target, *sources = self.tensors
+        if target.ndim != 4 or self.strides[0] != sorted(self.strides[0], reverse=True):
+            return None
+        order, (*_, rows, columns) = target.order, self.shape
+        images = [x for x in sources if x.is_dense(order) and not x.is_constant]
+        if not images or not target.is_dense(order):
+            return None
+        width = target.shape[order[2]] * target.shape[order[3]]
+        if columns % width == 0:
+            args = {"unit_rows": 1, "unit_columns": width}
+        elif width % columns == 0 and rows * columns % width == 0:
+            args = {"unit_rows": width // columns, "unit_columns": columns}
+        else:
+            return None
+        recent = {tensor.buffer for step in site.builder.steps[-1:] for tensor in step.tensors}
+        source = max(images, key=lambda x: x.buffer in recent)
+        return Rows(source.transpose(order), target.transpose(order), args)

@@ -11,7 +11,8 @@ from pykernels.graph.op import Op
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array, DType
 from pykernels.ops.checks import clamp_range, flavor
-from pykernels.ops.unary_op import DEFINITIONS, Unary
+from pykernels.ops.unary_functions import DEFINITIONS
+from pykernels.ops.unary_op import Unary
 from pykernels.plan.steps import Fields
 
 CLAMPS = {"relu": (0.0, math.inf), "relu6": (0.0, 6.0)}

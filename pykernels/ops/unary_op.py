@@ -4,20 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pykernels.graph.loops import Loop
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
+from pykernels.graph.arrays import F64
+from pykernels.graph.op import Spec
+from pykernels.graph.sweep import Operand, Sweep
 from pykernels.native.memory import Array, DType
-from pykernels.ops.checks import BOOL, flavor, require_kind, widened
+from pykernels.ops.checks import BOOL, FLAVORS, flavor, require_kind, widened
+from pykernels.ops.elementwise_op import Elementwise, exact_stages, scalar
 from pykernels.ops.unary_functions import DEFINITIONS
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Contract
-
-UNARY = Contract("unary", 1, "pykernels.testing.elementwise:check_unary")
 
 
 @dataclass(frozen=True)
-class Unary(Op):
+class Unary(Elementwise):
     function: str  # a key of DEFINITIONS
     params: tuple[float, ...] = ()  # those left out take their defaults
 
@@ -35,39 +32,56 @@ class Unary(Op):
         return Spec(x.shape, BOOL if definition.is_test else x.dtype)
 
     def reference(self, x: Array) -> Array:
-        if self.function == "clamp" and x.dtype.kind != "f":
-            return np.asarray(np.clip(x, *self._integer_bounds(x.dtype)))
-        return DEFINITIONS[self.function].reference(widened(x), *self.params)
+        params = self._bounds(x.dtype) if self.function == "clamp" else self.params
+        return DEFINITIONS[self.function].reference(widened(x), *params)
 
     def kernel_params(self, affine: "Unary | None" = None) -> list[float]:
         """Two of its own, then the scale and shift of its result. Adding -0.0 changes no float."""
         return [*(*self.params, 0, 0)[:2], *(affine.params if affine else (1, -0.0))]
 
-    def _integer_bounds(self, dtype: DType) -> list[Array]:
+    def stages(self, sweep: Sweep, x: Operand) -> Operand:
+        definition = DEFINITIONS[self.function]
+        if (x.dtype not in FLAVORS or definition.is_test) and (y := self._as_binary(sweep, x)):
+            return y
+        contract = f"unary.{self.function}_{flavor(x.dtype)}"
+        return sweep.apply(contract, x, dtype=x.dtype, params=self.kernel_params(), cycles=definition.cycles)
+
+    def _bounds(self, dtype: DType) -> list[float]:
+        if dtype.kind == "f":
+            return list(self.params)
         limits = np.iinfo(dtype)
-        return [np.array(min(max(bound, limits.min), limits.max), dtype) for bound in self.params]
+        return [int(min(max(bound, limits.min), limits.max)) for bound in self.params]
 
-    def lower(self, site: Site, x: Tensor) -> Tensor:
-        kernel = site.kernel(f"unary.{self.function}_{flavor(x.dtype)}")
-        y = site.output(x.order, gaps=True)
-        loop = vector_loop(site, y, x)
-        loop.emit(
-            site, kernel, DEFINITIONS[self.function].cycles / kernel.traits["lanes"], self.kernel_params()
-        )
-        return y
+    def _as_binary(self, sweep: Sweep, x: Operand) -> Operand | None:
+        """The cases that have no unary kernel, because a binary one does the work."""
 
+        def binary(function: str, a: Operand | float, b: Operand | float) -> Operand:
+            return exact_stages(
+                sweep, function, *(scalar(v, x.dtype) if isinstance(v, int | float) else v for v in (a, b))
+            )
 
-def vector_loop(site: Site, target: Tensor, *sources: Tensor) -> Loop:
-    """A loop in whose last axis the output is contiguous, and each input contiguous or constant."""
-    loop = Loop.over(target, *sources)
-    if loop.strides[0][-1] != target.itemsize:  # a slice of one channel: each element is a row
-        return Loop(loop.tensors, [*loop.shape, 1], [[*walk, 0] for walk in loop.strides])
-    awkward = [
-        walk[-1] not in (0, source.itemsize) for source, walk in zip(sources, loop.strides[1:], strict=True)
-    ]
-    if not any(awkward):
-        return loop
-    ranked = [source[(None,) * (target.ndim - source.ndim)] for source in sources]
-    return Loop.over(
-        target, *(site.dense(x, target.order) if copy else x for x, copy in zip(ranked, awkward, strict=True))
-    )
+        match self.function:
+            case "isnan":
+                return binary("not_equal", x, x)
+            case "isinf":
+                below, above = (
+                    binary("equal", x, limit if wanted else np.nan)
+                    for limit, wanted in zip((-np.inf, np.inf), self.params, strict=True)
+                )
+                return exact_stages(sweep, "bitwise_or", below, above)
+            case "logical_not" | "bitwise_not":
+                return binary("bitwise_xor", x, -1)
+            case "square":
+                return binary("multiply", x, x)
+            case "affine":
+                return binary("add", binary("multiply", x, self.params[0]), self.params[1])
+            case "clamp":
+                low, high = self._bounds(x.dtype)
+                return binary("minimum", binary("maximum", x, low), high)
+            case "negate" if x.dtype != F64:
+                return binary("subtract", 0, x)
+            case "sign" if x.dtype != F64:
+                return Unary("clamp", (-1, 1)).stages(sweep, x)
+            case "abs" if x.dtype.kind == "u":
+                return x
+        return None

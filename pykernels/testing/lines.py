@@ -1,39 +1,89 @@
 """The checkers of the contracts that work along one axis."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
-from pykernels.native.memory import Array
+from pykernels.graph.arrays import F32
+from pykernels.graph.op import run_reference
+from pykernels.native.memory import Array, DType
+from pykernels.ops.checks import FLAVORS, INT64, widened
+from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.normalization.softmax_op import Softmax
+from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.reduction.scans import ArgReduce, CumSum
 from pykernels.registry.kernels import Kernel
-from pykernels.testing.elementwise import WIDTHS
-from pykernels.testing.harness import assert_close, call_kernel, float_type, guarded, junk
+from pykernels.testing.elementwise import WIDTHS, sample, split_flavor
+from pykernels.testing.harness import assert_close, call_kernel, guarded, junk
 
 
-def run_lines(kernel: Kernel, x: Array, y: Array, scale: float = 1) -> Array:
-    (count, length), (x_stride, x_step) = x.shape, x.strides
-    call_kernel(
-        kernel,
-        count=count,
-        length=length,
-        x=x,
-        x_stride=x_stride,
-        x_step=x_step,
-        y=y,
-        y_stride=y.strides[0],
-        scale=scale,
-    )
+def run_lines(kernel: Kernel, x: Array, y: Array, **fields: Any) -> Array:
+    (count, length), (x_stride, x_step), (y_stride, y_step) = x.shape, x.strides, (*y.strides, 0)[:2]
+    strides = {"x_stride": x_stride, "x_step": x_step, "y_stride": y_stride, "y_step": y_step}
+    call_kernel(kernel, count=count, length=length, x=x, y=y, **strides, **fields)
     return y
 
 
+def _lines(rng: np.random.Generator, dtype: DType, both_ways: bool = True) -> Iterator[Array]:
+    """Matrices whose rows are contiguous, and whose columns are."""
+    for width in (*WIDTHS, 2100):
+        x = sample(rng, (19 if width < 1000 else 3, width), dtype)
+        yield from (x, x.T) if both_ways else (x,)
+
+
+def _junk_like(x: Array) -> Array:
+    return junk(x.shape, x.dtype) if x.strides[1] == x.itemsize else junk(x.T.shape, x.dtype).T
+
+
+def _assert_agrees(y: Array, expected: Array) -> None:
+    if y.dtype.kind == "f":
+        assert_close(y, expected, 1e-3 if y.itemsize == 2 else 4e-6)
+    else:
+        np.testing.assert_array_equal(y, expected)
+
+
 def check_reduce(kernel: Kernel, rng: np.random.Generator) -> None:
-    for width in (*WIDTHS, 2000):
-        x = guarded(rng.random((5, width)), float_type(kernel))
-        for view in (x, x.T):
-            assert_close(run_lines(kernel, view, junk(view.shape[:1], x.dtype), 0.5), view.sum(1, float) / 2)
+    function, dtype = split_flavor(kernel)
+    for x in _lines(rng, dtype):
+        if function == "prod" and dtype in FLAVORS:
+            x[...] = 1 + x / 64
+        y = run_lines(kernel, x, junk(x.shape[:1], F32 if dtype in FLAVORS else dtype), scale=0.5)
+        expected = run_reference(Reduce(function, (1,)), [x])[0]
+        _assert_agrees(y, expected / 2 if dtype in FLAVORS else expected)
+
+
+def check_argmax(kernel: Kernel, rng: np.random.Generator) -> None:
+    for x in _lines(rng, split_flavor(kernel)[1]):
+        x[...] = np.clip(x, 0, 1)  # makes ties
+        for function, scale, last in (
+            ("argmax", 1, 0),
+            ("argmax", 1, 1),
+            ("argmin", -1, 0),
+            ("argmin", -1, 1),
+        ):
+            y = run_lines(kernel, x, junk(x.shape[:1], INT64), scale=scale, last=last)
+            _assert_agrees(y, ArgReduce(function, 1, last=bool(last)).reference(x))
+
+
+def check_cumsum(kernel: Kernel, rng: np.random.Generator) -> None:
+    for x in _lines(rng, split_flavor(kernel)[1]):
+        _assert_agrees(run_lines(kernel, x, _junk_like(x)), CumSum(1).reference(x))
 
 
 def check_softmax(kernel: Kernel, rng: np.random.Generator) -> None:
-    for width in WIDTHS:
-        x = guarded(rng.normal(size=(3, width)) * 3, float_type(kernel))
-        x[1, -1] = np.nan
-        assert_close(run_lines(kernel, x, junk(x.shape, x.dtype)), Softmax().reference(x.astype(float)))
+    function, dtype = split_flavor(kernel)
+    for x in _lines(rng, dtype):
+        x *= 3
+        assert_close(run_lines(kernel, x, _junk_like(x)), Softmax(log=function == "log").reference(x))
+
+
+def check_normalize(kernel: Kernel, rng: np.random.Generator) -> None:
+    function, dtype = split_flavor(kernel)
+    op = LayerNorm(epsilon=0.25, rms=function == "rms")
+    for x in _lines(rng, dtype, both_ways=False):
+        x[::2] += 1000
+        weight, bias = (guarded(rng.normal(size=x.shape[1]), dtype) for _ in range(2))
+        for terms in ((weight, bias), (weight, None), (None, None)):
+            y = run_lines(kernel, x, _junk_like(x), weight=terms[0], bias=terms[1], epsilon=op.epsilon)
+            assert_close(y, op.reference(widened(x), *terms))

@@ -1,21 +1,20 @@
 """The broadcasting binary operator. Each function is a definition here and an expression in binary.c."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pykernels.graph.op import Spec
-from pykernels.graph.site import Site
+from pykernels.graph.sweep import Operand, Sweep
 from pykernels.native.memory import Array
-from pykernels.ops.checks import BOOL, broadcast_shapes, flavor, require_kind
+from pykernels.ops.checks import BOOL, FLAVORS, broadcast_shapes, flavor, require_kind
+from pykernels.ops.elementwise_op import Elementwise, exact_stages, scalar
 from pykernels.ops.epilogue import WithEpilogue
-from pykernels.ops.unary_op import vector_loop
+from pykernels.ops.unary_op import Unary
 from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Contract
-
-BINARY = Contract("binary", 1, "pykernels.testing.elementwise:check_binary")
 
 
 class Definition(NamedTuple):
@@ -70,7 +69,7 @@ DEFINITIONS = {
 
 
 @dataclass(frozen=True)
-class Binary(WithEpilogue):
+class Binary(WithEpilogue, Elementwise):
     function: str
     takes_activation = False
 
@@ -86,9 +85,33 @@ class Binary(WithEpilogue):
     def reference(self, a: Array, b: Array) -> Array:
         return self.epilogue.reference(DEFINITIONS[self.function].reference(a, b))
 
-    def lower(self, site: Site, a: Tensor, b: Tensor) -> Tensor:
-        kernel = site.kernel(f"binary.{self.function}_{flavor(a.dtype)}")
-        larger = a if a.size >= b.size else b
-        y = site.output(larger.broadcast_to(site.outputs[0].shape).order, gaps=True)
-        vector_loop(site, y, a, b).emit(site, kernel, 3 / kernel.traits["lanes"], self.epilogue[:2])
+    def stages(self, sweep: Sweep, a: Operand, b: Operand) -> Operand:
+        definition, function = DEFINITIONS[self.function], self.function
+        if function == "pow" and isinstance(b, Tensor) and b.is_constant and b.size == 1:
+            if b.array.item() == 2:
+                return replace(self, function="multiply").stages(sweep, a, a)
+            if b.array.item() == 3 and a.dtype.itemsize > 2:
+                return replace(self, function="multiply").stages(sweep, Unary("square").stages(sweep, a), a)
+        if a.dtype in FLAVORS and not definition.is_test:
+            contract = f"binary.{function}_{flavor(a.dtype)}"
+            return sweep.apply(
+                contract, a, b, dtype=a.dtype, params=self.epilogue[:2], cycles=definition.cycles
+            )
+        y = self._exact_stages(sweep, a, b)
+        for op in self.epilogue.unary_ops():
+            y = op.stages(sweep, y)
         return y
+
+    def _exact_stages(self, sweep: Sweep, a: Operand, b: Operand) -> Operand:
+        binary = partial(exact_stages, sweep)
+        match self.function:
+            case "greater" | "greater_equal":
+                return binary(self.function.replace("greater", "less"), b, a)
+            case "squared_difference":
+                return Unary("square").stages(sweep, binary("subtract", a, b))
+            case "prelu":
+                zero = scalar(0, a.dtype)
+                return binary(
+                    "add", binary("multiply", binary("minimum", a, zero), b), binary("maximum", a, zero)
+                )
+        return binary(self.function.replace("logical", "bitwise"), a, b)

@@ -3,20 +3,28 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pykernels.graph.op import Op, Spec
+import numpy as np
+
+from pykernels.graph.op import Spec
+from pykernels.graph.sweep import Operand, Sweep
 from pykernels.graph.tracing import Traced, record
 from pykernels.native.memory import Array, DType
+from pykernels.ops.elementwise_op import Elementwise, cast_stages
 
 
 @dataclass(frozen=True)
-class Cast(Op):
+class Cast(Elementwise):
     dtype: DType
+    keeps_float64 = True
 
     def infer(self, x: Spec) -> Spec:
         return Spec(x.shape, self.dtype)
 
     def reference(self, x: Array) -> Array:
         return x.astype(self.dtype)
+
+    def stages(self, sweep: Sweep, x: Operand) -> Operand:
+        return cast_stages(sweep, x, np.dtype(self.dtype))
 
 
 def cast_traced(x: Any, dtype: DType) -> Traced:

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from pykernels.errors import DTypeError
-from pykernels.graph.op import Op, Spec
+from pykernels.graph.op import Spec
+from pykernels.graph.sweep import Operand, Sweep
 from pykernels.native.memory import Array
-from pykernels.ops.checks import BOOL, broadcast_shapes, require_float, require_kind, widened
+from pykernels.ops.checks import BOOL, FLAVORS, broadcast_shapes, flavor, require_float, require_kind, widened
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise_op import Elementwise, unsigned
 from pykernels.ops.epilogue import WithEpilogue
 
 
 @dataclass(frozen=True)
-class Where(Op):
+class Where(Elementwise):
     def infer(self, condition: Spec, a: Spec, b: Spec) -> Spec:
         if condition.dtype != BOOL:
             raise DTypeError(f"the condition has dtype {condition.dtype}; expected bool")
@@ -22,9 +25,12 @@ class Where(Op):
     def reference(self, condition: Array, a: Array, b: Array) -> Array:
         return np.where(condition, a, b)
 
+    def stages(self, sweep: Sweep, condition: Operand, a: Operand, b: Operand) -> Operand:
+        return sweep.apply(f"ternary.where_{unsigned(a.dtype)}", condition, a, b, dtype=a.dtype, cycles=2)
+
 
 @dataclass(frozen=True)
-class MultiplyAdd(WithEpilogue):
+class MultiplyAdd(WithEpilogue, Elementwise):
     """x * scale + shift, as in a batch normalization."""
 
     takes_activation = False
@@ -35,3 +41,10 @@ class MultiplyAdd(WithEpilogue):
 
     def reference(self, x: Array, scale: Array, shift: Array) -> Array:
         return self.epilogue.reference(widened(x) * scale + shift)
+
+    def stages(self, sweep: Sweep, x: Operand, scale: Operand, shift: Operand) -> Operand:
+        if x.dtype not in FLAVORS:
+            product = Binary("multiply").stages(sweep, x, scale)
+            return Binary("add", epilogue=self.epilogue).stages(sweep, product, shift)
+        contract = f"ternary.multiply_add_{flavor(x.dtype)}"
+        return sweep.apply(contract, x, scale, shift, dtype=x.dtype, params=self.epilogue[:2], cycles=2)

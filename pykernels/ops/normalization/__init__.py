@@ -1,5 +1,5 @@
 """Normalizations."""
 
-from pykernels.ops.normalization.softmax_op import softmax
+from pykernels.ops.normalization.functions import layer_norm, log_softmax, rms_norm, softmax
 
-__all__ = ["softmax"]
+__all__ = ["layer_norm", "log_softmax", "rms_norm", "softmax"]

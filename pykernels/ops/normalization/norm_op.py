@@ -1,12 +1,18 @@
 """Layer and RMS normalization."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
 from pykernels.graph.op import Op, Spec
+from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axis_within, require_broadcastable, require_float, widened
+from pykernels.ops.checks import axis_within, flavor, require_broadcastable, require_float, widened
+from pykernels.ops.elementwise.ternary import MultiplyAdd
+from pykernels.ops.elementwise_op import scalar
+from pykernels.ops.reduction.lines import emit_lines
+from pykernels.plan.tensor import Tensor
 
 
 @dataclass(frozen=True)
@@ -37,3 +43,20 @@ class LayerNorm(Op):
         y = y / np.sqrt(np.square(y).mean(axes, keepdims=True) + self.epsilon)
         y = y if weight is None else y * weight
         return np.asarray(y if bias is None else y + bias)
+
+    def lower(self, site: Site, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+        kernel = site.kernel(f"normalize.{'rms' if self.rms else 'layer'}_{flavor(x.dtype)}")
+        line = x.shape[self.axis :]
+        shape = (x.size // prod(line), prod(line), 1)
+        rows = x.try_reshape(shape)
+        rows = rows if rows and rows.is_dense_along(1) else site.dense(x).reshape(shape)
+        terms = [term for term in (weight, bias) if term]
+        if all(term.size == prod(line) and term.shape[-len(line) :] == line for term in terms):
+            y, (weight, bias) = site.output(), (term and site.dense(term) for term in (weight, bias))
+            emit_lines(
+                site, kernel, rows, y.reshape(shape), 4, weight=weight, bias=bias, epsilon=self.epsilon
+            )
+            return y
+        plain = Tensor.empty(x.shape, x.dtype)
+        emit_lines(site, kernel, rows, plain.reshape(shape), 4, epsilon=self.epsilon)
+        return MultiplyAdd().lower(site, plain, weight or scalar(1, x.dtype), bias or scalar(0, x.dtype))

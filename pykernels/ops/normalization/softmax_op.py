@@ -1,20 +1,15 @@
 """Softmax."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
-from pykernels.graph.traced_programs import operator_cache
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axis_within, flavor, require_float, whole_number, widened
-from pykernels.ops.reduction.lines import emit_lines
+from pykernels.ops.checks import axis_within, flavor, require_float, widened
+from pykernels.ops.reduction.lines import as_cube, emit_lines
 from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Contract
-
-SOFTMAX = Contract("softmax", 1, "pykernels.testing.lines:check_softmax")
 
 
 @dataclass(frozen=True)
@@ -29,21 +24,14 @@ class Softmax(Op):
 
     def reference(self, x: Array) -> Array:
         shifted = widened(x) - x.max(self.axis, keepdims=True, initial=-np.inf)
-        total = np.exp(shifted).sum(self.axis, keepdims=True)
-        return np.asarray(shifted - np.log(total) if self.log else np.exp(shifted) / total)
+        powers, is_peak = np.exp(shifted), shifted == 0
+        others = (powers - is_peak).sum(self.axis, keepdims=True) + (
+            is_peak.sum(self.axis, keepdims=True) - 1
+        )
+        return np.asarray(shifted - np.log1p(others) if self.log else powers / (1 + others))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        kernel, axis = site.kernel(f"softmax.{'log_' * self.log}{flavor(x.dtype)}"), self.axis % x.ndim
-        order = (*(other for other in x.order if other != axis), axis)
-        x, y, shape = site.dense(x, order), site.output(order), (1, x.size // x.shape[axis], x.shape[axis])
-        emit_lines(site, kernel, x.transpose(order).reshape(shape), y.transpose(order).reshape(shape), 16)
+        kernel, order = site.kernel(f"softmax.{'log_' * self.log}{flavor(x.dtype)}"), x.order
+        cube, y = as_cube(site, x.transpose(order), order.index(self.axis % x.ndim)), site.output(order)
+        emit_lines(site, kernel, cube, y.transpose(order).reshape(cube.shape), 7)
         return y
-
-
-@operator_cache
-def _softmax(axis: Any) -> Softmax:
-    return Softmax(whole_number(axis, "softmax: axis"))
-
-
-def softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
-    return _softmax(axis)(x, out=out)

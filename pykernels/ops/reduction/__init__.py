@@ -1,5 +1,17 @@
 """Reductions."""
 
-from pykernels.ops.reduction.functions import mean
+from pykernels.ops.reduction.functions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    cumsum,
+    max,
+    mean,
+    min,
+    prod,
+    sum,
+    sum_squares,
+)
 
-__all__ = ["mean"]
+__all__ = ["all", "any", "argmax", "argmin", "cumsum", "max", "mean", "min", "prod", "sum", "sum_squares"]

@@ -1,36 +1,70 @@
 """The step for kernels that work along one axis."""
 
+from math import prod
+from typing import Any
+
 from pykernels.graph.site import Site
 from pykernels.native.library import core
 from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Kernel
+from pykernels.registry.kernels import Contract, Kernel
 
 LINES = core.driver("lines")
+REDUCE, ARGMAX, CUMSUM, SOFTMAX, NORMALIZE = [
+    Contract(family, 1, f"pykernels.testing.lines:check_{family}")
+    for family in ("reduce", "argmax", "cumsum", "softmax", "normalize")
+]
+UNIT_COLUMNS, UNIT_ELEMENTS, MOST_UNIT_ROWS = 64, 4096, 16
+
+
+def as_cube(site: Site, x: Tensor, axis: int) -> Tensor:
+    """x as [outer, length, inner] around `axis`, with the innermost of these contiguous."""
+    shape = (prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :]))
+    cube = x.try_reshape(shape)
+    if (
+        cube
+        and cube.is_dense_along(2)
+        and (cube.is_dense_along(1) if shape[2] == 1 else cube.strides[1] > x.itemsize)
+    ):
+        return cube
+    return site.dense(x).reshape(shape)
 
 
 def emit_lines(
-    site: Site, kernel: Kernel, x: Tensor, y: Tensor, cycles_per_vector: float, scale: float = 1
+    site: Site,
+    kernel: Kernel,
+    x: Tensor,
+    y: Tensor,
+    cycles_per_vector: float,
+    *,
+    segment_length: int = 0,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    **call: Any,
 ) -> None:
-    """`x` is [blocks, count, length]; `y` is the same, or [blocks, count]."""
-    blocks, count, length = x.shape
-    lanes = kernel.traits["lanes"]
-    step = x.strides[2] if length > 1 else x.itemsize
-    call = {
-        "count": count,
-        "length": length,
-        "x_stride": x.strides[1],
-        "x_step": step,
-        "y_stride": y.strides[1],
-        "scale": scale,
-    }
-    unit_count = 1 if step == x.itemsize else lanes
+    """Works along the middle axis of a cube. That axis of y is as long, or has one result per segment."""
+    (outer, length, inner), by_rows = x.shape, x.shape[2] == 1
+    x_block, x_step, x_stride = (
+        (0, x.strides[1] if length > 1 else x.itemsize, x.strides[0]) if by_rows else x.strides
+    )
+    y_block, y_step, y_stride = (0, y.strides[1], y.strides[0]) if by_rows else y.strides
+    blocks, count = (1, outer) if by_rows else (outer, inner)
+    segments = y.shape[1] if segment_length else 1
+    unit_count = max(1, min(UNIT_ELEMENTS // max(length, 1), MOST_UNIT_ROWS)) if by_rows else UNIT_COLUMNS
+    call |= {"count": count, "length": length, "x_stride": x_stride, "x_step": x_step}
     args = {
         "kernel": kernel,
-        "call": call,
+        "call": call | {"y_stride": y_stride, "y_step": y_step},
         "x": x,
         "y": y,
-        "x_block_stride": x.strides[0],
-        "y_block_stride": y.strides[0],
+        "weight": weight,
+        "bias": bias,
+        "x_block_stride": x_block,
+        "y_block_stride": y_block,
+        "segments": segments,
+        "segment_length": segment_length or length,
+        "y_segment_stride": y_step,
         "unit_count": unit_count,
     }
-    site.step(LINES, args, blocks * -(-count // unit_count), x.size / lanes * cycles_per_vector)
+    lanes = kernel.traits["lanes"]
+    vectors = outer * (-(-length // lanes) + 1 if by_rows else length * -(-inner // lanes))
+    site.step(LINES, args, blocks * segments * -(-count // unit_count), vectors * cycles_per_vector)

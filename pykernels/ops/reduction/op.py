@@ -3,19 +3,25 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
+from pykernels.graph.arrays import F32
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axes_within, flavor, require_kind, widened
-from pykernels.ops.reduction.lines import emit_lines
+from pykernels.ops.checks import FLAVORS, axes_within, flavor, require_kind, widened
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.elementwise_op import scalar, unsigned
+from pykernels.ops.reduction.lines import as_cube, emit_lines
+from pykernels.ops.unary_op import Unary
 from pykernels.plan.tensor import Shape, Tensor
-from pykernels.registry.kernels import Contract
 
-REDUCE = Contract("reduce", 1, "pykernels.testing.lines:check_reduce")
+KERNEL_NAMES = {"mean": "sum", "all": "min", "any": "max"}
+SEGMENT_ELEMENTS, LEAST_SEGMENT = 16384, 256
 
 
 def _limit(x: Array, upper: bool) -> Any:
@@ -60,10 +66,6 @@ class Reduce(Op):
     def _axes(self, rank: int) -> Shape:
         return tuple(range(rank)) if self.axes is None else axes_within(self.axes, rank)
 
-    def _scale(self, shape: Shape) -> float:
-        length = math.prod(shape[axis] for axis in self._axes(len(shape)))
-        return 1 if self.function == "sum" else 1 / length if length else math.nan
-
     def infer(self, x: Spec) -> Spec:
         require_kind(DEFINITIONS[self.function][1], x)
 
@@ -82,24 +84,59 @@ class Reduce(Op):
         return np.asarray(reference(widened(x), axis=self._axes(x.ndim), keepdims=self.keepdims))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        function = "sum" if self.function == "mean" else self.function
-        kernel, axes = site.kernel(f"reduce.{function}_{flavor(x.dtype)}"), self._axes(x.ndim)
-        # In memory order: the axes that come before the first reduced one, those reduced, and the rest.
-        order = x.order
-        first = next((i for i, axis in enumerate(order) if axis in axes and x.shape[axis] != 1), x.ndim)
-        groups = (
-            [axis for axis in order[:first] if axis not in axes],
-            [axis for axis in order if axis in axes],
-            [axis for axis in order[first:] if axis not in axes],
-        )
-        outer, length, inner = (math.prod(x.shape[axis] for axis in group) for group in groups)
-        order = (*groups[0], *groups[1], *groups[2])
-        cube = site.dense(x, order).transpose(order).reshape((outer, length, inner))
-        kept = sorted([*groups[0], *groups[2]])
-        y_order = order if self.keepdims else [kept.index(axis) for axis in order if axis not in axes]
+        axes, order = self._axes(x.ndim), x.order
+        kept = [axis for axis in range(x.ndim) if self.keepdims or axis not in axes]
+        y_order = [kept.index(axis) for axis in order if axis in kept]
         y = site.output(y_order)
-        lines = cube.transpose((2, 0, 1) if inner == 1 else (0, 2, 1))
-        emit_lines(
-            site, kernel, lines, y.transpose(y_order).reshape(lines.shape[:2]), 2, self._scale(x.shape)
-        )
+        # Neighbours in memory that are both reduced, or both kept, become one axis.
+        moving = [axis for axis in order if x.shape[axis] != 1]
+        runs = [
+            (is_reduced, math.prod(x.shape[axis] for axis in run))
+            for is_reduced, run in groupby(moving, axes.__contains__)
+        ]
+        runs = runs if any(is_reduced for is_reduced, _ in runs) else [(True, 1), *runs]
+        x = site.reshape(x.transpose(order), [size for _, size in runs])
+        reduced = [axis for axis, (is_reduced, _) in enumerate(runs) if is_reduced]
+        target = y.transpose(y_order).reshape([1 if is_reduced else size for is_reduced, size in runs])
+        self._reduce(site, x, sorted(reduced, key=lambda axis: -x.shape[axis]), target)
         return y
+
+    def _reduce(self, site: Site, x: Tensor, axes: list[int], y: Tensor) -> None:
+        function, count = (
+            KERNEL_NAMES.get(self.function, self.function),
+            math.prod(x.shape[axis] for axis in axes),
+        )
+        scale, divides = 1.0, self.function == "mean" and x.dtype not in FLAVORS
+        if x.dtype in FLAVORS and self.function == "mean":
+            scale = 1 / count if count else math.nan
+        elif x.dtype.kind in "iu" and function not in ("min", "max") and (divides or x.itemsize < 4):
+            x = site.lower(Cast(np.dtype(f"{x.dtype.kind}{8 if divides else 4}")), x)
+        if function == "sum_squares" and x.dtype not in FLAVORS:
+            function, x = "sum", site.lower(Unary("square"), x)
+        dtype = F32 if x.dtype in FLAVORS else x.dtype  # of partial results
+        for axis in axes:
+            is_last = axis == axes[-1]
+            shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+            result = y if is_last and y.dtype == dtype and not divides else Tensor.empty(shape, dtype)
+            _reduce_cube(site, function, as_cube(site, x, axis), result, scale if is_last else 1)
+            function, x = function.removesuffix("_squares"), result
+        if divides:
+            x = site.lower(Binary("divide"), x, scalar(count, dtype))
+        if x is not y:
+            site.lower(Cast(y.dtype), x, into=y)
+
+
+def _reduce_cube(site: Site, function: str, x: Tensor, y: Tensor, scale: float) -> None:
+    """Long lines go in segments, whatever the thread count. Threads can share them, and errors stay small."""
+    outer, length, inner = x.shape
+    is_signless = x.dtype.kind == "i" and function in ("sum", "prod")
+    kernel = site.kernel(f"reduce.{function}_{flavor(unsigned(x.dtype) if is_signless else x.dtype)}")
+    segment = max(SEGMENT_ELEMENTS // max(inner, 1), LEAST_SEGMENT)
+    if length < 2 * segment:
+        emit_lines(site, kernel, x, y.reshape((outer, 1, inner)), 1.5, scale=scale)
+        return
+    # Kernels write the results of neighbouring lines side by side.
+    parts = Tensor.empty((outer, -(-length // segment), inner), y.dtype, (2, 1, 0) if inner == 1 else None)
+    emit_lines(site, kernel, x, parts, 1.5, segment_length=segment, scale=1)
+    parts = parts.transpose((2, 1, 0)) if inner == 1 else parts
+    _reduce_cube(site, function.removesuffix("_squares"), parts, y, scale)

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from pykernels.errors import ArgumentError
+from pykernels.graph.arrays import F32
 from pykernels.graph.op import Op, Spec
+from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import INT64, axis_within, require_kind, widened
+from pykernels.ops.checks import INT64, axis_within, flavor, require_kind, widened
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.elementwise_op import INT32, scalar, unsigned
+from pykernels.ops.reduction.lines import as_cube, emit_lines
+from pykernels.plan.tensor import Tensor
+from pykernels.registry.selection import Declined
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,20 @@ class ArgReduce(Op):
             )
         return np.asarray(find(x, self.axis, keepdims=self.keepdims))
 
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        if x.dtype.kind != "f" and x.itemsize < 4:
+            x = site.lower(Cast(F32), x)
+        kernel, axis, order = site.kernel(f"argmax.{flavor(x.dtype)}"), self.axis % x.ndim, x.order
+        if x.dtype.kind == "f" and x.shape[axis] >= 2**31:
+            raise Declined("its kernels count in 32 bits")
+        y_order = order if self.keepdims else [other - (other > axis) for other in order if other != axis]
+        cube, y = as_cube(site, x.transpose(order), order.index(axis)), site.output(y_order)
+        found = y.transpose(y_order).reshape((cube.shape[0], 1, cube.shape[2]))
+        emit_lines(
+            site, kernel, cube, found, 4, scale=1 if self.function == "argmax" else -1, last=int(self.last)
+        )
+        return y
+
 
 @dataclass(frozen=True)
 class CumSum(Op):
@@ -54,3 +75,18 @@ class CumSum(Op):
         if self.exclusive:
             lines = np.concatenate([np.zeros_like(lines[:1]), lines[:-1]])
         return np.moveaxis(np.cumsum(lines, 0, lines.dtype)[::step], 0, self.axis)
+
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        order, dtype = x.order, x.dtype if x.itemsize >= 4 else F32 if x.dtype.kind == "f" else INT32
+        kernel = site.kernel(f"cumsum.{flavor(dtype if dtype.kind == 'f' else unsigned(dtype))}")
+        y = site.output(order)
+        sums = y if dtype == x.dtype else Tensor.empty(x.shape, dtype, order)
+        source = as_cube(site, site.lower(Cast(dtype), x).transpose(order), order.index(self.axis % x.ndim))
+        target = sums.transpose(order).reshape(source.shape)
+        if self.reverse:
+            source, target = source[:, ::-1], target[:, ::-1]
+        if self.exclusive:
+            site.copy(scalar(0, dtype), target[:, 0])
+            source, target = source[:, :-1], target[:, 1:]
+        emit_lines(site, kernel, source, target, kernel.traits["lanes"] if source.shape[2] == 1 else 3)
+        return y if sums is y else site.lower(Cast(x.dtype), sums, into=y)

@@ -1,3 +1,5 @@
 """Attention and rotary embedding."""
 
-__all__: list[str] = []
+from pykernels.ops.transformer.functions import attention, rotary_embedding
+
+__all__ = ["attention", "rotary_embedding"]

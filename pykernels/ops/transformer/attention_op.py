@@ -6,9 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from pykernels.errors import ArgumentError
+from pykernels.graph.arrays import F32
 from pykernels.graph.op import Op, Spec
+from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import BOOL, require_broadcastable, require_float, widened
+from pykernels.ops.checks import BOOL, FLAVORS, require_broadcastable, require_float, widened
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.elementwise.ternary import Where
+from pykernels.ops.elementwise_op import scalar
+from pykernels.ops.transformer.attention_step import emit_attention
+from pykernels.plan.tensor import Tensor
+from pykernels.registry.selection import Declined
 
 
 @dataclass(frozen=True)
@@ -51,3 +59,46 @@ class Attention(Op):
         peak = scores.max(-1, keepdims=True, initial=np.finfo(np.float64).min)
         powers = np.exp(scores - peak)
         return np.asarray(powers / np.maximum(powers.sum(-1, keepdims=True), 1) @ v)
+
+    def lower(self, site: Site, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+        if q.dtype not in FLAVORS:
+            raise Declined(f"it has no kernel for {q.dtype}")
+        # The output follows q in memory. Where heads were split off by a transposition, joining them is free.
+        order = (*(axis for axis in q.order if axis != q.ndim - 1), q.ndim - 1)
+        y = site.output(order) if q.dtype == F32 else Tensor.empty(site.outputs[0].shape, F32, order)
+        operands = {
+            name: site.dense_rows(site.lower(Cast(F32), x)) for name, x in zip("qkv", (q, k, v), strict=True)
+        }
+        operands["y"], keys = y, k.shape[-2]
+        if mask:
+            operands["mask"] = _additive(site, mask, keys).broadcast_to((*q.shape[:-1], keys))
+        if q.shape[:-2] != k.shape[:-2]:
+            operands = _grouped(operands, joins_queries=q.shape[-2] == 1 and not self.causal)
+        emit_attention(
+            site, operands, self._scale(q.shape[-1]), self.causal_offset + 1 if self.causal else keys
+        )
+        return y if q.dtype == F32 else site.lower(Cast(q.dtype), y, into=site.output(order))
+
+
+def _additive(site: Site, mask: Tensor, keys: int) -> Tensor:
+    """The mask as contiguous f32 rows, with one entry along each axis that it is broadcast over."""
+    mask = mask[tuple(slice(None if stride else 1) for stride in mask.strides)]
+    if mask.dtype == BOOL:
+        mask = site.lower(Where(), mask, scalar(0, F32), scalar(-np.inf, F32))
+    return site.dense_rows(site.lower(Cast(F32), mask).broadcast_to((*mask.shape[:-1], keys)))
+
+
+def _grouped(operands: dict[str, Tensor], joins_queries: bool) -> dict[str, Tensor]:
+    """Splits the heads into groups that share their keys. Lone queries of a group can act as one head."""
+    *batch, groups, _, _ = operands["k"].shape
+    heads = (*batch, groups, operands["q"].shape[-3] // groups)
+    grouped = {}
+    for name, x in operands.items():
+        if name in ("k", "v"):
+            grouped[name] = x if joins_queries else x[..., None, :, :].broadcast_to((*heads, *x.shape[-2:]))
+        else:
+            split = x.strided(
+                (*heads, *x.shape[-2:]), (*x.strides[:-3], heads[-1] * x.strides[-3], *x.strides[-3:])
+            )
+            grouped[name] = split[..., 0, :] if joins_queries else split
+    return grouped

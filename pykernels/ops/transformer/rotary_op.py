@@ -5,9 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from pykernels.errors import ArgumentError
+from pykernels.graph.loops import UNIT_ELEMENTS, Loop
 from pykernels.graph.op import Op, Spec
+from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import require_broadcastable, require_float, widened
+from pykernels.ops.checks import flavor, require_broadcastable, require_float, widened
+from pykernels.plan.tensor import Tensor
+from pykernels.registry.kernels import Contract
+
+ROTARY = Contract("rotary", 1, "pykernels.testing.transformer:check_rotary")
 
 
 @dataclass(frozen=True)
@@ -39,4 +45,15 @@ class Rotary(Op):
         y = np.array(x := widened(x))
         y[..., first] = x[..., first] * cos - x[..., second] * sin
         y[..., second] = x[..., second] * cos + x[..., first] * sin
+        return y
+
+    def lower(self, site: Site, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        kernel = site.kernel(f"rotary.{'interleaved' if self.interleaved else 'halves'}_{flavor(x.dtype)}")
+        x, pairs = site.dense_rows(x), cos.shape[-1]
+        y = site.output((*(axis for axis in x.order if axis != x.ndim - 1), x.ndim - 1))
+        site.copy(x[..., 2 * pairs :], y[..., 2 * pairs :])
+        if pairs:
+            rows = Loop.over(*(t[..., 0] for t in (y, x, site.dense_rows(cos), site.dense_rows(sin))))
+            loop = Loop(rows.tensors, [*rows.shape, pairs], [[*walk, x.itemsize] for walk in rows.strides])
+            loop.emit(site, kernel, 5 / kernel.traits["lanes"], unit=(max(UNIT_ELEMENTS // pairs, 1), pairs))
         return y

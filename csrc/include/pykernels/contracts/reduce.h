@@ -1,20 +1,30 @@
-// Work along one axis. Strides are in bytes.
-//   reduce:  y[i] = scale * sum over j of x[i][j]. Either i or j is contiguous in x; y is contiguous.
-//   softmax: y[i] = softmax(x[i]), with j contiguous on both sides.
+// Work along one axis of x[i][j]. Strides are in bytes. Either i or j is contiguous, the same one in y[i][j];
+// a y[i] is contiguous. x and y do not overlap.
+//   reduce:    y[i] = scale * the flavor's combination of x[i][j] over j. For f16, y is f32.
+//   argmax:    y[i] = the first j, or the last if `last` is set, at which scale * x[i][j] is largest or NaN.
+//              The scale is 1 or -1, and y is int64.
+//   cumsum:    y[i][j] = x[i][0] + ... + x[i][j], with any strides.
+//   softmax:   y[i] = softmax(x[i]), or in the log flavors its logarithm.
+//   normalize: y[i] = layer or RMS normalization of x[i], times weight, plus bias. j is contiguous.
 #pragma once
 #include <stdint.h>
 
 #define pk_reduce_version 1
+#define pk_argmax_version 1
+#define pk_cumsum_version 1
 #define pk_softmax_version 1
+#define pk_normalize_version 1
 
 typedef struct {
     int64_t count, length; // the ranges of i and j
     const char *x;
     int64_t x_stride, x_step; // along i and j
     char *y;
-    int64_t y_stride;
-    float scale;
+    int64_t y_stride, y_step;
+    const char *weight, *bias; // optional, contiguous along j
+    float scale, epsilon;
+    int32_t last;
 } pk_lines_call;
 
-typedef pk_lines_call pk_reduce_call, pk_softmax_call;
+typedef pk_lines_call pk_reduce_call, pk_argmax_call, pk_cumsum_call, pk_softmax_call, pk_normalize_call;
 typedef void (*pk_lines_kernel)(const pk_lines_call *);

@@ -1,15 +1,141 @@
-// Vector maths on top of the primitives.
+// Exponentials and logarithms, and the functions made from them. docs/elementwise.md has their errors.
+// Polynomials are minimax fits over the range named beside them.
 #pragma once
-#include "../kernel.h"
+#include "float_parts.h"
 
-// e^x for x <= 0. Results below the normal range are zero.
-PK_INLINE vf32 vexp_nonpositive(vf32 x) {
-    const vf32 rounder = vsplat(0x1.8p23f + 127); // leaves round(x / ln 2) + 127 in the low bits
-    x = vat_least(vsplat(-88.0f), x);
-    vf32 shifted = vfma(x, vsplat(0x1.715476p0f), rounder), n = shifted - rounder;
-    vf32 r = vfma(n, vsplat(-0x1.7f7d1cp-20f), vfma(n, vsplat(-0x1.62e4p-1f), x));
-    vf32 series = vsplat(1.0f / 5040);
-    const float terms[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
-    PK_UNROLLED(i, 7) series = vfma(series, r, vsplat(terms[i]));
-    return series * (vf32)((vu32)shifted << 23);
+#define PK_LOG2_E 0x1.715476p0f
+#define PK_LN2_HIGH 0x1.62e4p-1f // short, so that multiples of it are exact
+#define PK_LN2_LOW 0x1.7f7d1cp-20f
+
+PK_INLINE vf32 vhorner(vf32 x, const float *coefficients, int count) {
+    vf32 sum = vsplat(coefficients[0]);
+    PK_UNROLLED(i, count - 1) sum = vfma(sum, x, vsplat(coefficients[i + 1]));
+    return sum;
+}
+
+// The coefficient of the highest power comes first.
+#define vpolynomial(x, ...) vhorner(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / 4)
+
+PK_INLINE vf32 vexp2(vf32 x) {
+    vf32 n, f = vfraction(x, &n); // 0 to 1
+    return vscale(vpolynomial(f, 0.0018669525f, 0.009017481f, 0.055799514f, 0.2401646f, 0.6931513f, 1), n);
+}
+
+// Finds n such that x = n ln 2 + r, and returns e^r - 1.
+PK_INLINE vf32 vexp_parts(vf32 x, vf32 *n) {
+    *n = vfma(x, vsplat(PK_LOG2_E), vsplat(PK_ROUNDER)) - PK_ROUNDER;
+    vf32 r = vfma(*n, vsplat(-PK_LN2_LOW), vfma(*n, vsplat(-PK_LN2_HIGH), x)); // within ln 2 / 2
+    return vfma(vpolynomial(r, 0.0013870696f, 0.008366272f, 0.041667435f, 0.16666546f, 0.49999997f), r * r,
+                r);
+}
+
+// e^x / 2^halvings, which stays finite for larger x than e^x does.
+PK_INLINE vf32 vexp_halved(vf32 x, float halvings) {
+    vf32 n, less_one = vexp_parts(vclamp(x, vsplat(halvings - 87.6f), vsplat(89 + halvings * 0.7f)), &n);
+    return vscale(less_one + 1, n - halvings);
+}
+
+PK_INLINE vf32 vexp(vf32 x) { return vexp_halved(x, 0); }
+
+// For x up to 88.
+PK_INLINE vf32 vexpm1(vf32 x) {
+    vf32 n, less_one = vexp_parts(vat_least(vsplat(-20), x), &n), power = vscale(vsplat(1), n);
+    return vfma(less_one, power, power - 1);
+}
+
+// Splits a positive normal x into 2^exponent times the result, which is within a factor of sqrt 2 of 1.
+PK_INLINE vf32 vmantissa(vf32 x, vf32 *exponent) {
+    vi32 n = (vi32)((vu32)x - 0x3f3504f3) >> 23;
+    *exponent = __builtin_convertvector(n, vf32);
+    return (vf32)((vu32)x - ((vu32)n << 23));
+}
+
+// `result` where x is positive and finite, and elsewhere the logarithm's limit.
+PK_INLINE vf32 vlog_limits(vf32 x, vf32 result) {
+    vf32 limit = vselect(x < 0, vsplat(PK_NAN), vselect(x < 1, vsplat(-PK_INFINITY), x));
+    return vselect((vu32)x - 0x00800000 < 0x7f000000, result, limit);
+}
+
+// log(x) + small
+PK_INLINE vf32 vlog_plus(vf32 x, vf32 small) {
+    vf32 n, f = vmantissa(x, &n) - 1;
+    vf32 series = vpolynomial(f, 0.087405376f, -0.14309868f, 0.14916763f, -0.1657003f, 0.19962157f,
+                              -0.25001785f, 0.33333948f, -0.4999999f);
+    vf32 low = vfma(series, f * f, vfma(n, vsplat(PK_LN2_LOW), small));
+    return vlog_limits(x, vfma(n, vsplat(PK_LN2_HIGH), low + f));
+}
+
+PK_INLINE vf32 vlog(vf32 x) { return vlog_plus(x, vsplat(0)); }
+
+PK_INLINE vf32 vlog1p(vf32 x) {
+    vf32 sum = x + 1;
+    return vlog_plus(sum, (x - (sum - 1)) / sum); // restores what the sum rounded away
+}
+
+PK_INLINE vf32 vsigmoid_times(vf32 x, vf32 factor) { return factor / (1 + vexp(-x)); }
+
+PK_INLINE vf32 vtanh(vf32 x) {
+    vf32 t = vexpm1(-2 * vabs(x));
+    return vcopysign(t / (t + 2), x);
+}
+
+PK_INLINE vf32 vcosh(vf32 x) {
+    vf32 half = vexp_halved(vabs(x), 1);
+    return half + 0.25f / half;
+}
+
+PK_INLINE vf32 vsinh(vf32 x) {
+    vf32 a = vabs(x), t = vexpm1(vat_most(vsplat(10), a));
+    return vflip_sign(vselect(a > 10, vexp_halved(a, 1), (t + t / (t + 1)) * 0.5f), x);
+}
+
+// log1p(excess), or log(2x) for an x so large that the excess, which holds its square, could overflow.
+PK_INLINE vf32 vinverse_hyperbolic(vf32 x, vf32 excess) {
+    vi32 is_large = x > 0x1p26f;
+    return vlog1p(vselect(is_large, x, excess)) + vselect(is_large, vsplat(0.6931472f), vsplat(0));
+}
+
+PK_INLINE vf32 vasinh(vf32 x) {
+    vf32 a = vabs(x), square = a * a;
+    return vflip_sign(vinverse_hyperbolic(a, a + square / (1 + vsqrt(1 + square))), x);
+}
+
+PK_INLINE vf32 vacosh(vf32 x) { return vinverse_hyperbolic(x, x - 1 + vsqrt(vabs(x + 1) * (x - 1))); }
+
+PK_INLINE vf32 vatanh(vf32 x) {
+    vf32 a = vabs(x);
+    return vflip_sign(vlog1p(2 * a / (1 - a)) * 0.5f, x);
+}
+
+PK_INLINE vf32 verf(vf32 x) {
+    vf32 a = vabs(x); // the polynomial is log(erfc(a)) / a from 0 to 4.2, and keeps falling
+    vf32 series = vpolynomial(a, -3.482074e-05f, 0.00034351958f, -0.0011614645f, -0.00030921286f, 0.01937993f,
+                              -0.10282924f, -0.63661516f, -1.1283792f);
+    return vcopysign(vexpm1(a * series), x);
+}
+
+PK_INLINE vf32 vgelu(vf32 x) {
+    // The polynomial is log2 of the normal distribution's tail from 0 to 6, and keeps falling.
+    vf32 tail = vexp2(vpolynomial(vabs(x), -2.1065503e-06f, 3.0804844e-05f, -0.00014632421f, -0.00023056111f,
+                                  0.0071812496f, -0.052573506f, -0.45918474f, -1.1511075f, -1));
+    return x * vselect(x < 0, tail, 1 - tail);
+}
+
+PK_INLINE vf32 vgelu_tanh(vf32 x) {
+    return x / (1 + vexp2(x * vpolynomial(x * x, -0.10294324f, -2.3022082f)));
+}
+
+PK_INLINE vf32 vsoftplus(vf32 x) { return vat_least(vsplat(0), x) + vlog1p(vexp(-vabs(x))); }
+
+PK_INLINE vf32 vmish(vf32 x) {
+    vf32 power = vexp(vat_most(vsplat(20), x)), n = vfma(power, power, power + power);
+    return x * (n / (n + 2));
+}
+
+PK_INLINE vf32 vcbrt(vf32 x) {
+    // A third of the exponent gives a root within 4%, and each of Newton's steps squares the error.
+    vf32 a = vabs(x), third = __builtin_convertvector((vi32)a, vf32) * (1.0f / 3);
+    vf32 root = (vf32)(__builtin_convertvector(third, vi32) + 0x2a510680);
+    PK_UNROLLED(step, 3) root = vfma(a / (root * root) - root, vsplat(1.0f / 3), root);
+    return vselect((vu32)a - 0x00800000 < 0x7f000000, vflip_sign(root, x), x);
 }

@@ -1,0 +1,132 @@
+#include "attention.h"
+#include <float.h>
+#include <math.h>
+
+enum { F32 = sizeof(float) };
+
+// One unit's operands. Its totals have padded rows, as a gemm kernel reads whole panels of them.
+typedef struct {
+    const char *q, *k, *v, *mask;
+    char *y, *packed_k, *packed_v, *scores, *totals;
+    float *statistics;
+    int64_t rows, visible, totals_stride;
+} head_part;
+
+static head_part locate(const pk_attention_args *args, const pk_context *context, int64_t unit) {
+    const int64_t per_head = PK_CEIL_DIV(args->queries, args->unit_rows),
+                  top = unit % per_head * args->unit_rows;
+    pk_attention_strides at = {
+        .q = top * args->rows.q, .mask = top * args->rows.mask, .y = top * args->rows.y};
+    for (int64_t axis = args->head_rank - 1, head = unit / per_head; axis >= 0;
+         head /= args->head_sizes[axis--]) {
+        const pk_attention_strides *step = &args->heads[axis];
+        const int64_t i = head % args->head_sizes[axis];
+        at.q += i * step->q, at.k += i * step->k, at.v += i * step->v, at.mask += i * step->mask,
+            at.y += i * step->y;
+    }
+    return (head_part){
+        .q = PK_AT(context, args->q) + at.q,
+        .k = PK_AT(context, args->k) + at.k,
+        .v = PK_AT(context, args->v) + at.v,
+        .mask = PK_AT(context, args->mask) ? PK_AT(context, args->mask) + at.mask : 0,
+        .y = PK_AT(context, args->y) + at.y,
+        .packed_k = context->scratch,
+        .packed_v = context->scratch + args->packed_v_offset,
+        .scores = context->scratch + args->scores_offset,
+        .totals = context->scratch + args->totals_offset,
+        .statistics = (float *)(context->scratch + args->statistics_offset),
+        .rows = PK_MIN(args->unit_rows, args->queries - top),
+        .visible = args->visible + top,
+        .totals_stride = PK_CEIL_DIV(args->width, args->mix_columns) * args->mix_columns * F32,
+    };
+}
+
+// The unused columns of a last panel keep whatever was there, which reaches no result.
+static void pack(const pk_attention_args *args, const head_part *head, int64_t first, int64_t keys) {
+    pk_move_call move = {
+        .rows = args->depth, .bytes = F32, .x_columns = args->key_starts, .y_rows = args->packed_starts};
+    for (int64_t key = 0; key < keys && args->depth; key += args->score_columns) {
+        move.columns = PK_MIN(args->score_columns, keys - key);
+        move.x = head->k + (first + key) * args->rows.k, move.y = head->packed_k + key * args->depth * F32;
+        args->transpose(&move);
+    }
+    move.rows = 1, move.columns = keys, move.x_column = args->rows.v, move.y_column = args->mix_columns * F32;
+    for (int64_t column = 0; column < args->width; column += args->mix_columns) {
+        move.bytes = PK_MIN(args->mix_columns, args->width - column) * F32;
+        move.x = head->v + first * args->rows.v + column * F32,
+        move.y = head->packed_v + column * args->block_keys * F32;
+        args->copy(&move);
+    }
+}
+
+static void scale_rows(const pk_attention_args *args, pk_block y, pk_block x, float *factors, int64_t rows) {
+    args->multiply(
+        &(pk_map_call){rows, args->width, y, {x, {(char *)factors, F32, 0}}, {-INFINITY, INFINITY}});
+}
+
+// Adds keys [first, first + keys) to the totals of rows [top, top + rows).
+static void attend(const pk_attention_args *args, const head_part *head, int64_t top, int64_t rows,
+                   int64_t first, int64_t keys) {
+    const int64_t scores_stride = args->block_keys * F32;
+    float *statistics = head->statistics + top;
+    pk_gemm_call product = {
+        .rows = rows, .taps = 1, .depth = args->depth, .low = -INFINITY, .high = INFINITY};
+    product.a = head->q + top * args->rows.q, product.a_stride = args->rows.q;
+    product.initial = (const char *)args->zeros, product.c_stride = scores_stride,
+    product.prefetch = head->scores;
+    for (int64_t key = 0; key < keys; key += args->score_columns) {
+        product.columns = PK_MIN(args->score_columns, keys - key);
+        product.weights = head->packed_k + key * args->depth * F32, product.c = head->scores + key * F32;
+        args->score(&product);
+    }
+
+    const pk_attention_call weights = {
+        .rows = rows,
+        .keys = keys,
+        .visible = head->visible + top - first,
+        .scores = (float *)head->scores,
+        .scores_stride = scores_stride,
+        .mask = head->mask ? (const float *)(head->mask + top * args->rows.mask) + first : 0,
+        .mask_stride = args->rows.mask,
+        .scale = args->scale,
+        .peaks = statistics,
+        .sums = statistics + args->unit_rows,
+        .decays = statistics + 2 * args->unit_rows,
+        .inverses = statistics + 3 * args->unit_rows,
+    };
+    args->weigh(&weights);
+
+    const pk_block totals = {head->totals + top * head->totals_stride, head->totals_stride, F32};
+    if (first) scale_rows(args, totals, totals, weights.decays, rows);
+    product.depth = keys, product.a = head->scores, product.a_stride = scores_stride;
+    product.c_stride = totals.row_stride, product.initial_stride = first ? totals.row_stride : 0;
+    for (int64_t column = 0; column < args->width; column += args->mix_columns) {
+        product.columns = PK_MIN(args->mix_columns, args->width - column);
+        product.weights = head->packed_v + column * args->block_keys * F32,
+        product.c = totals.data + column * F32;
+        product.initial = first ? product.c : (const char *)args->zeros;
+        args->mix(&product);
+    }
+}
+
+PK_DRIVER(attention) {
+    for (int64_t unit = begin; unit < end; unit++) {
+        const head_part head = locate(args, context, unit);
+        for (int64_t row = 0; row < head.rows; row++)
+            head.statistics[row] = -FLT_MAX, head.statistics[args->unit_rows + row] = 0;
+        // Even rows that see nothing go through the first block, which makes their totals zero.
+        const int64_t seen = PK_MAX(PK_MIN(head.visible + head.rows - 1, args->keys), 0);
+        for (int64_t first = 0; first == 0 || first < seen; first += args->block_keys) {
+            const int64_t packed = PK_MIN(args->block_keys, seen - first);
+            pack(args, &head, first, packed);
+            for (int64_t top = 0; top < head.rows; top += args->tile_rows) {
+                const int64_t rows = PK_MIN(args->tile_rows, head.rows - top);
+                const int64_t keys = PK_MIN(head.visible + top + rows - 1 - first, packed);
+                if (keys > 0 || first == 0) attend(args, &head, top, rows, first, PK_MAX(keys, 0));
+            }
+        }
+        scale_rows(args, (pk_block){head.y, args->rows.y, F32},
+                   (pk_block){head.totals, head.totals_stride, F32}, head.statistics + 3 * args->unit_rows,
+                   head.rows);
+    }
+}

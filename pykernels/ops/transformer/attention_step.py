@@ -1,0 +1,96 @@
+"""Describes attention to its driver: the kernels, the blocks of keys and queries, and the scratch."""
+
+from itertools import accumulate
+from math import prod
+
+import numpy as np
+
+from pykernels.graph.site import Site
+from pykernels.native.library import core
+from pykernels.native.memory import round_up
+from pykernels.ops.gemm.contract import GemmProblem
+from pykernels.plan.tensor import Tensor, coalesce
+from pykernels.registry.kernels import Contract, Kernel
+from pykernels.registry.selection import Declined
+
+ATTENTION = Contract("attention", 1, "pykernels.testing.transformer:check_attention")
+ATTENTION_DRIVER = core.driver("attention")
+MAX_HEAD_RANK = 8
+TILE_ROWS, UNIT_ROWS, BLOCK_KEYS = 48, 384, 256
+SOFTMAX_CYCLES_PER_VECTOR = 8
+
+
+def _gemm(site: Site, problem: GemmProblem) -> tuple[Kernel, float]:
+    """The best kernel that reads the contract's own layout, since k and v are packed at run time."""
+    return next(pair for pair in site.select("gemm.f32", problem).ranked if pair[0].packer is None)
+
+
+def emit_attention(site: Site, operands: dict[str, Tensor], scale: float, visible: int) -> None:
+    """`operands` has f32 q, k, v, y and perhaps mask, with the same head axes and contiguous rows."""
+    *heads, queries, depth = operands["q"].shape
+    keys, width = operands["v"].shape[-2:]
+    sizes, strides = coalesce(heads, [x.strides for x in operands.values()])
+    if len(sizes) > MAX_HEAD_RANK:
+        raise Declined(f"more than {MAX_HEAD_RANK} batch axes")
+    # Only the units depend on the thread count. They hold whole tiles, so results do not.
+    tile_rows, block = min(queries, TILE_ROWS), max(min(keys, BLOCK_KEYS), 1)
+    wanted_units = -(-site.threads // prod(heads))
+    unit_rows = min(round_up(-(-queries // wanted_units), tile_rows), UNIT_ROWS)
+    score, score_cycles = _gemm(site, GemmProblem(tile_rows, block, depth))
+    mix, mix_cycles = _gemm(site, GemmProblem(tile_rows, width, block))
+    score_columns, mix_columns = score.traits["columns"], mix.traits["columns"]
+    block_keys, padded_width = round_up(block, score_columns), round_up(width, mix_columns)
+    floats = (
+        block_keys * depth,
+        block_keys * padded_width,
+        tile_rows * block_keys,
+        unit_rows * padded_width,
+        4 * unit_rows,
+    )
+    *offsets, scratch = accumulate(round_up(4 * count) for count in floats)
+    weigh = site.kernel("attention.f32")
+    args = {
+        "score": score,
+        "mix": mix,
+        "weigh": weigh,
+        "transpose": site.kernel("move.transpose_x32"),
+        "copy": site.kernel("move.any"),
+        "multiply": site.kernel("binary.multiply_f32"),
+        **operands,
+        "queries": queries,
+        "keys": keys,
+        "depth": depth,
+        "width": width,
+        "visible": visible,
+        "scale": scale,
+        "rows": {name: x.strides[-2] for name, x in operands.items()},
+        "head_rank": len(sizes),
+        "head_sizes": sizes,
+        "heads": [dict(zip(operands, axis, strict=True)) for axis in zip(*strides, strict=True)],
+        "unit_rows": unit_rows,
+        "tile_rows": tile_rows,
+        "block_keys": block_keys,
+        "score_columns": score_columns,
+        "mix_columns": mix_columns,
+        "key_starts": np.arange(score_columns) * operands["k"].strides[-2],
+        "packed_starts": np.arange(depth) * 4 * score_columns,
+        "zeros": np.zeros(max(score_columns, mix_columns), np.float32),
+        **dict(
+            zip(
+                ("packed_v_offset", "scores_offset", "totals_offset", "statistics_offset"),
+                offsets,
+                strict=True,
+            )
+        ),
+    }
+    seen = max(min(visible + queries / 2, keys), 0)  # by the average query
+    tiles = prod(heads) * queries / tile_rows * seen / block
+    softmax_cycles = tile_rows * block / weigh.traits["lanes"] * SOFTMAX_CYCLES_PER_VECTOR
+    site.step(
+        ATTENTION_DRIVER,
+        args,
+        prod(heads) * -(-queries // unit_rows),
+        tiles * (score_cycles + mix_cycles + softmax_cycles),
+        flops=int(2 * prod(heads) * queries * seen * (depth + width)),
+        scratch=scratch,
+    )

@@ -1,0 +1,65 @@
+"""The public transformer functions."""
+
+from functools import lru_cache
+from typing import Any
+
+from pykernels.graph.options import Options
+from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, Compiled
+from pykernels.graph.tracing import Traced, record
+from pykernels.ops.checks import real_number, whole_number
+from pykernels.ops.elementwise.cast import cast_traced
+from pykernels.ops.transformer.attention_op import Attention
+from pykernels.ops.transformer.rotary_op import Rotary
+
+
+def _in_type_of(x: Any, other: Any) -> Any:
+    """Tables and additive masks are converted to the type of the data."""
+    x, other = (value if isinstance(value, Traced) else Traced.constant(value) for value in (x, other))
+    return cast_traced(other, x.dtype) if other.dtype.kind == x.dtype.kind == "f" else other
+
+
+@lru_cache(maxsize=64)
+def _attention(scale: float | None, causal: bool, causal_offset: int) -> Compiled:
+    def attend(q: Any, k: Any, v: Any, *mask: Any) -> Any:
+        return record(
+            Attention(scale, causal, causal_offset), q, k, v, _in_type_of(q, *mask) if mask else None
+        )
+
+    return Compiled(attend, Options(), OPERATOR_WORKSPACES)
+
+
+@lru_cache
+def _rotary(interleaved: bool) -> Compiled:
+    def turn(x: Any, cos: Any, sin: Any) -> Any:
+        return record(Rotary(interleaved), x, _in_type_of(x, cos), _in_type_of(x, sin))
+
+    return Compiled(turn, Options(), OPERATOR_WORKSPACES)
+
+
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any = None,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    causal_offset: int = 0,
+    out: Any = None,
+) -> Any:
+    """softmax(scale * q k^T + mask) v, for q [..., H, T, D], k [..., G, S, D] and v [..., G, S, E].
+
+    G divides H. A bool mask is true where a key is visible. With `causal`, query i sees keys 0 to
+    i + causal_offset. The scale is 1 / sqrt(D) by default.
+    """
+    scale = None if scale is None else real_number(scale, "attention: scale")
+    program = _attention(scale, bool(causal), whole_number(causal_offset, "attention: causal_offset"))
+    return program(q, k, v, out=out) if mask is None else program(q, k, v, mask, out=out)
+
+
+def rotary_embedding(x: Any, cos: Any, sin: Any, *, interleaved: bool = False, out: Any = None) -> Any:
+    """Turns P pairs of each row of x [..., D] by angles [..., P]. The rest of the row passes through.
+
+    Pair i is elements (i, P + i), or (2i, 2i + 1) if `interleaved`.
+    """
+    return _rotary(bool(interleaved))(x, cos, sin, out=out)

@@ -1,0 +1,54 @@
+"""The checkers of the attention and rotary contracts."""
+
+from itertools import product
+
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.ops.transformer.rotary_op import Rotary
+from pykernels.registry.kernels import Kernel
+from pykernels.testing.elementwise import WIDTHS, sample, split_flavor
+from pykernels.testing.harness import assert_close, call_kernel, guarded, junk
+
+
+def check_attention(kernel: Kernel, rng: np.random.Generator) -> None:
+    for keys, visible, has_mask in product(WIDTHS, (-2, 1000), (False, True)):
+        rows, scale = 19, -0.75
+        scores, mask = (guarded(rng.normal(size=(rows, keys)), F32) for _ in range(2))
+        peaks, sums = guarded(rng.normal(size=rows), F32), guarded(1 + rng.random(rows), F32)
+        logits = scores.astype(float) * scale + mask * has_mask
+        logits[np.tri(rows, keys, visible - 1) == 0] = -np.inf
+        new_peaks = np.maximum(peaks, logits.max(1))
+        powers, decays = np.exp(logits - new_peaks[:, None]), np.exp(peaks - new_peaks)
+        new_sums = sums * decays + powers.sum(1)
+        outputs = {
+            "scores": scores,
+            "peaks": peaks,
+            "sums": sums,
+            "decays": junk((rows,), F32),
+            "inverses": junk((rows,), F32),
+        }
+        strides = {"scores_stride": 4 * keys, "mask_stride": 4 * keys}
+        call_kernel(
+            kernel,
+            rows=rows,
+            keys=keys,
+            visible=visible,
+            mask=mask if has_mask else None,
+            scale=scale,
+            **strides,
+            **outputs,
+        )
+        for actual, expected in zip(
+            outputs.values(), (powers, new_peaks, new_sums, decays, 1 / new_sums), strict=True
+        ):
+            assert_close(actual, expected)
+
+
+def check_rotary(kernel: Kernel, rng: np.random.Generator) -> None:
+    pairing, dtype = split_flavor(kernel)
+    for pairs in WIDTHS:
+        inputs = [sample(rng, (3, width), dtype) for width in (2 * pairs, pairs, pairs)]
+        y = junk((3, 2 * pairs), dtype)
+        call_kernel(kernel, rows=3, columns=pairs, y=[y, *y.strides], x=[[x, *x.strides] for x in inputs])
+        assert_close(y, Rotary(pairing == "interleaved").reference(*inputs))
