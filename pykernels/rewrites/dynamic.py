@@ -1,6 +1,7 @@
 """Turns float products with quantized weights into ones that quantize their input at run time."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -28,6 +29,14 @@ DYNAMIC_FORMS: dict[type[Weighted], type[Dynamic]] = {
 }
 MAX_SUM = 2**31 - 1
 MIN_GROUP_CHANNELS = 4  # fewer leave the dot product idle, as in a depthwise layer
+MIN_PRODUCTS_PER_INPUT = 32  # quantizing an input costs about as much as half so many float products
+
+
+def _pays(op: Conv | ConvTranspose, weight: Array) -> bool:
+    """Whether dot products beat float ones. Only the layer decides, so results depend on nothing else."""
+    skipped = prod(op.window.stride) if isinstance(op, Conv) else 1
+    is_thin = op.groups > 1 and weight.shape[-1] < MIN_GROUP_CHANNELS
+    return not is_thin and prod(weight.shape[:-1]) >= MIN_PRODUCTS_PER_INPUT * op.groups * skipped
 
 
 def dynamic_form(
@@ -46,8 +55,7 @@ def dynamic_form(
         codes, zero_point = (codes ^ 0x80).view(INT8), zero_point - 128
     if 255 * (128 + int(abs(zero_point).max())) * codes[0].size > MAX_SUM:
         return None
-    is_thin = getattr(op, "groups", 1) > 1 and codes.shape[-1] < MIN_GROUP_CHANNELS
-    if is_thin or (zero_point.any() and not isinstance(op, Dense)):
+    if isinstance(op, Conv | ConvTranspose) and (zero_point.any() or not (per_tensor or _pays(op, codes))):
         return None
     channels = (np.broadcast_to(x.reshape(-1), len(codes)) for x in (scale.astype(F32), zero_point))
     return DYNAMIC_FORMS[type(op)](op, Channels(*channels), per_tensor, epilogue=op.epilogue), constant(codes)

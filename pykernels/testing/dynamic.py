@@ -103,7 +103,7 @@ def check_dynamic(kernel: Kernel, rng: np.random.Generator) -> None:
         code_range(np.dtype(kernel.flavor)),
     )
     for rows in range(1, 2 * kernel.traits["rows"] + 2):
-        taps, depth, has_zero_points = 1 + rows % 2 * 2, int(rng.integers(1, 40)), rows % 4 < 2
+        taps, depth, has_zero_points = 1 + rows % 2 * 2, 4 * int(rng.integers(1, 10)), rows % 4 < 2
         a = guarded(rng.integers(low, high + 1, (rows, taps, depth)), np.dtype(kernel.flavor))
         weight = rng.integers(-128, 128, (1, width, taps, depth), np.int8)
         a[0], weight[0, 0] = high, 127  # 16-bit sums would saturate

@@ -130,19 +130,21 @@ def convolution_parameters(rank):
 def test_convolutions(family, data, rank, images, channels, isa, threads):
     parameters = data.draw(convolution_parameters(rank))
     kernel, sizes = (data.draw(st.tuples(*[st.integers(*span)] * rank)) for span in ((1, 3), (5, 7)))
-    outputs, make = data.draw(st.sampled_from([2, 18, 70])), getattr(pk, f"{family}{rank}d")
+    outputs, make = data.draw(st.sampled_from([18, 70, 130])), getattr(pk, f"{family}{rank}d")
     weight, bias = noise(outputs, *kernel, channels), noise(outputs)
     x = noise(images, *sizes, channels * parameters["groups"]) + 1
     x = (x.T * np.arange(1, images + 1, dtype=np.float32) ** 4).T
     x = np.moveaxis(x, -1, 1).copy() if parameters["layout"] == "nchw" else x
     layer = make(weight, bias, weights="int8", max_isa=isa, threads=threads, strict=True, **parameters)
     coded = pk.dequantize(pk.quantize(weight, axis=0, symmetric=True))
-    expected = make(coded, bias, **parameters)(by_range(x, tuple(range(1, x.ndim))))
+    skipped = np.prod(parameters["stride"]) if family == "Conv" else 1
+    is_dynamic = outputs * np.prod(kernel) >= 32 * parameters["groups"] * skipped
+    expected = make(coded, bias, **parameters)(by_range(x, tuple(range(1, x.ndim))) if is_dynamic else x)
     assert_close(layer(x), expected, 2e-5)
 
 
 def test_convolutions_with_no_dynamic_kernel_leave_their_input_alone():
-    x, depthwise = noise(1, 6, 6, 8), pk.quantize(noise(8, 3, 3, 1), axis=0, symmetric=True)
+    x, depthwise = noise(1, 6, 6, 8), pk.quantize(noise(8, 6, 6, 1), axis=0, symmetric=True)
     for weight, groups in ((depthwise, 8), (pk.quantize(noise(8, 3, 3, 8) + 1), 1)):
         expected = pk.Conv2d(pk.dequantize(weight), groups=groups)(x)
         assert_close(pk.Conv2d(weight, groups=groups, strict=True)(x), expected)

@@ -6,18 +6,41 @@ typedef int gemm_format; // there is only one
 #include "gemm_dot.h"
 
 // The sum of (a - za) * (w - zw) is that of a * w, less za * sum(w), less zw * sum(a - za).
-PK_INLINE void scale_and_finish(gemm_format format, const pk_gemm_call *call, int64_t row, int vector,
-                                vf32 sum, int64_t count) {
-    const pk_dynamic_params *params = call->params;
-    const pk_code_range *range = (const pk_code_range *)(call->row_data + row * params->range_stride);
-    const vf32 *column = (const vf32 *)call->column_data + vector * PK_DYNAMIC_FIELDS;
-    vu32 exact = (vu32)sum - (vu32)column[2] * (uint32_t)range->zero_point;
-    if (params->has_zero_points) exact -= (vu32)column[3] * (uint32_t)range->sum;
-    const vf32 y = vfma(vto_float((vi32)exact), column[0] * range->scale, column[1]);
-    (void)format, gemm_finish(PK_f32, call, row, vector, y, count);
+// A `plain` tile has all its columns, and no zero points for its weights.
+PK_INLINE void scale_tile(int plain, int rows, int vectors, const pk_gemm_call *call, int64_t first,
+                          const vf32 *sums, int sums_stride, int64_t range_stride) {
+    PK_UNROLLED(v, vectors) {
+        const vf32 *column = (const vf32 *)call->column_data + v * PK_DYNAMIC_FIELDS;
+        const vf32 scale = column[0], bias = column[1];
+        const vu32 weight_sum = (vu32)column[2], zero_point = plain ? (vu32){0} : (vu32)column[3];
+        PK_UNROLLED(r, rows) {
+            const pk_code_range *range = (const pk_code_range *)(call->row_data + (first + r) * range_stride);
+            const vu32 excess = weight_sum * (uint32_t)range->zero_point + zero_point * (uint32_t)range->sum;
+            const vf32 sum = vto_float((vi32)((vu32)sums[r * sums_stride + v] - excess));
+            gemm_finish(PK_f32, call, first + r, v, vfma(sum, scale * range->scale, bias),
+                        plain ? PK_LANES : call->columns - v * PK_LANES);
+        }
+    }
 }
 
-#define gemm_finish scale_and_finish
+PK_INLINE void finish_tile(int rows, int vectors, const pk_gemm_call *call, int64_t first, const vf32 *sums,
+                           int sums_stride) {
+    const pk_gemm_call held = *call; // stores could alias *call, which would reload every field
+    const pk_dynamic_params params = *(const pk_dynamic_params *)held.params;
+    if (held.partial) {
+        vf32 *partial = (vf32 *)held.partial + first * vectors;
+        PK_UNROLLED(r, rows)
+            PK_UNROLLED(v, vectors) partial[r * vectors + v] = sums[r * sums_stride + v];
+    } else if (held.columns == vectors * PK_LANES && !params.has_zero_points) {
+        scale_tile(1, rows, vectors, &held, first, sums, sums_stride, params.range_stride);
+    } else {
+        scale_tile(0, rows, vectors, &held, first, sums, sums_stride, params.range_stride);
+    }
+}
+
+#define GEMM_WHOLE_STEPS
+#define GEMM_FINISH_TILE(format, rows, vectors, call, first, sums)                                           \
+    finish_tile(rows, vectors, call, first, (const vf32 *)sums, GEMM_MAX_VECTORS)
 #include "pykernels/gemm_body.h"
 
 #if PK_DOT_SIGNED
@@ -35,6 +58,7 @@ PK_INLINE void scale_and_finish(gemm_format format, const pk_gemm_call *call, in
 #if PK_REGISTERS >= 32 && PK_DOT_INSTRUCTIONS == 1
 DYNAMIC(6, 4)
 DYNAMIC(6, 2)
+DYNAMIC(8, 1)
 #elif PK_DOT_INSTRUCTIONS == 1
 DYNAMIC(6, 2)
 #else

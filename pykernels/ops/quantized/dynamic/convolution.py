@@ -12,7 +12,7 @@ from pykernels.ops.convolution.by_gemm import by_group, gather_fields
 from pykernels.ops.convolution.op import Conv, ConvOperands
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.quantized.dynamic.activations import DynamicQuantize, range_field
-from pykernels.ops.quantized.dynamic.int8 import CONTRACTS, Channels, Dynamic, code_type
+from pykernels.ops.quantized.dynamic.int8 import CONTRACTS, Channels, Dynamic, empty_codes
 from pykernels.ops.quantized.formats import INT32
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.transposed_convolution.phases import sub_convolutions
@@ -23,7 +23,7 @@ from pykernels.plan.tensor import Tensor
 def encode_images(site: Site, x: Tensor, kept_axes: int) -> tuple[Tensor, Tensor]:
     """Codes for channels-last `x`, and a range for each image."""
     images, lines, *line = x.shape
-    codes = Tensor.empty(x.shape, code_type(site))
+    codes = empty_codes(site, x.shape)
     ranges = DynamicQuantize(kept_axes).encode(site, site.reshape(x, (images, lines, prod(line))), codes)
     return codes, ranges[:, 0].broadcast_to((images,))
 
@@ -32,9 +32,9 @@ def padded_codes(site: Site, conv: ConvOperands, ranges: Tensor) -> Tensor:
     """The code of zero differs between images, so the padding is written out around each."""
     codes, axes = conv.x, conv.axes
     if not any(axis.before or axis.after for axis in axes):
-        return site.dense(codes)
+        return codes if codes.is_dense() else site.copy(codes, empty_codes(site, codes.shape))
     sizes = (axis.before + axis.input + axis.after for axis in axes)
-    padded = Tensor.empty((codes.shape[0], *sizes, codes.shape[-1]), codes.dtype)
+    padded = empty_codes(site, (codes.shape[0], *sizes, codes.shape[-1]))
     site.copy(range_field(ranges, "zero_point", codes.dtype)[:, *[None] * (codes.ndim - 1)], padded)
     site.copy(codes, padded[:, *(slice(axis.before, axis.before + axis.input) for axis in axes)])
     return padded

@@ -17,7 +17,7 @@ from pykernels.ops.quantized.dynamic.activations import DynamicQuantize
 from pykernels.ops.quantized.dynamic.op import OnCodes
 from pykernels.ops.quantized.formats import INT8, UINT8
 from pykernels.plan.steps import Struct
-from pykernels.plan.tensor import Tensor
+from pykernels.plan.tensor import Shape, Tensor
 from pykernels.registry.kernels import Contract, Kernel
 from pykernels.registry.selection import Decision, shortlist
 
@@ -37,6 +37,11 @@ class Channels:
 def code_type(site: Site) -> DType:
     """Of the activations that this CPU's dot products take. Only those with signed ones have that flavor."""
     return INT8 if shortlist(site.registry, CONTRACTS[INT8], site.cpu).usable else UINT8
+
+
+def empty_codes(site: Site, shape: Shape) -> Tensor:
+    """Dense activations. Kernels read whole words, so they may pass the end and meet zero weights there."""
+    return Tensor.empty((prod(shape) + 3,), code_type(site))[: prod(shape)].reshape(shape)
 
 
 def in_panels(weight: Array, width: int) -> Array:
@@ -99,7 +104,7 @@ class Dynamic(OnCodes):
         shape = (groups, -(-n // width), taps, -(-k // 4), width, 4)
         params = {"range_stride": ranges.strides[0], "has_zero_points": bool(self.channels.zero_point.any())}
         return Product(
-            decision,
+            decision._replace(problem=GemmProblem(m, n, round_up(k, 4), taps)),
             a,
             site.packed(weight, "dynamic", shape, INT8, fill),
             pack_bias(site, None, (groups, n), width),
@@ -146,7 +151,7 @@ class DynamicDense(Dynamic):
         self, site: Site, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None
     ) -> Tensor:
         m, (n, k) = prod(x.shape[:-1]), weight.shape
-        codes = Tensor.empty((1, m, k), code_type(site))
+        codes = empty_codes(site, (1, m, k))
         decision = self.select(site, m, weight)
         ranges = DynamicQuantize(self.kept_axes).encode(site, x, codes).reshape((m,))
         y = site.output(gaps=True)
