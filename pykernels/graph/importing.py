@@ -1,15 +1,19 @@
 """What importers and their rules are."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, BinaryIO, ClassVar, NamedTuple
+
+import numpy as np
 
 from pykernels.errors import ModelError, UnsupportedError
 from pykernels.graph.ir import Graph, Node, Value
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.options import Options
-from pykernels.native.memory import DType, check_fits
+from pykernels.native.memory import Array, DType, check_fits
 from pykernels.registry.selection import Declined
 
 
@@ -80,23 +84,26 @@ def check_translated(graph: Graph, strict: bool) -> str:
     return lines and f"{len(found)} node(s) have no native form, and run as slow Python steps:{lines}"
 
 
-def read_file(path: Path) -> bytes:
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
     try:
-        check_fits(path.stat().st_size, f"reading {str(path)!r}")
-        return path.read_bytes()
+        stream = path.open("rb")
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot read {str(path)!r}: {getattr(error, 'strerror', error)}") from error
+    with stream:
+        check_fits(path.stat().st_size, f"reading {str(path)!r}")
+        yield stream if stream.seekable() else BytesIO(stream.read())
 
 
 @dataclass(frozen=True)
 class Source:
-    """Everything that a model is made from."""
+    """Everything that a model is made from. Nothing reads the disk again once the model is loaded."""
 
     content: bytes
     path: Path | None = None  # None for a model given as bytes
-    side_files: dict[str, bytes] = field(default_factory=dict)
+    side_files: dict[str, Array] = field(default_factory=dict)
 
-    def side_file(self, name: str) -> bytes:
+    def side_file(self, name: str) -> Array:
         """A file that the model refers to. It must lie in the model's folder."""
         if name not in self.side_files:
             if self.path is None:
@@ -111,7 +118,8 @@ class Source:
                 )
             if (folder / name).exists() and not (folder / name).is_file():
                 raise ModelError(f"the external data {name!r} is not a file")
-            self.side_files[name] = read_file(folder / name)
+            with opened(folder / name) as stream:
+                self.side_files[name] = np.fromfile(stream, np.uint8)
         return self.side_files[name]
 
 
@@ -131,5 +139,7 @@ class ImportRule:
 @dataclass(frozen=True)
 class Importer:
     name: str
-    recognizes: Callable[[bytes], bool]
+    recognizes: Callable[[bytes], bool]  # by the start of a file
     read: Callable[[Source, Mapping[str, ImportRule], Options], Imported]  # with plugins' rules by operator
+    # Reads a file into the content and the side files of its Source.
+    unbundle: Callable[[BinaryIO], tuple[bytes, dict[str, Array]]] = lambda stream: (stream.read(), {})

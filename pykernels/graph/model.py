@@ -4,8 +4,9 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from pykernels.graph.importing import (
     Source,
     TensorInfo,
     check_translated,
-    read_file,
+    opened,
 )
 from pykernels.graph.ir import Graph
 from pykernels.graph.op import Spec
@@ -30,8 +31,9 @@ from pykernels.graph.shapes import InputValuesNeeded, specialize
 from pykernels.graph.staging import GraphProgram
 from pykernels.graph.tracing import Traced
 from pykernels.native.memory import Array, DType
-from pykernels.registry.plugins import Registry, get_registry
+from pykernels.registry.plugins import get_registry
 
+START_BYTES = 4096
 LFS_POINTER = b"version https://git-lfs"
 
 
@@ -39,11 +41,10 @@ class Model(GraphProgram):
     """`model(x, ...)` takes inputs in the file's order; `model.run` takes them by name."""
 
     def __init__(self, source: Source, options: Options, outputs: tuple[str, ...] | None = None) -> None:
-        registry = get_registry()
-        imported = _import(source, registry, options)
+        imported = _import(source, options)
         if outputs is not None:
             imported = _with_outputs(imported, outputs)
-        super().__init__(optimize(imported.graph, registry.items("rewrites"), options), options)
+        super().__init__(optimize(imported.graph, get_registry().items("rewrites"), options), options)
         self.source, self.inputs, self.outputs = source, imported.inputs, imported.outputs
         self.tensor_names = tuple(imported.values)
         self._chosen_outputs = outputs
@@ -147,19 +148,32 @@ class Model(GraphProgram):
         return self._graph
 
 
-def _import(source: Source, registry: Registry, options: Options) -> Imported:
-    items = registry.items("importers")
-    importers = [item for item in items if isinstance(item, Importer)]
+def _importer_for(start: bytes, path: Path | None) -> Importer:
+    importers = [item for item in get_registry().items("importers") if isinstance(item, Importer)]
     for importer in importers:
-        if importer.recognizes(source.content):
-            rules = [rule for rule in items if isinstance(rule, ImportRule) and rule.format == importer.name]
-            return importer.read(source, {rule.operator: rule for rule in rules}, options)
-    what = repr(str(source.path)) if source.path else "the data"
-    if source.content.startswith(LFS_POINTER):
+        if importer.recognizes(start):
+            return importer
+    what = repr(str(path)) if path else "the data"
+    if start.startswith(LFS_POINTER):
         raise ModelError(f"{what} is a Git LFS pointer, not the model; `git lfs pull` fetches the model")
-    found = f"starts with {source.content[:8]!r}" if source.content else "is empty"
+    found = f"starts with {start[:8]!r}" if start else "is empty"
     formats = ", ".join(importer.name for importer in importers)
     raise ModelError(f"{what} {found}; expected a model in a known format ({formats})")
+
+
+def _read_source(stream: BinaryIO, path: Path | None) -> Source:
+    importer = _importer_for(stream.read(START_BYTES), path)
+    stream.seek(0)
+    content, side_files = importer.unbundle(stream)
+    return Source(content, path, side_files)
+
+
+def _import(source: Source, options: Options) -> Imported:
+    importer = _importer_for(source.content[:START_BYTES], source.path)
+    rules = [rule for rule in get_registry().items("importers") if isinstance(rule, ImportRule)]
+    return importer.read(
+        source, {rule.operator: rule for rule in rules if rule.format == importer.name}, options
+    )
 
 
 def _tensor_names(outputs: Any) -> tuple[str, ...]:
@@ -191,9 +205,10 @@ def load(
     `precision`, `device`, `strict`, `kernel`, `algorithm` and `tuning`.
     """
     if isinstance(model, bytes | bytearray | memoryview):
-        source = Source(bytes(model))
+        source = _read_source(BytesIO(bytes(model)), None)
     elif isinstance(model, str | os.PathLike):
-        source = Source(read_file(Path(model)), Path(model))
+        with opened(Path(model)) as stream:
+            source = _read_source(stream, Path(model))
     else:
         raise DTypeError(f"load takes a path or bytes, not {type(model).__name__}")
     loaded = Model(source, Options.parse(options), None if outputs is None else _tensor_names(outputs))

@@ -7,6 +7,7 @@ from importlib import import_module
 from pykernels.errors import UnsupportedError
 from pykernels.graph.importing import Imported, Importer, ImportRule, Source
 from pykernels.graph.options import Options
+from pykernels.importers.onnx.unbundling import unbundle
 from pykernels.registry.hooks import Register, hookimpl
 
 
@@ -33,6 +34,6 @@ def _is_onnx(content: bytes) -> bool:
 @hookimpl
 def register_importers(register: Register) -> None:
     register(
-        Importer("onnx", _is_onnx, partial(_read, "onnx")),
+        Importer("onnx", _is_onnx, partial(_read, "onnx"), unbundle),
         Importer("tflite", _is_tflite, partial(_read, "tflite")),
     )

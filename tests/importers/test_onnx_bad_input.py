@@ -1,6 +1,7 @@
 """A bad file gets a pk.Error that names the cause."""
 
 import os
+import pickle
 import subprocess
 import sys
 
@@ -157,3 +158,18 @@ def test_more_memory_than_there_is(body):
     constants = {"huge": [2**22, 2**22], "zero": 0, "one": 1, "many": 2**50, "pair": [0, 1]}
     with pytest.raises(pk.OutOfMemoryError, match="GiB"):
         pk.load(make_model(body, {"x": X}, constants).SerializeToString())(X)
+
+
+def test_large_weights_are_read_apart_from_the_rest_and_checked_alike():
+    weights = {"w": floats(4, 2000), "odd": np.ones(20001, np.uint8), "v": floats(2000, 3)}
+    model = make_model("h = MatMul(x, w) y = MatMul(h, v)", {"x": X}, weights)
+    content = model.SerializeToString()
+    copy = pickle.loads(pickle.dumps(pk.load(content)))
+    assert len(copy.source.content) < 1000
+    np.testing.assert_allclose(copy(X), X @ weights["w"] @ weights["v"], atol=1e-3)
+    for length in range(1, len(content) - 100, 997):
+        with pytest.raises(pk.ModelError, match="truncated"):
+            pk.load(content[:length])
+    model.graph.initializer[0].dims[0] = 5
+    with pytest.raises(pk.ModelError, match="'w' has 32,000 bytes"):
+        pk.load(model.SerializeToString())
