@@ -129,7 +129,9 @@ def take_mean_earlier(editor: Editor, node: Node) -> Value | None:
     assert x
     if isinstance(op, Resize) and prod(shape(x)) < prod(shape(y)) and _spreads_evenly(op, x, axes):
         return apply(mean, x)
-    if operands(y, "add") and editor.is_private(y) and shape(x) == shape(others[0]):
+    # Elsewhere the terms of a sum may be exact, and cancel better before they are averaged.
+    is_rounded = any(isinstance(term.op, Conv | Resize) for term in operands(y, "add"))
+    if is_rounded and editor.is_private(y) and shape(x) == shape(others[0]):
         return apply(Binary("add"), apply(mean, x), apply(mean, others[0]))
     if isinstance(op, Conv) and is_plain(y) and pointwise_weight(y) is not None and others[-1] is None:
         is_smaller = axes == set(op.order[1:-1]) and prod(shape(x)) <= prod(shape(y))
