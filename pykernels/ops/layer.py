@@ -11,7 +11,7 @@ from pykernels.native.memory import DType
 from pykernels.ops.checks import flavor
 from pykernels.ops.elementwise.cast import cast_traced
 from pykernels.ops.quantized.array import QuantizedArray
-from pykernels.ops.quantized.dynamic.weights import quantize_weight, record_codes
+from pykernels.ops.quantized.dynamic.weights import as_given, quantize_weight, record_codes
 from pykernels.ops.sparse.weights import as_weight
 from pykernels.ops.weighted import Weighted
 from pykernels.registry.selection import shortlist
@@ -30,15 +30,25 @@ class Layer(TracedProgram):
         Beside those of `pk.load`, the options are `weights` and `block_size`, which quantize the weight.
         """
         code_type, block_size = options.pop("weights", None), options.pop("block_size", None)
-        super().__init__(Options.parse(options), OPERATOR_WORKSPACES)
-        name = type(self).__name__
+        name, parsed = type(self).__name__, Options.parse(options)
         if not isinstance(weight, QuantizedArray):
             weight = as_weight(weight, f"{name}: weight")
         if weight.ndim != weight_axes.count(",") + 1:
             raise ArgumentError(f"{name}: weight has shape {weight.shape}; expected [{weight_axes}]")
-        self.op, self.dtype = op, F16 if weight.dtype == F16 else F32
+        dtype = F16 if weight.dtype == F16 else F32
         if code_type is not None or block_size is not None:
             weight = quantize_weight(name, weight, code_type, block_size)
+        self.__setstate__((op, dtype, weight, bias, parsed))
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """What it was made from, without its plans and packed weights."""
+        bias = None if self.bias is None else as_given(self.bias)
+        return self.op, self.dtype, as_given(self.weight), bias, self.options
+
+    def __setstate__(self, state: tuple[Weighted, DType, Any, Any, Options]) -> None:
+        self.op, self.dtype, weight, bias, options = state
+        super().__init__(options, OPERATOR_WORKSPACES)
+        name = type(self).__name__
         self.weight = self._constant(weight, f"{name}: weight")
         self.bias = None if bias is None else self._constant(bias, f"{name}: bias")
         if self.bias is not None and self.bias.spec.shape != weight.shape[:1]:

@@ -39,6 +39,11 @@ def _pays(op: Conv | ConvTranspose, weight: Array) -> bool:
     return not is_thin and prod(weight.shape[:-1]) >= MIN_PRODUCTS_PER_INPUT * op.groups * skipped
 
 
+def _sums_fit(matrix: Array, zero_point: Array) -> bool:
+    """Partial sums may wrap, so only the whole ones count. Short rows pass without being read."""
+    return 255**2 * matrix.shape[1] <= MAX_SUM or 255 * int(abs(matrix - zero_point).sum(1).max()) <= MAX_SUM
+
+
 def dynamic_form(
     op: Weighted, codes: Array, scale: Array, zero_point: Array | None, per_tensor: bool = False
 ) -> tuple[Dynamic, Value] | None:
@@ -53,7 +58,7 @@ def dynamic_form(
         return None
     if codes.dtype != INT8:
         codes, zero_point = (codes ^ 0x80).view(INT8), zero_point - 128
-    if 255 * (128 + int(abs(zero_point).max())) * codes[0].size > MAX_SUM:
+    if not _sums_fit(codes.reshape(len(codes), -1), zero_point.reshape(-1, 1)):
         return None
     if isinstance(op, Conv | ConvTranspose) and (zero_point.any() or not (per_tensor or _pays(op, codes))):
         return None

@@ -8,7 +8,7 @@ from pykernels.native.memory import Array, DType
 from pykernels.ops.checks import whole_number
 from pykernels.ops.quantized.array import QuantizedArray, narrow_bits, record_dequantize
 from pykernels.ops.quantized.convert import Dequantize
-from pykernels.ops.quantized.dynamic.compressed import compress
+from pykernels.ops.quantized.dynamic.compressed import Decompress, compress
 from pykernels.ops.quantized.functions import quantize
 
 # With the block size of each. Signed codes are symmetric, and unsigned ones get zero points.
@@ -40,3 +40,22 @@ def record_codes(codes: QuantizedArray, dtype: DType) -> Traced:
     compressed = compress(conversion, codes.values, q.scale, q.zero_point)
     traced: Traced = record(*compressed) if compressed else record_dequantize(codes.values, q, dtype)
     return traced
+
+
+def as_given(constant: Traced) -> Array | QuantizedArray:
+    """The contents of a layer's constant, as floats or as the codes that `record_codes` took."""
+    op, node = constant.value.op, constant.value.producer
+    data, *parameters = (x.data for x in (node.inputs if node else [constant.value]) if x)
+    assert data is not None
+    if isinstance(op, Decompress):
+        bits, block, scale, zero_point = (
+            op.blocks.bits,
+            op.blocks.block,
+            op.blocks.scale,
+            op.blocks.zero_point,
+        )
+        zero_points = op.blocks.middle if zero_point is None else zero_point
+        return QuantizedArray(op.blocks.codes(data), scale, zero_points, axis=1, block_size=block, bits=bits)
+    if isinstance(op, Dequantize):
+        return QuantizedArray(data, *parameters, axis=op.axis, block_size=op.block_size, bits=op.bits)
+    return data
