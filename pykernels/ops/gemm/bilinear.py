@@ -69,7 +69,8 @@ class Bilinear:
         )
 
     def _transform_weights(self, taps: Tensor, panels: int) -> Tensor:
-        method, kernel, size = self.method, self.transforms["weights"], taps[0].size // self.method.side**2
+        method, kernel, traits = self.method, self.transforms["weights"], self.decision.kernel.traits
+        size = round_up(self.k, traits.get("step", 1)) * traits["columns"]
 
         def build(site: Site, target: Tensor) -> None:
             args = {
