@@ -1,5 +1,6 @@
 """Fast neural-network operators on NumPy arrays."""
 
+import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
@@ -25,3 +26,7 @@ else:
 
     def __dir__() -> list[str]:
         return list(_public_names())
+
+    # Limits that are set before that first use must find the pool too.
+    if "threadpoolctl" in _sys.modules:
+        _import_module("pykernels.native.thread_limits")

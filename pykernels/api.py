@@ -2,7 +2,9 @@
 
 from pykernels.errors import *
 from pykernels.graph.model import Model, load
+from pykernels.graph.pickling import unpickle
 from pykernels.graph.traced_programs import compile
+from pykernels.native import thread_limits as _thread_limits
 from pykernels.native.threads import get_threads, set_threads
 from pykernels.ops.convolution import *
 from pykernels.ops.elementwise import *

@@ -1,4 +1,4 @@
-#define _POSIX_C_SOURCE 200809L
+#define _GNU_SOURCE
 #include "platform.h"
 #include "pool.h"
 
@@ -7,6 +7,8 @@ void pk_run_timed(const pk_plan *plan, const uintptr_t *arrays, double *seconds_
     slots[0] = 0;
     for (int64_t i = 0; i < plan->array_count; i++)
         slots[1 + i] = *(char **)(arrays[i] + (uintptr_t)plan->data_offset);
+    char stack[plan->stack_bytes + 64];
+    if (plan->stack_bytes) slots[1] = stack + -(uintptr_t)stack % 64;
     const pk_context context = {slots, slots[1] + plan->scratch_offset, 0};
 
     const uint64_t float_mode = enter_kernel_float_mode();
@@ -17,7 +19,7 @@ void pk_run_timed(const pk_plan *plan, const uintptr_t *arrays, double *seconds_
         if (step->threads > 1 && (owns_pool || (owns_pool = pool_acquire())))
             pool_run(step, &context, plan->scratch_bytes);
         else
-            step->task(step->args, &context, 0, step->units);
+            step->task(args_for_this_core(step), &context, 0, step->units);
         if (seconds_per_step) seconds_per_step[i] = (double)(nanoseconds() - start) * 1e-9;
     }
     if (owns_pool) pool_release();

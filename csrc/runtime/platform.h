@@ -29,6 +29,13 @@ static inline uint64_t enter_kernel_float_mode(void) {
     return mode;
 }
 
+#ifdef __linux__
+#include <sched.h>
+static inline unsigned current_core(void) { return (unsigned)sched_getcpu(); }
+#else
+static inline unsigned current_core(void) { return 0; }
+#endif
+
 static inline int64_t nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -1,7 +1,7 @@
 // A work-stealing pool. A step's chunks are dealt out as one home range per thread. A thread takes its
 // own from the front, then other threads' from the back. The step ends when its chunks are done, so a
 // worker that is late or descheduled before it takes a chunk holds nobody up.
-#define _POSIX_C_SOURCE 200809L
+#define _GNU_SOURCE
 #include "pool.h"
 #include "platform.h"
 #include <pthread.h>
@@ -77,7 +77,7 @@ static void work(ticket step, int self) {
             const pk_context context = {pool.caller.slots, pool.caller.scratch + self * pool.scratch_bytes,
                                         chunk == following};
             const int64_t units = pool.step.units;
-            pool.step.task(pool.step.args, &context, units * chunk / step.chunks,
+            pool.step.task(args_for_this_core(&pool.step), &context, units * chunk / step.chunks,
                            units * (chunk + 1) / step.chunks);
             following = chunk + 1;
         }

@@ -1,6 +1,13 @@
 #pragma once
 #include "pykernels/runtime.h"
+#include "platform.h"
 #include <stdbool.h>
+
+// The OS may move a thread at any time. That only costs speed, as both variants give the same result.
+static inline const void *args_for_this_core(const pk_step *step) {
+    return step->little_args && step->is_little[current_core() % PK_MAX_CORES] ? step->little_args
+                                                                               : step->args;
+}
 
 // One caller at a time owns the pool. The others run their steps alone.
 bool pool_acquire(void);

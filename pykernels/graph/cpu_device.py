@@ -44,7 +44,7 @@ class Lowering:
         outputs = [self._deliver(value, slot) for slot, value in enumerate(self.graph.outputs, first_slot)]
         builder = self.builder
         steps = list(chain_steps(builder.steps, builder.threads, builder.cpu))
-        return Schedule(steps, outputs, builder.threads, builder.faults)
+        return Schedule(steps, outputs, builder.threads, builder.faults, builder.cpu.little_cores)
 
     def _tensor(self, value: Value) -> Tensor:
         return self.tensors[value] if value.data is None else value.tensor

@@ -93,7 +93,26 @@ class Site:
     def step(self, driver: Driver, args: Fields, units: int, cycles: float, **details: Any) -> None:
         """Adds a native step. `details` are further fields of Step."""
         if units:
-            self.builder.steps.append(Step(driver, args, units, cycles, nodes=[self.record], **details))
+            little = self._little_kernels() if self.cpu.little_cores else {}
+            self.builder.steps.append(
+                Step(driver, args, units, cycles, nodes=[self.record], little=little, **details)
+            )
+
+    def _little_kernels(self) -> dict[Kernel, Kernel]:
+        """A variant with the trait `little` stands in for a chosen kernel whose packed layout it shares."""
+        found: dict[Kernel, Kernel] = {}
+        for chosen, other in (
+            (decision.kernel, other) for decision in self.record.decisions for other, _ in decision.ranked
+        ):
+            if (
+                other.traits.get("little")
+                and chosen not in (other, *found)
+                and _layout(other) == _layout(chosen)
+            ):
+                found[chosen] = other
+                if (note := f"little cores use {other.name}") not in self.record.notes:
+                    self.note(note)
+        return found
 
     def python_step(self, function: Callable[..., None], *tensors: Tensor) -> None:
         self.builder.steps.append(PythonStep(function, list(tensors), [self.record]))
@@ -217,6 +236,10 @@ class Site:
 
         self.python_step(run, *filter(None, inputs), *outputs)
         return outputs
+
+
+def _layout(kernel: Kernel) -> Hashable:
+    return kernel.contract, kernel.packer, *(kernel.traits.get(name) for name in ("lanes", "columns", "step"))
 
 
 def fits(place: Tensor, order: Sequence[int] | None, gaps: bool) -> bool:

@@ -8,6 +8,7 @@ from pykernels.errors import DTypeError
 from pykernels.graph.ir import Graph, Value
 from pykernels.graph.op import Op, Spec, as_list
 from pykernels.graph.options import Options
+from pykernels.graph.pickling import pickled
 from pykernels.graph.program import Program, remember
 from pykernels.graph.rewriting import optimize
 from pykernels.graph.tracing import Traced, record
@@ -59,6 +60,9 @@ class Compiled(TracedProgram):
 
     def record(self, *inputs: Any) -> Any:
         return self.function(*inputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickled("compile", self.function, options=self.options)
 
 
 def compile(function: Callable[..., Any], **options: Any) -> Compiled:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pykernels.errors import ArgumentError
 from pykernels.native.runtime import BUILT_FOLDER, ffi, runtime
+from pykernels.native.topology import little_cores
 
 KIB = 1024
 TYPICAL_CACHES = (32 * KIB, 512 * KIB, 4096 * KIB)
@@ -43,6 +44,7 @@ class Cpu(NamedTuple):
     disabled: frozenset[str] = frozenset()  # features that the OS has not enabled
     max_isa: str | None = None
     is_host: bool = False
+    little_cores: frozenset[int] = frozenset()
 
     def obstacle(self, isa_name: str) -> str | None:
         """Why this CPU may not run an ISA, or None if it may."""
@@ -84,5 +86,6 @@ def host_cpu() -> Cpu:
         l3,
         frozenset(disabled.split()),
         is_host=True,
+        little_cores=little_cores(),
     )
     return cpu.capped(os.environ.get("PYKERNELS_MAX_ISA", "").strip().lower() or None)

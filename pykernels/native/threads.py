@@ -3,10 +3,10 @@
 import math
 import os
 from numbers import Integral
-from pathlib import Path
 
 from pykernels.errors import ArgumentError
 from pykernels.native.runtime import runtime
+from pykernels.native.topology import cgroup_quota
 
 MAX_THREADS: int = runtime.PK_MAX_THREADS
 
@@ -22,15 +22,6 @@ def check_threads(count: object, source: str = "threads") -> int:
     if not isinstance(count, Integral) or not 1 <= int(count) <= MAX_THREADS:
         raise ArgumentError(f"{source} is {count!r}; expected a whole number from 1 to {MAX_THREADS}")
     return int(count)
-
-
-def cgroup_quota(limit_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> float:
-    """The CPUs' worth of time that this process's control group may use."""
-    try:
-        quota, period = map(int, limit_file.read_text().split())
-    except (OSError, ValueError):
-        return math.inf
-    return quota / period
 
 
 def default_threads() -> int:

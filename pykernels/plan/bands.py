@@ -138,6 +138,7 @@ def _make_chain(stages: Sequence[Stage], band_rows: int, threads: int) -> Step:
         scratch=offset + max(stage.step.scratch for stage in stages),
         chunk_cycles=cycles * band_rows / (images * last.height) / 50,
         nodes=nodes,
+        little={kernel: other for stage in stages for kernel, other in stage.step.little.items()},
     )
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from pykernels.plan.steps import Linker, PythonStep, Step
 from pykernels.plan.tensor import Buffer
 
 CYCLES_PER_CALL = 150e6  # about 50 ms; between calls, Python can act on Ctrl-C
+MAX_STACK_BYTES = 16 << 10
 NO_WORKSPACE = np.empty(0, np.uint8)
 
 run_native = runtime.pk_run
@@ -72,6 +74,11 @@ def _segments(schedule: Schedule) -> Iterator[list[Step] | PythonStep]:
         yield batch
 
 
+@cache
+def _core_table(cores: frozenset[int]) -> Any:
+    return ffi.new("uint8_t[]", [core in cores for core in range(runtime.PK_MAX_CORES)])
+
+
 def count_native_calls(schedule: Schedule) -> int:
     return sum(isinstance(segment, list) for segment in _segments(schedule))
 
@@ -86,28 +93,38 @@ class Plan:
         check_fits(self.workspace_bytes + sum(tensor.nbytes for tensor in schedule.outputs), "this run")
         fill_constants(schedule.constants())
         self._workspaces, self._faults, self._linker = workspaces, schedule.faults, Linker()
+        segments = list(_segments(schedule))
+        is_one_call = len(segments) == 1 and not isinstance(segments[0], PythonStep)
+        is_bare = is_one_call and not self._faults and self.workspace_bytes <= MAX_STACK_BYTES
+        layout = {
+            "array_count": 1 + input_count + len(self.outputs),
+            "data_offset": DATA_OFFSET,
+            "scratch_offset": schedule.arena_bytes,
+            "scratch_bytes": schedule.scratch_bytes,
+            "stack_bytes": self.workspace_bytes if is_bare else 0,
+        }
         self._segments = [
-            self._link(segment, schedule, 1 + input_count + len(self.outputs))
-            if isinstance(segment, list)
-            else segment
-            for segment in _segments(schedule)
+            self._link(segment, schedule, layout) if isinstance(segment, list) else segment
+            for segment in segments
         ]
-        is_one_call = len(self._segments) == 1 and not isinstance(self._segments[0], PythonStep)
         # Callers on a hot path may pass this to `run_native` themselves, with NO_WORKSPACE.
-        self.bare = self._segments[0] if is_one_call and not self.workspace_bytes else None
+        self.bare = self._segments[0] if is_bare else None
 
-    def _link(self, steps: list[Step], schedule: Schedule, array_count: int) -> Any:
+    def _link(self, steps: list[Step], schedule: Schedule, layout: dict[str, int]) -> Any:
         entries = []
         for step in steps:
-            threads, chunks = share_out(step, schedule.threads)
+            threads, chunks = share_out(step, schedule.threads, uneven=bool(schedule.little_cores))
             entries.append(
                 self._linker.step(step) | {"units": step.units, "threads": threads, "chunks": chunks}
             )
+            if step.little:
+                self._linker.alive.append(linker := Linker(step.little))
+                entries[-1] |= {
+                    "little_args": linker.step(step)["args"],
+                    "is_little": _core_table(schedule.little_cores),
+                }
         self._linker.alive.append(table := ffi.new("pk_step[]", entries))
-        return ffi.new(
-            "pk_plan *",
-            [table, len(steps), array_count, DATA_OFFSET, schedule.arena_bytes, schedule.scratch_bytes],
-        )
+        return ffi.new("pk_plan *", layout | {"steps": table, "step_count": len(steps)})
 
     def run(self, arrays: Sequence[Array], seconds: list[float] | None = None) -> None:
         """Appends each step's time to `seconds`, if that is given."""

@@ -28,12 +28,19 @@ def balanced_unit(preferred: int, rows: int, threads: int) -> int:
     return 1 if units % threads and units < MAX_CHUNKS_PER_THREAD * threads else preferred
 
 
-def share_out(step: Step, threads: int) -> tuple[int, int]:
-    """How many threads a step gets, and how many chunks they take it in."""
+def share_out(step: Step, threads: int, uneven: bool = False) -> tuple[int, int]:
+    """How many threads a step gets, and how many chunks they take it in.
+
+    Threads of `uneven` speed always get small chunks, so that the last on a slow one is soon over.
+    """
     threads = max(1, min(threads, step.units, int(step.cycles // MIN_CYCLES_PER_THREAD)))
     if threads == 1:
         return 1, 1
-    each = step.cycles / threads // max(CYCLES_PER_CHUNK, 50 * step.chunk_cycles)
+    each = (
+        MAX_CHUNKS_PER_THREAD
+        if uneven
+        else step.cycles / threads // max(CYCLES_PER_CHUNK, 50 * step.chunk_cycles)
+    )
     return threads, min(step.units, threads * int(min(max(each, 1), MAX_CHUNKS_PER_THREAD)))
 
 
@@ -46,7 +53,9 @@ class Schedule:
         outputs: Sequence[Tensor],
         threads: int,
         faults: Sequence[Fault] = (),
+        little_cores: frozenset[int] = frozenset(),
     ) -> None:
+        self.little_cores = little_cores
         self.steps, self.outputs, self.threads, self.faults = steps, outputs, threads, faults
         self.arena_bytes = place_buffers(steps, round_up(len(faults) * FAULT_BYTES))
         for index, fault in enumerate(faults):

@@ -9,6 +9,7 @@ import numpy as np
 from pykernels.native.library import Driver
 from pykernels.native.memory import address_of
 from pykernels.plan.tensor import Tensor
+from pykernels.registry.kernels import Kernel
 
 # The fields of a C struct. A value is a number, a Tensor (as a pk_ref), a kernel, an ndarray or a Struct
 # (as pointers), a list, nested Fields, or None (left zero).
@@ -51,6 +52,9 @@ class Step:
     rows: Rows | None = None
     chunk_cycles: float = 0  # what each further range costs, such as another pass over the weights
     nodes: list[Any] = field(default_factory=list)  # the records of the nodes that it computes
+    little: dict[Kernel, Kernel] = field(
+        default_factory=dict
+    )  # kernels, and those that little cores use instead
     tensors: list[Tensor] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -83,7 +87,8 @@ def _find_tensors(value: Any, found: list[Tensor]) -> None:
 class Linker:
     """Builds C structs, and keeps alive all that they point to."""
 
-    def __init__(self) -> None:
+    def __init__(self, substitutes: dict[Kernel, Kernel] | None = None) -> None:
+        self._substitutes = substitutes
         self.alive: list[Any] = []
 
     def struct(self, ffi: Any, ctype: str, fields: Fields) -> Any:
@@ -118,4 +123,6 @@ class Linker:
         if kind is np.ndarray:
             self.alive.append(value)
             return ffi.cast("void *", address_of(value))
+        if self._substitutes and isinstance(value, Kernel):
+            value = self._substitutes.get(value, value)
         return getattr(value, "address", value)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import threadpoolctl
 
 import pykernels as pk
 from pykernels.native.memory import Array
@@ -103,6 +104,7 @@ def operator_contest(
         module.set_num_threads(threads)
         return partial(torch, module, *map(module.from_numpy, inputs))
 
+    threadpoolctl.threadpool_limits(threads, "blas")
     pk.set_threads(threads)
     openers: Openers = {"numpy": lambda: partial(numpy, *inputs)} if numpy else {}
     if torch:

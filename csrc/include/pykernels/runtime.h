@@ -5,6 +5,8 @@
 typedef struct {
     pk_task task;
     const void *args;
+    const void *little_args;  // if set, for threads on the cores that `is_little` marks
+    const uint8_t *is_little; // PK_MAX_CORES entries
     int64_t units;
     int32_t chunks;  // the units are handed out in this many ranges
     int32_t threads; // at most this many threads take them
@@ -17,9 +19,10 @@ typedef struct {
     int64_t data_offset;    // where an ndarray object keeps its data pointer
     int64_t scratch_offset; // in the workspace, after the arena
     int64_t scratch_bytes;  // per thread
+    int64_t stack_bytes;    // if set, the workspace is this small, and lives on the stack
 } pk_plan;
 
-enum { PK_MAX_THREADS = 256, PK_MAX_CHUNKS = 65535 };
+enum { PK_MAX_THREADS = 256, PK_MAX_CORES = 1024, PK_MAX_CHUNKS = 65535 };
 
 // `arrays` holds the addresses of ndarray objects. They fill the slots from 1; the first is the workspace.
 PK_EXPORT void pk_run(const pk_plan *plan, const uintptr_t *arrays);

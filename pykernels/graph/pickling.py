@@ -1,0 +1,38 @@
+"""The pickled form of pykernels objects: a version, and the public call that makes the object anew.
+
+So a pickle names no internal class and holds no packed weights, and dispatch happens where it is loaded.
+"""
+
+from dataclasses import asdict, fields
+from importlib import import_module
+from typing import Any
+
+from pykernels.errors import UnsupportedError
+from pykernels.graph.options import Options
+from pykernels.graph.tuning import Hint, Tuning
+
+VERSION = 1
+
+
+def pickled(maker: str, *args: Any, options: Options | None = None, **kwargs: Any) -> tuple[Any, ...]:
+    """A result for `__reduce__` that stands for `pykernels.<maker>(*args, **kwargs)` with `options`."""
+    if options:
+        given = {field.name: getattr(options, field.name) for field in fields(options)}
+        kwargs |= {name: value for name, value in given.items() if value != getattr(Options, name)}
+        if options.tuning:
+            kwargs["tuning"] = [asdict(hint) for hint in options.tuning.hints.values()]
+    return unpickle, (VERSION, maker, args, kwargs)
+
+
+def unpickle(version: int, maker: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What `pickle` calls to load a pykernels object."""
+    if version != VERSION:
+        raise UnsupportedError(
+            f"the pickle has format version {version}; this pykernels reads version {VERSION}"
+        )
+    if "tuning" in kwargs:
+        kwargs = kwargs | {"tuning": Tuning(Hint(**hint) for hint in kwargs["tuning"])}
+    return getattr(import_module("pykernels"), maker)(*args, **kwargs)
+
+
+unpickle.__module__ = "pykernels"  # stored pickles hold this name, so it must never move

@@ -1,0 +1,42 @@
+"""What Linux says about the cores that this process may use. Elsewhere, the files are simply absent."""
+
+import math
+from contextlib import suppress
+from pathlib import Path
+
+LITTLE_CAPACITY = 0.6  # of the fastest core's
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
+def cgroup_quota(root: Path = Path("/")) -> float:
+    """The CPUs' worth of time that the control group and its ancestors allow, in cgroup v2 or v1."""
+    quota = math.inf
+    for line in _read(root / "proc/self/cgroup").splitlines() or ["0::/"]:
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        for folder in (Path(group), *Path(group).parents):
+            limits = root / "sys/fs/cgroup" / controllers / folder.relative_to("/")
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            with suppress(ValueError):  # "max", or no such file
+                allowed, period = map(int, " ".join(_read(limits / name) for name in files).split())
+                quota = min(quota, allowed / period) if allowed > 0 else quota
+    return quota
+
+
+def little_cores(root: Path = Path("/")) -> frozenset[int]:
+    """The numbers of the efficiency cores, on Arm or Intel."""
+    if atoms := _read(root / "sys/devices/cpu_atom/cpus").strip():
+        spans = [span.split("-") for span in atoms.split(",")]
+        return frozenset(core for span in spans for core in range(int(span[0]), int(span[-1]) + 1))
+    files = root.glob("sys/devices/system/cpu/cpu[0-9]*/cpu_capacity")
+    capacities = {int(file.parent.name[3:]): int(_read(file) or 0) for file in files}
+    return frozenset(
+        core for core, capacity in capacities.items() if capacity < LITTLE_CAPACITY * max(capacities.values())
+    )
