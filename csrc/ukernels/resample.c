@@ -1,6 +1,7 @@
-// Bodies take each count of taps as a constant where it is 2, and read it from the call where it is 0.
 #include "pykernels/contracts/resample.h"
 #include "pykernels/kernel.h"
+
+enum { MOST_FIXED_TAPS = 3 };
 
 // Evaluates `statement` for each vector of `length` elements, with `at` and `count` set.
 #define FOR_VECTORS(length, statement)                                                                       \
@@ -60,68 +61,83 @@ PK_INLINE void resample_pixels(pk_float type, const pk_resample_call *call) {
     }
 }
 
+// Constants of one variant. With `taps` zero, their number is read from the call.
+typedef struct {
+    pk_float type;
+    int is_max, taps;
+} line_shape;
+
+PK_INLINE vf32 combine(line_shape shape, int is_first, vf32 sum, vf32 x, vf32 weight) {
+    if (shape.is_max) return is_first ? x : vmax(sum, x);
+    return is_first ? x * weight : vfma(x, weight, sum);
+}
+
+PK_INLINE vf32 add_step_tap(line_shape shape, const pk_resample_call *call, const char *x, int is_first,
+                            vf32 sum, int64_t tap) {
+    const int64_t start = call->steps.indices[tap], left = call->input_columns * call->channels - start;
+    const char *low = x + start * shape.type, *high = low + PK_LANES * shape.type;
+    const vi32 lanes = (vi32)vload(PK_f32, call->lanes + tap * PK_LANES);
+    const vf32 picked = __builtin_expect(left >= 2 * PK_LANES, 1)
+                            ? vshuffle(vload(shape.type, low), vload(shape.type, high), lanes)
+                            : vshuffle(vload_first(shape.type, low, left),
+                                       vload_first(shape.type, high, left - PK_LANES), lanes);
+    return combine(shape, is_first, sum, picked, vload(PK_f32, call->steps.weights + tap * PK_LANES));
+}
+
 // One input row, resampled across. The last step's vector may spill past the line's end.
-PK_INLINE void stretch_line(pk_float type, int fixed_taps, const pk_resample_call *call, const char *x,
-                            float *line) {
-    const int64_t taps = fixed_taps ? fixed_taps : call->steps.taps,
-                  length = call->input_columns * call->channels;
-    for (int64_t done = 0, tap = 0; done < call->columns * call->channels; done += call->step_length) {
-        vf32 sum = {0};
-        for (int64_t t = 0; t < taps; t++, tap++) {
-            const int64_t start = call->steps.indices[tap], left = length - start;
-            const char *low = x + start * type, *high = low + PK_LANES * type;
-            const vi32 lanes = (vi32)vload(PK_f32, call->lanes + tap * PK_LANES);
-            const vf32 picked =
-                __builtin_expect(left >= 2 * PK_LANES, 1)
-                    ? vshuffle(vload(type, low), vload(type, high), lanes)
-                    : vshuffle(vload_first(type, low, left), vload_first(type, high, left - PK_LANES), lanes);
-            sum = vfma(picked, vload(PK_f32, call->steps.weights + tap * PK_LANES), sum);
-        }
+PK_INLINE void stretch_line(line_shape shape, const pk_resample_call *call, const char *x, float *line) {
+    const int64_t taps = shape.taps ? shape.taps : call->steps.taps;
+    for (int64_t done = 0, tap = 0; done < call->columns * call->channels;
+         done += call->step_length, tap += taps) {
+        vf32 sum = add_step_tap(shape, call, x, 1, (vf32){0}, tap);
+        PK_UNROLLED(t, shape.taps - 1) sum = add_step_tap(shape, call, x, 0, sum, tap + 1 + t);
+        for (int64_t t = 1; !shape.taps && t < taps; t++) sum = add_step_tap(shape, call, x, 0, sum, tap + t);
         vstore(PK_f32, line + done, sum);
     }
 }
 
-PK_INLINE float *slot_of(const pk_resample_call *call, int64_t input_row) {
-    return (float *)(call->scratch + call->slot_offset + (input_row & (call->slots - 1)) * call->slot_bytes);
-}
-
-PK_INLINE vf32 mix_lines(const pk_resample_call *call, const int64_t *rows, const float *weights,
-                         int64_t at) {
-    vf32 sum = {0};
-    for (int64_t t = 0; t < call->down.taps; t++)
-        sum = vfma(vload(PK_f32, slot_of(call, rows[t]) + at), vsplat(weights[t]), sum);
-    return sum;
+PK_INLINE vf32 mix_lines(line_shape shape, const pk_resample_call *call, float *const *lines,
+                         const float *weights, int64_t at) {
+    vf32 sum = combine(shape, 1, (vf32){0}, vload(PK_f32, lines[0] + at), vsplat(weights[0]));
+    PK_UNROLLED(t, shape.taps - 1)
+        sum = combine(shape, 0, sum, vload(PK_f32, lines[1 + t] + at), vsplat(weights[1 + t]));
+    for (int64_t t = 1; !shape.taps && t < call->down.taps; t++)
+        sum = combine(shape, 0, sum, vload(PK_f32, lines[t] + at), vsplat(weights[t]));
+    return vclamp(sum, vsplat(call->low), vsplat(call->high));
 }
 
 // Each input row is stretched once, and waits in a slot for all the output rows that need it.
-PK_INLINE void resample_lines(pk_float type, const pk_resample_call *call) {
-    const int64_t taps = call->down.taps, length = call->columns * call->channels;
+PK_INLINE void walk_lines(line_shape shape, const pk_resample_call *call) {
+    const int64_t taps = shape.taps ? shape.taps : call->down.taps;
     int64_t *held = (int64_t *)call->scratch;
+    float *few_lines[MOST_FIXED_TAPS], **lines = shape.taps ? few_lines : (float **)(held + call->slots);
     for (int64_t slot = 0; slot < call->slots; slot++) held[slot] = -1;
     for (int64_t row = call->row_begin; row < call->row_end; row++) {
-        const int64_t *rows = call->down.indices + row * taps;
-        const float *weights = call->down.weights + row * taps;
         for (int64_t t = 0; t < taps; t++) {
-            if (held[rows[t] & (call->slots - 1)] == rows[t]) continue;
-            held[rows[t] & (call->slots - 1)] = rows[t];
-            if (call->steps.taps == 2)
-                stretch_line(type, 2, call, call->x + rows[t] * call->x_row, slot_of(call, rows[t]));
-            else
-                stretch_line(type, 0, call, call->x + rows[t] * call->x_row, slot_of(call, rows[t]));
+            const int64_t wanted = call->down.indices[row * taps + t], slot = wanted & (call->slots - 1);
+            lines[t] = (float *)(call->scratch + call->slot_offset + slot * call->slot_bytes);
+            if (held[slot] != wanted) stretch_line(shape, call, call->x + wanted * call->x_row, lines[t]);
+            held[slot] = wanted;
         }
         char *y = call->y + row * call->y_row;
-        if (taps == 2) {
-            const float *top = slot_of(call, rows[0]), *bottom = slot_of(call, rows[1]);
-            const vf32 upper = vsplat(weights[0]), lower = vsplat(weights[1]);
-            FOR_VECTORS(length,
-                        vstore_first(type, y + at * type,
-                                     vfma(vload(PK_f32, bottom + at), lower, vload(PK_f32, top + at) * upper),
-                                     count));
-        } else {
-            FOR_VECTORS(length, vstore_first(type, y + at * type, mix_lines(call, rows, weights, at), count));
-        }
+        FOR_VECTORS(call->columns * call->channels,
+                    vstore_first(shape.type, y + at * shape.type,
+                                 mix_lines(shape, call, lines, call->down.weights + row * taps, at), count));
     }
 }
+
+PK_INLINE void choose_taps(pk_float type, int is_max, const pk_resample_call *call) {
+    const int64_t taps = call->down.taps == call->steps.taps ? call->down.taps : 0;
+    if (taps == 2)
+        walk_lines((line_shape){type, is_max, 2}, call);
+    else if (taps == MOST_FIXED_TAPS)
+        walk_lines((line_shape){type, is_max, MOST_FIXED_TAPS}, call);
+    else
+        walk_lines((line_shape){type, is_max, 0}, call);
+}
+
+PK_INLINE void resample_lines(pk_float type, const pk_resample_call *call) { choose_taps(type, 0, call); }
+PK_INLINE void resample_max_lines(pk_float type, const pk_resample_call *call) { choose_taps(type, 1, call); }
 
 #define RESAMPLE(type, name)                                                                                 \
     PK_KERNEL(resample, name##_##type, vector) {                                                             \
@@ -131,3 +147,4 @@ PK_INLINE void resample_lines(pk_float type, const pk_resample_call *call) {
 
 PK_FOR_FLOATS(RESAMPLE, pixels)
 PK_FOR_FLOATS(RESAMPLE, lines)
+PK_FOR_FLOATS(RESAMPLE, max_lines)

@@ -2,7 +2,7 @@
 #pragma once
 #include "pykernels/kernel.h"
 
-enum { RUN_VECTORS = 0, RUN_LIBRARY = -1, RUN_LIBRARY_BYTES = 2048 };
+enum { RUN_VECTORS = 0, RUN_LIBRARY = -1, RUN_LIBRARY_BYTES = 512 };
 
 // `piece` is a power of two that equals `bytes` if `exact`, and otherwise exceeds half of it.
 PK_INLINE void copy_run(int piece, int exact, char *y, const char *x, int64_t bytes) {

@@ -1,8 +1,7 @@
 #include "pykernels/contracts/move.h"
 #include "pykernels/simd/bytes.h"
 
-// Two cache lines of each row of y are written together. More columns at once outrun the prefetcher.
-enum { STRIP_BYTES = 128, MAX_STRIP_COLUMNS = 64 };
+enum { PREFETCH_BYTES = 128, LEAST_TILES_TO_ALIGN = 8 };
 
 // Transposes the matrix of chunks that PK_CHUNKS vectors make, by dealing out even and odd ones.
 PK_INLINE void transpose_chunks(vbytes *x) {
@@ -32,9 +31,13 @@ PK_INLINE void transpose_tile(int size, int streams, const char *x, const int64_
     vbytes bands[PK_CHUNKS][16];
     PK_UNROLLED(i, count) {
         vbytes loaded[PK_CHUNKS];
-        PK_UNROLLED(v, PK_CHUNKS)
-            loaded[v] = v * count + i < columns ? vload_raw(size, x + x_columns[v * count + i], rows * size)
-                                                : (vbytes){0};
+        PK_UNROLLED(v, PK_CHUNKS) {
+            loaded[v] = (vbytes){0};
+            if (v * count + i >= columns) continue;
+            const char *column = x + x_columns[v * count + i];
+            if (!streams) __builtin_prefetch(column + PREFETCH_BYTES, 0, 2);
+            loaded[v] = vload_raw(size, column, rows * size);
+        }
         transpose_chunks(loaded);
         PK_UNROLLED(v, PK_CHUNKS) bands[v][i] = loaded[v];
     }
@@ -51,18 +54,18 @@ PK_INLINE void transpose_tile(int size, int streams, const char *x, const int64_
     }
 }
 
-// The last tile of each row and column moves back over its neighbour, so that it is whole.
+// Tiles at the edges move inwards over their neighbours, so that they are whole.
 PK_INLINE void transpose_tiles(int size, int streams, const pk_move_call *call, int64_t height,
                                int64_t width) {
-    const int side = PK_VECTOR_BYTES / size, strip = PK_MIN(STRIP_BYTES / size, MAX_STRIP_COLUMNS);
-    for (int64_t first = 0; first < call->columns; first += strip) {
-        for (int64_t top = 0; top < call->rows; top += side) {
-            for (int64_t left = first; left < PK_MIN(first + strip, call->columns); left += side) {
-                const int64_t row = PK_MIN(top, call->rows - height),
-                              column = PK_MIN(left, call->columns - width);
-                transpose_tile(size, streams, call->x + row * size, call->x_columns + column,
-                               call->y + column * size, call->y_rows + row, height, width);
-            }
+    const int side = PK_VECTOR_BYTES / size;
+    const int64_t misplaced = (int64_t)((uintptr_t)(call->x + call->x_columns[0]) % PK_VECTOR_BYTES) / size;
+    const int aligns = call->rows >= LEAST_TILES_TO_ALIGN * side && call->x_column % PK_VECTOR_BYTES == 0;
+    for (int64_t top = aligns ? -misplaced : 0; top < call->rows; top += side) {
+        for (int64_t left = 0; left < call->columns; left += side) {
+            const int64_t row = PK_MIN(PK_MAX(top, 0), call->rows - height),
+                          column = PK_MIN(left, call->columns - width);
+            transpose_tile(size, streams, call->x + row * size, call->x_columns + column,
+                           call->y + column * size, call->y_rows + row, height, width);
         }
     }
 }

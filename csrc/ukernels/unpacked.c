@@ -1,7 +1,11 @@
 #include "pykernels/contracts/unpacked.h"
 #include "pykernels/kernel.h"
 
-enum { GROUP = 4, MAX_VECTORS = 8, TALL_VECTORS = PK_REGISTERS / 8 };
+enum {
+    GROUP = 4,
+    MAX_VECTORS = 8,
+};
+#define AXPY_VECTORS 32
 
 PK_INLINE void finish(pk_float type, const pk_gemm_call *call, int64_t row, int64_t column, vf32 sum) {
     const int64_t count = call->columns - column;
@@ -71,41 +75,48 @@ PK_INLINE void dot(pk_float type, const pk_gemm_call *call) {
     }
 }
 
-// Rows past the last repeat it. Only a tile of one vector may have fewer columns.
-PK_INLINE void axpy_tile(pk_float type, int rows, int vectors, const pk_gemm_call *call, int64_t row,
-                         int64_t column) {
-    const int64_t stride = *(const int64_t *)call->params,
-                  count = vectors == 1 ? call->columns - column : PK_LANES;
-    const char *a[GROUP], *weights = call->weights + column * type;
-    vf32 sums[GROUP][MAX_VECTORS];
-    PK_UNROLLED(r, rows) {
-        a[r] = call->a + PK_MIN(row + r, call->rows - 1) * call->a_stride;
-        PK_UNROLLED(v, vectors) sums[r][v] = (vf32){0};
-    }
-    for (int64_t k = 0; k < call->depth; k++, weights += stride) {
-        PK_UNROLLED(v, vectors) {
-            if (vectors > 1 && v * PK_LANES * type % 64 == 0)
-                __builtin_prefetch(weights + 8 * stride + v * PK_LANES * type);
-            const vf32 w = vload_first(type, weights + v * PK_LANES * type, count);
-            PK_UNROLLED(r, rows) sums[r][v] = vfma(vbroadcast(type, a[r] + k * type), w, sums[r][v]);
+// Adds a few rows of the weights to the sums of `rows` rows of `a`, of which those past the last repeat it.
+PK_INLINE void axpy_sweep(pk_float type, int rows, int depth, const pk_gemm_call *call, int64_t row,
+                          int64_t k, vf32 (*sums)[AXPY_VECTORS]) {
+    const int64_t stride = *(const int64_t *)call->params;
+    const char *weights = call->weights + k * stride;
+    vf32 a[GROUP][MAX_VECTORS];
+    PK_UNROLLED(r, rows)
+        PK_UNROLLED(i, depth)
+            a[r][i] =
+                vbroadcast(type, call->a + PK_MIN(row + r, call->rows - 1) * call->a_stride + (k + i) * type);
+    for (int64_t v = 0; v * PK_LANES < call->columns; v++, weights += PK_LANES * type) {
+        vf32 sum[GROUP];
+        PK_UNROLLED(r, rows) sum[r] = sums[r][v];
+        PK_UNROLLED(i, depth) {
+            __builtin_prefetch(weights + (depth + i) * stride, 0, 2);
+            const vf32 w = vload_first(type, weights + i * stride, call->columns - v * PK_LANES);
+            PK_UNROLLED(r, rows) sum[r] = vfma(a[r][i], w, sum[r]);
         }
-    }
-    PK_UNROLLED(r, rows) {
-        if (row + r >= call->rows) break;
-        PK_UNROLLED(v, vectors) finish(type, call, row + r, column + v * PK_LANES, sums[r][v]);
+        PK_UNROLLED(r, rows) sums[r][v] = sum[r];
     }
 }
 
+PK_INLINE void axpy_rows(pk_float type, int rows, int depth, const pk_gemm_call *call, int64_t row) {
+    const int64_t vectors = PK_CEIL_DIV(call->columns, PK_LANES);
+    vf32 sums[GROUP][AXPY_VECTORS];
+    for (int64_t v = 0; v < vectors; v++)
+        PK_UNROLLED(r, rows) sums[r][v] = (vf32){0};
+    int64_t k = 0;
+    for (; k + depth <= call->depth; k += depth) axpy_sweep(type, rows, depth, call, row, k, sums);
+    for (; k < call->depth; k++) axpy_sweep(type, rows, 1, call, row, k, sums);
+    for (int64_t r = 0; r < PK_MIN(rows, call->rows - row); r++)
+        for (int64_t v = 0; v < vectors; v++) finish(type, call, row + r, v * PK_LANES, sums[r][v]);
+}
+
+// The sums stay in memory, so that the weights are read in long runs.
 PK_INLINE void axpy(pk_float type, const pk_gemm_call *call) {
-    int64_t column = 0;
-    for (; call->rows == 1 && column + MAX_VECTORS * PK_LANES <= call->columns;
-         column += MAX_VECTORS * PK_LANES)
-        axpy_tile(type, 1, MAX_VECTORS, call, 0, column);
-    for (; column + TALL_VECTORS * PK_LANES <= call->columns; column += TALL_VECTORS * PK_LANES)
-        for (int64_t row = 0; row < call->rows; row += GROUP)
-            axpy_tile(type, GROUP, TALL_VECTORS, call, row, column);
-    for (; column < call->columns; column += PK_LANES)
-        for (int64_t row = 0; row < call->rows; row += GROUP) axpy_tile(type, GROUP, 1, call, row, column);
+    for (int64_t row = 0; row < call->rows; row += GROUP) {
+        if (call->rows - row == 1)
+            axpy_rows(type, 1, MAX_VECTORS, call, row);
+        else
+            axpy_rows(type, GROUP, PK_REGISTERS / 8, call, row);
+    }
 }
 
 #define UNPACKED(type, name, vectors)                                                                        \
@@ -115,4 +126,4 @@ PK_INLINE void axpy(pk_float type, const pk_gemm_call *call) {
     }
 
 PK_FOR_FLOATS(UNPACKED, dot, 4)
-PK_FOR_FLOATS(UNPACKED, axpy, 8)
+PK_FOR_FLOATS(UNPACKED, axpy, AXPY_VECTORS)

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 MAX_PLANES = 4  # that zip and unzip kernels take
 TILE_SIDE_GOAL = 128  # elements; a shorter side of a transposition takes in further axes
-TILE_ROWS, STREAMED_TILE_ROWS = 256, 2048
+TILE_SIDE, STREAMED_TILE_ROWS = 256, 2048
+ALIASING_BYTES = 1024  # rows a multiple of this apart compete for a few cache sets
+STREAMING_SHARE, ALIASED_STREAMING_SHARE = 1 / 4, 1 / 10  # of the L3 cache; larger targets bypass it
 READ_STREAMS = 32  # the most that the prefetcher follows
 
 
@@ -54,7 +56,7 @@ def _as_planes(dims: Sequence[Dim], element: int) -> Blocking | None:
     return None
 
 
-def _as_tiles(dims: Sequence[Dim], element: int, is_huge: bool) -> Blocking | None:
+def _as_tiles(dims: Sequence[Dim], element: int, cache_share: float) -> Blocking | None:
     """Rows that are contiguous in the source, and columns that are contiguous in the target."""
     rows: list[Dim] = []
     columns: list[Dim] = []
@@ -69,14 +71,19 @@ def _as_tiles(dims: Sequence[Dim], element: int, is_huge: bool) -> Blocking | No
     line = CACHE_LINE // element
     if min(length(rows), line) * min(length(columns), line) < 3 * line:
         return None
+    is_aliased = rows[0].y % ALIASING_BYTES == 0
     streams = (
-        is_huge
+        cache_share >= (ALIASED_STREAMING_SHARE if is_aliased else STREAMING_SHARE)
         and len(columns) == 1
         and columns[0].size >= 8 * line
         and all(dim.y % CACHE_LINE == 0 for dim in dims if dim != columns[0])
     )
-    down = Side.of(rows, STREAMED_TILE_ROWS if streams else TILE_ROWS)
-    width = max(2 * line if streams else TILE_ROWS, 2 * BLOCK_BYTES // CACHE_LINE // down.length * line)
+    down = Side.of(rows, STREAMED_TILE_ROWS if streams else TILE_SIDE)
+    if len(columns) == 1 and (streams or length(columns) <= 2 * READ_STREAMS):
+        width = READ_STREAMS
+    else:
+        width = TILE_SIDE // 4 if is_aliased or columns[0].x % ALIASING_BYTES == 0 else TILE_SIDE
+    width = max(width, 2 * line, BLOCK_BYTES // CACHE_LINE // down.length * line)
     return Blocking(f"transpose_x{8 * element}", down, Side.of(columns, width), streams)
 
 
@@ -102,7 +109,7 @@ def _choose(shape: Shape, x_strides: Shape, y_strides: Shape, itemsize: int, cac
     blocking = None
     if element in (1, 2, 4, 8, 16) and dims and dims[0].x != element:
         blocking = _as_planes(dims, element) if element <= 8 else None
-        blocking = blocking or _as_tiles(dims, element, 4 * length(dims) * element >= cache_bytes)
+        blocking = blocking or _as_tiles(dims, element, length(dims) * element / max(cache_bytes, 1))
     return describe(dims, element, blocking or _as_runs(dims, element))
 
 

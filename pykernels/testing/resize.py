@@ -11,7 +11,7 @@ from pykernels.testing.harness import assert_close, assert_untouched, call_kerne
 
 
 def check_resample(kernel: Kernel, rng: np.random.Generator) -> None:
-    lanes, by_lines = kernel.traits["lanes"], kernel.flavor.startswith("lines")
+    lanes, by_lines = kernel.traits["lanes"], "lines" in kernel.flavor
     for channels in (1, 2) if by_lines else (1, lanes, 2 * lanes + 3):
         for mode, width, resized in (("linear", 3, 7), ("linear", 40, 27), ("cubic", 21, 50)):
             x = guarded(rng.normal(size=(1, 5, width, channels)), float_type(kernel))
@@ -25,4 +25,7 @@ def check_resample(kernel: Kernel, rng: np.random.Generator) -> None:
                 assert_untouched(y[:, begin:])
                 scratch = junk((scratch_bytes(fields),), np.uint8)
                 call_kernel(kernel, **fields, x=x, y=y, row_begin=begin, row_end=end, scratch=scratch)
-            assert_close(y, op.reference(x.astype(float)))
+            if kernel.flavor.startswith("max"):
+                assert_close(y, x[:, down.indices].max(2)[:, :, across.indices].max(3))
+            else:
+                assert_close(y, op.reference(x.astype(float)))

@@ -119,3 +119,19 @@ def test_global_maximum():
 def test_zero_kernel_is_refused():
     with pytest.raises(pk.ArgumentError, match="kernel size is 0"):
         pk.max_pool2d(image([1, 2]), 0)
+
+
+@pytest.mark.parametrize("function", [pk.max_pool2d, pk.avg_pool2d])
+@given(st.integers(1, 2), st.integers(1, 5), st.integers(1, 3), st.booleans(), st.booleans(), floats, isas)
+def test_the_algorithms_agree(function, channels, kernel, stride, ceil_mode, planar, dtype, isa):
+    x = noise(2, 11, 37, channels, dtype=dtype)
+    x[0, 0, 0, 0], x[1, 5, 20, 0], x[1, -1, -1, 0] = np.inf, np.nan, -np.inf
+    options = {"ceil_mode": ceil_mode, "activation": (-1, None), "layout": "nchw" if planar else "nhwc"}
+    options |= {"count_padding": True} if function is pk.avg_pool2d else {}
+    x = np.moveaxis(x, -1, 1).copy() if planar else x
+    window = (kernel, (stride, min(stride, 2)), kernel // 2)
+    by_lines, by_windows = (
+        pk.compile(lambda x: function(x, *window, **options), algorithm=name, max_isa=isa)(x)
+        for name in ("lines", "windows")
+    )
+    assert_close(by_lines, by_windows)

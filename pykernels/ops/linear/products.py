@@ -31,8 +31,7 @@ def unpacked_cycles(kernel: Kernel, problem: GemmProblem, cpu: Cpu) -> float:
     (m, n, k, _), lanes = problem, kernel.traits["lanes"]
     if kernel.flavor.startswith("dot"):
         return m * (n * (1.5 * -(-k // lanes) + 6) + 15)
-    wide, narrow = divmod(-(-n // lanes), 4)
-    return -(-m // 4) * (k * (9 * wide + 4.5 * narrow) + 20)
+    return -(-m // 4) * (k * (2.5 * -(-n // lanes) + 2) + 10 * -(-n // lanes) + 20)
 
 
 UNPACKED = Contract("unpacked", 1, "pykernels.testing.linear:check_unpacked", unpacked_cycles)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,9 @@ from pykernels.graph.site import Site
 from pykernels.native.memory import Array
 from pykernels.ops.checks import axes_within, axis_within
 from pykernels.plan.tensor import Shape, Tensor
+
+WHOLE = (int, np.integer)
+BOUND = (*WHOLE, type(None))
 
 
 class Movement(Op):
@@ -66,16 +68,16 @@ class Reshape(Movement):
 def _index_part(part: Any) -> Any:
     if part is None or part is Ellipsis:
         return part
-    if isinstance(part, Integral) and not isinstance(part, bool):
+    if isinstance(part, WHOLE) and not isinstance(part, bool):
         return int(part)
     if not isinstance(part, slice):
         raise DTypeError(f"an index is {part!r}; expected a whole number, a slice, None or ...")
-    bounds = (part.start, part.stop, part.step)
-    if not all(bound is None or isinstance(bound, Integral) for bound in bounds):
+    start, stop, step = part.start, part.stop, part.step
+    if not (isinstance(start, BOUND) and isinstance(stop, BOUND) and isinstance(step, BOUND)):
         raise DTypeError(f"an index is {part!r}; expected a slice of whole numbers")
-    if part.step == 0:
+    if step == 0:
         raise ArgumentError(f"an index is {part!r}; expected a step other than 0")
-    return tuple(None if bound is None else int(bound) for bound in bounds)
+    return start, stop, step
 
 
 def hashable_index(index: Any) -> tuple[Any, ...]:

@@ -64,7 +64,7 @@ class ArgmaxPool(Op):
             site.output(order, index=1),
         )
         emit_window(site, decision, axes, site.dense_rows(images), indices.transpose(order), Epilogue())
-        return self.pool.lower(site, x), indices
+        return site.lower(self.pool, x), indices
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from pykernels.graph.op import Spec
-from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import flavor, require_float
+from pykernels.ops.checks import require_float
 from pykernels.ops.epilogue import WithEpilogue
 from pykernels.ops.window.geometry import Window, channels_last, join_shape, split_shape, tap_views
-from pykernels.ops.window.step import WindowProblem, emit_window
-from pykernels.plan.tensor import Shape, Tensor
+from pykernels.plan.tensor import Shape
 
 
 @dataclass(frozen=True)
@@ -52,15 +50,3 @@ class Pool(WithEpilogue):
                 seen for _, seen in tap_views(ones, counted, 0)
             )
         return self.epilogue.reference(y.transpose(np.argsort(self.order)))
-
-    def lower(self, site: Site, x: Tensor) -> Tensor:
-        x = x.transpose(self.order)
-        axes = self.window.axes(x.shape[1:-1], self.kernel)
-        decision = site.select(
-            f"pool.{self.mode}_{flavor(x.dtype)}", WindowProblem.of(axes, x.shape[0], x.shape[-1])
-        )
-        x, y = site.dense_rows(x), site.output(self.order, gaps=True)
-        emit_window(
-            site, decision, axes, x, y.transpose(self.order), self.epilogue, count_padding=self.count_padding
-        )
-        return y

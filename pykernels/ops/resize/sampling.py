@@ -67,6 +67,22 @@ class Table(NamedTuple):
     weights: Array
     outside: Array  # which outputs lie beyond the input, and take a fixed value instead
 
+    @classmethod
+    def of(cls, indices: Array, weights: Array, outside: Array | None = None) -> "Table":
+        """Taps of no weight share the heaviest one, which keeps NaN and infinity from spreading."""
+        heaviest = np.arange(len(weights))[:, None], weights.argmax(1)[:, None]
+        sharing = weights == 0
+        sharing[heaviest] = True
+        return cls(
+            np.where(sharing, indices[heaviest], indices),
+            np.where(sharing, weights[heaviest] / sharing.sum(1, keepdims=True), weights),
+            np.zeros(len(indices), bool) if outside is None else outside,
+        )
+
+    @classmethod
+    def unchanged(cls, size: int) -> "Table":
+        return cls.of(np.arange(size)[:, None], np.ones((size, 1)))
+
 
 def _filter(sampling: Sampling, distance: Array) -> Array:
     if sampling.mode == "linear":
@@ -96,10 +112,4 @@ def make_table(sampling: Sampling, axis: Stretch) -> Table:
     if sampling.exclude_outside:
         inside = weights * (indices == taps)
         weights = np.where(inside.any(1, keepdims=True), inside, weights)
-    # Taps of no weight share the heaviest one, so that NaN and infinity reach only what depends on them.
-    heaviest = np.arange(len(weights))[:, None], weights.argmax(1)[:, None]
-    sharing = weights == 0
-    sharing[heaviest] = True
-    indices = np.where(sharing, indices[heaviest], indices)
-    weights = np.where(sharing, weights[heaviest] / sharing.sum(1, keepdims=True), weights)
-    return Table(indices, weights / weights.sum(1, keepdims=True), outside)
+    return Table.of(indices, weights / weights.sum(1, keepdims=True), outside)

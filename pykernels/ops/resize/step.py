@@ -1,6 +1,6 @@
 """The resample contract, and the steps that resize a tensor."""
 
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.resize.sampling import Table
 from pykernels.plan.steps import Fields
 from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Contract
+from pykernels.registry.kernels import Contract, Kernel
 
 RESAMPLE = Contract("resample", 1, "pykernels.testing.resize:check_resample")
 RESAMPLE_DRIVER = core.driver("resample")
 WIDE_CHANNELS = 64
-CYCLES_PER_VECTOR, CYCLES_PER_TAP = 2, 0.5
+CYCLES_PER_VECTOR, CYCLES_PER_TAP = 3, 1
 
 
 def _taps(indices: Array, weights: Array) -> Fields:
@@ -44,14 +44,16 @@ def line_fields(down: Table, across: Table, channels: int, lanes: int) -> Fields
         read = (across.indices[column] * channels + channel[..., None]).swapaxes(1, 2)  # [step, tap, lane]
         starts = read.min(2)
         if (picked := read - starts[..., None]).max() < 2 * lanes:
-            slots = 1 << (down.indices.shape[1] - 1).bit_length()
+            slots = 1 << int(np.ptp(down.indices, axis=1).max()).bit_length()
             return {
                 "down": _taps(down.indices, down.weights),
                 "steps": _taps(starts, across.weights[column].swapaxes(1, 2)),
                 "lanes": np.ascontiguousarray(picked, np.int32),
                 "step_length": length,
                 "slots": slots,
-                "slot_offset": round_up(8 * slots),
+                "slot_offset": round_up(8 * (slots + down.indices.shape[1])),
+                "low": -inf,
+                "high": inf,
                 "slot_bytes": round_up(4 * (elements + lanes)),
             }
         length -= max(length // 5, 1)
@@ -70,17 +72,8 @@ def scratch_bytes(fields: Fields) -> int:
     return int(fields.get("slot_offset", 0) + fields.get("slots", 0) * fields.get("slot_bytes", 0))
 
 
-def _resample(site: Site, x: Tensor, y: Tensor, down: Table, across: Table) -> None:
+def emit_resample(site: Site, kernel: Kernel, x: Tensor, y: Tensor, tables: Fields, cycles: float) -> None:
     """Both tensors are [N, H, W, C]."""
-    kernel = site.kernel(f"resample.pixels_{flavor(x.dtype)}")
-    lanes, channels = kernel.traits["lanes"], x.shape[3]
-    if tables := y.is_dense() and line_fields(down, across, channels, lanes):
-        site.record.decisions.pop()
-        kernel, x = site.kernel(f"resample.lines_{flavor(x.dtype)}"), site.dense(x)
-        vectors = y.size / tables["step_length"]
-    else:
-        tables, x = pixel_fields(down, across), site.dense_rows(x)
-        vectors = y.size / channels * -(-channels // lanes)
     args = {
         "kernel": kernel,
         "call": tables | image_fields(x, y),
@@ -90,20 +83,21 @@ def _resample(site: Site, x: Tensor, y: Tensor, down: Table, across: Table) -> N
         "x_image_stride": x.strides[0],
         "y_image_stride": y.strides[0],
     }
+    site.step(RESAMPLE_DRIVER, args, prod(y.shape[:2]), cycles, scratch=scratch_bytes(tables))
+
+
+def _resample(site: Site, x: Tensor, y: Tensor, down: Table, across: Table) -> None:
+    kernel = site.kernel(f"resample.pixels_{flavor(x.dtype)}")
+    lanes, channels = kernel.traits["lanes"], x.shape[3]
+    if tables := y.is_dense() and line_fields(down, across, channels, lanes):
+        site.record.decisions.pop()
+        kernel, x = site.kernel(f"resample.lines_{flavor(x.dtype)}"), site.dense(x)
+        vectors = y.size / tables["step_length"]
+    else:
+        tables, x = pixel_fields(down, across), site.dense_rows(x)
+        vectors = y.size / channels * -(-channels // lanes)
     taps = down.indices.shape[1] * across.indices.shape[1]
-    cycles = vectors * (CYCLES_PER_VECTOR + CYCLES_PER_TAP * taps)
-    site.step(
-        RESAMPLE_DRIVER,
-        args,
-        prod(y.shape[:2]),
-        cycles,
-        flops=2 * taps * y.size,
-        scratch=scratch_bytes(tables),
-    )
-
-
-def _unchanged(size: int) -> Table:
-    return Table(np.arange(size)[:, None], np.ones((size, 1)), np.zeros(size, bool))
+    emit_resample(site, kernel, x, y, tables, vectors * (CYCLES_PER_VECTOR + CYCLES_PER_TAP * taps))
 
 
 def interpolate(site: Site, x: Tensor, tables: dict[int, Table]) -> Tensor:
@@ -116,7 +110,7 @@ def interpolate(site: Site, x: Tensor, tables: dict[int, Table]) -> Tensor:
         height, width, channels = prod(x.shape[first:axis]), x.shape[axis], prod(x.shape[axis + 1 :])
         images = site.reshape(x, (prod(x.shape[:first]), height, width, channels))
         across = waiting.pop(axis)
-        down = waiting.pop(first, _unchanged(1))
+        down = waiting.pop(first, Table.unchanged(1))
         sizes = (len(down.indices), len(across.indices))
         if waiting:
             x = Tensor.empty((*x.shape[:first], *sizes[first - axis - 1 :], *x.shape[axis + 1 :]), x.dtype)

@@ -83,7 +83,7 @@ def concatenate(rows: int, widths: Shape, threads: int) -> Contest:
 
 
 def gather(shape: Shape, count: int, threads: int) -> Contest:
-    return operator_contest(
+    contest = operator_contest(
         threads,
         [noise(*shape), np.random.default_rng(0).integers(0, shape[0], count)],
         pk.gather,
@@ -91,6 +91,7 @@ def gather(shape: Shape, count: int, threads: int) -> Contest:
         torch=lambda _, x, indices: x.index_select(0, indices),
         onnx=OnnxNode("Gather"),
     )
+    return contest._replace(bytes=count * (8 + 4 * shape[1]))
 
 
 CONTESTS = {

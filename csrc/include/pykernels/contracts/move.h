@@ -2,7 +2,8 @@
 // be aligned, and x and y do not overlap. Flavors that end in x8 to x128 fix the element's size in bits.
 //   any:       any strides.
 //   fill:      y's columns are contiguous and x's have stride 0. `bytes` is 1, 2, 4 or 8.
-//   transpose: x's rows and y's columns are contiguous. Tables stand in for the other two strides.
+//   transpose: x's rows and y's columns are contiguous. Tables replace the other two strides, which
+//              remain as hints.
 //   zipK:      a transpose of K columns into a dense y.
 //   unzipK:    a transpose of at most K rows from an x whose columns are K elements apart.
 //   gather:    any strides, and each element's indices move it further in x.

@@ -2,13 +2,13 @@
 // and strides are in bytes.
 //   pixels: any number of channels, a vector of them at a time.
 //   lines:  pixels have no gaps, and a vector spans several. Needs `steps` in place of `across`, and scratch.
+//   max_lines: as lines, but the maximum takes the place of the weighted sum.
 #pragma once
 #include <stdint.h>
 
 #define pk_resample_version 1
 
 // Output i is the sum over t of weights[i * taps + t] times the input at indices[i * taps + t].
-// One output's indices lie within `taps` of each other.
 typedef struct {
     int64_t taps;
     const int64_t *indices;
@@ -28,8 +28,9 @@ typedef struct {
     pk_samples steps;
     const int32_t *lanes;
     int64_t step_length;
-    int64_t slots; // a power of two, at least down.taps
-    char *scratch; // `slots` int64, and then that many f32 lines of `slot_bytes`; each part is aligned
+    float low, high; // a clamp, for lines only
+    int64_t slots;   // a power of two; one output's rows lie within this many
+    char *scratch;   // `slots` int64 and down.taps pointers; from `slot_offset`, `slots` lines of f32
     int64_t slot_offset, slot_bytes;
 } pk_resample_call;
 

@@ -1,0 +1,106 @@
+"""The algorithms of float pooling."""
+
+from math import prod
+
+import numpy as np
+
+from pykernels.graph.algorithms import Algorithm
+from pykernels.graph.site import Site
+from pykernels.ops.checks import flavor
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.resize.sampling import Table
+from pykernels.ops.resize.step import emit_resample, line_fields
+from pykernels.ops.window.geometry import Axis
+from pykernels.ops.window.step import WindowProblem, emit_window
+from pykernels.plan.tensor import Tensor
+from pykernels.registry.selection import Declined
+
+TRANSPOSING_CYCLES_PER_BYTE = 1 / 12
+MAX_TABLE_TAPS = 1 << 16
+CYCLES_ACROSS, CYCLES_DOWN, CYCLES_PER_ROW = 2, 1, 20  # the first two for one tap of one vector
+
+
+class ByWindows(Algorithm):
+    """A vector holds channels of one pixel."""
+
+    op, name = Pool, "windows"
+
+    def __init__(self, site: Site, op: Pool, x: Tensor) -> None:
+        self.site, self.pool, self.x = site, op, x.transpose(op.order)
+        self.axes = op.window.axes(self.x.shape[1:-1], op.kernel)
+        problem = WindowProblem.of(self.axes, self.x.shape[0], self.x.shape[-1])
+        self.decision = site.select(f"pool.{op.mode}_{flavor(x.dtype)}", problem)
+        self.cycles = self.decision.cycles
+        if not self.x.is_dense_along(-1):
+            self.cycles += (x.size + prod(site.outputs[0].shape)) * x.itemsize * TRANSPOSING_CYCLES_PER_BYTE
+
+    def emit(self) -> Tensor:
+        site, op = self.site, self.pool
+        x, y = site.dense_rows(self.x), site.output(op.order, gaps=True)
+        emit_window(
+            site,
+            self.decision,
+            self.axes,
+            x,
+            y.transpose(op.order),
+            op.epilogue,
+            count_padding=op.count_padding,
+        )
+        return y
+
+
+def _as_table(axis: Axis, count_padding: bool) -> Table:
+    taps = (
+        np.arange(axis.output)[:, None] * axis.stride + np.arange(axis.kernel) * axis.dilation - axis.before
+    )
+    inside = (taps >= 0) & (taps < axis.input)
+    if not inside.any(1).all():
+        raise Declined("needs a pixel in every window")
+    counted = taps < axis.input + axis.after if count_padding else inside
+    return Table.of(taps, inside / counted.sum(1, keepdims=True))
+
+
+class ByLines(Algorithm):
+    """A vector runs along a row, as in resizing. That suits few channels, and planar images."""
+
+    op, name = Pool, "lines"
+
+    def __init__(self, site: Site, op: Pool, x: Tensor) -> None:
+        kernel = site.kernel(f"resample.{'max_' * (op.mode == 'max')}lines_{flavor(x.dtype)}")
+        images, lanes = x.transpose(op.order), kernel.traits["lanes"]
+        self.is_planar = not images.is_dense_along(-1)
+        channels = 1 if self.is_planar else images.shape[-1]
+        if op.window.rank > 2 or op.epilogue.activation or 2 * channels > lanes:
+            raise Declined(
+                f"needs 1-D or 2-D images, planar or of up to {lanes // 2} channels, and no activation"
+            )
+        self.axes = down, across = (Axis(), *op.window.axes(images.shape[1:-1], op.kernel))[-2:]
+        if max(axis.output * axis.kernel for axis in self.axes) > MAX_TABLE_TAPS:
+            raise Declined("its tables would be too large")
+        tables = line_fields(
+            _as_table(down, op.count_padding), _as_table(across, op.count_padding), channels, lanes
+        )
+        if not tables:
+            raise Declined("the stride is too long")
+        self.site, self.pool, self.x, self.kernel = site, op, x, kernel
+        self.tables = tables | {"low": op.epilogue.low, "high": op.epilogue.high}
+        self.shape = (images.shape[0] * images.shape[-1] // channels, channels)
+        length, rows = across.output * channels, min(down.input, down.output * down.kernel)
+        stretching = -(-length // tables["step_length"]) * across.kernel * CYCLES_ACROSS
+        mixing = -(-length // lanes) * down.kernel * CYCLES_DOWN + CYCLES_PER_ROW
+        self.cycles = self.shape[0] * (rows * stretching + down.output * mixing)
+
+    def emit(self) -> Tensor:
+        site, order, (count, channels), (down, across) = self.site, self.pool.order, self.shape, self.axes
+        if self.is_planar:
+            order = (order[0], order[-1], *order[1:-1])
+        x, y = site.dense(self.x, order), site.output(order)
+        emit_resample(
+            site,
+            self.kernel,
+            x.transpose(order).reshape((count, down.input, across.input, channels)),
+            y.transpose(order).reshape((count, down.output, across.output, channels)),
+            self.tables,
+            self.cycles,
+        )
+        return y
