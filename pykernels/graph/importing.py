@@ -7,13 +7,11 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, NamedTuple
 
-import numpy as np
-
 from pykernels.errors import ModelError, UnsupportedError
 from pykernels.graph.ir import Graph, Node, Value
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.options import Options
-from pykernels.native.memory import Array, DType, check_fits
+from pykernels.native.memory import DType, check_fits
 from pykernels.registry.selection import Declined
 
 
@@ -101,9 +99,9 @@ class Source:
 
     content: bytes
     path: Path | None = None  # None for a model given as bytes
-    side_files: dict[str, Array] = field(default_factory=dict)
+    side_files: dict[str, bytes] = field(default_factory=dict)
 
-    def side_file(self, name: str) -> Array:
+    def side_file(self, name: str) -> bytes:
         """A file that the model refers to. It must lie in the model's folder."""
         if name not in self.side_files:
             if self.path is None:
@@ -119,7 +117,7 @@ class Source:
             if (folder / name).exists() and not (folder / name).is_file():
                 raise ModelError(f"the external data {name!r} is not a file")
             with opened(folder / name) as stream:
-                self.side_files[name] = np.fromfile(stream, np.uint8)
+                self.side_files[name] = stream.read()
         return self.side_files[name]
 
 
@@ -142,4 +140,4 @@ class Importer:
     recognizes: Callable[[bytes], bool]  # by the start of a file
     read: Callable[[Source, Mapping[str, ImportRule], Options], Imported]  # with plugins' rules by operator
     # Reads a file into the content and the side files of its Source.
-    unbundle: Callable[[BinaryIO], tuple[bytes, dict[str, Array]]] = lambda stream: (stream.read(), {})
+    unbundle: Callable[[BinaryIO], tuple[bytes, dict[str, bytes]]] = lambda stream: (stream.read(), {})

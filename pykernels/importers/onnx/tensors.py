@@ -46,7 +46,7 @@ def _checked_shape(tensor: TensorProto | onnx.SparseTensorProto, name: str) -> t
 
 def _external_bytes(tensor: TensorProto, source: Source) -> memoryview:
     fields = {entry.key: str(entry.value) for entry in tensor.external_data}
-    content = source.side_file(fields.get("location", "")).data.toreadonly()
+    content = memoryview(source.side_file(fields.get("location", "")))
     offset, length = fields.get("offset", "0"), fields.get("length", str(len(content)))
     if not (offset.isdecimal() and length.isdecimal()):
         raise ModelError(f"tensor {tensor.name!r} has offset {offset!r} and length {length!r}")

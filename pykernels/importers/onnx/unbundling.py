@@ -1,4 +1,4 @@
-"""Reads a file's large weights straight into aligned memory, and leaves the parser only the rest.
+"""Reads a file's large weights once, and leaves the parser only the rest.
 
 The parser would copy every weight twice more. So this walks protobuf's wire format just far enough to
 find them, and turns each into external data of the model.
@@ -8,10 +8,7 @@ import io
 from collections.abc import Callable
 from typing import BinaryIO
 
-from pykernels.native.memory import Array, allocate, round_up
-
 LARGE = 1 << 14
-WEIGHTS_FILE = "the model's own weights"
 VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5  # protobuf's wire types
 GRAPH, INITIALIZER, RAW_DATA, EXTERNAL_DATA, DATA_LOCATION = 7, 5, 9, 13, 14  # ONNX's field numbers
 
@@ -25,9 +22,9 @@ def _field(number: int, payload: bytes) -> bytes:
 
 
 class _Splitter:
-    def __init__(self, stream: BinaryIO, size: int) -> None:
-        self.stream, self.used = stream, 0
-        self.weights = allocate(size + round_up(1) * (size // LARGE))
+    def __init__(self, stream: BinaryIO) -> None:
+        self.stream = stream
+        self.weights: dict[str, bytes] = {}
 
     def _read_varint(self) -> int:
         number = 0
@@ -65,19 +62,16 @@ class _Splitter:
         return _field(INITIALIZER, self._copy(size, RAW_DATA, self._set_aside))
 
     def _set_aside(self, size: int) -> bytes:
-        offset, self.used = self.used, round_up(self.used + size)
-        length = self.stream.readinto(self.weights[offset : offset + size])  # type: ignore[attr-defined]
-        entries = {"location": WEIGHTS_FILE, "offset": offset, "length": length}
-        pairs = [_field(1, key.encode()) + _field(2, str(value).encode()) for key, value in entries.items()]
-        return b"".join(_field(EXTERNAL_DATA, pair) for pair in pairs) + bytes([DATA_LOCATION << 3, 1])
+        self.weights[name := f"inner tensor {len(self.weights)}"] = self.stream.read(size)
+        entry = _field(1, b"location") + _field(2, name.encode())
+        return _field(EXTERNAL_DATA, entry) + bytes([DATA_LOCATION << 3, 1])
 
 
-def unbundle(stream: BinaryIO) -> tuple[bytes, dict[str, Array]]:
-    splitter = _Splitter(stream, size := stream.seek(0, io.SEEK_END))
+def unbundle(stream: BinaryIO) -> tuple[bytes, dict[str, bytes]]:
+    splitter, size = _Splitter(stream), stream.seek(0, io.SEEK_END)
     stream.seek(0)
     try:
-        content = splitter.model(size)
+        return splitter.model(size), splitter.weights
     except ValueError:  # the parser will say what is wrong
         stream.seek(0)
         return stream.read(), {}
-    return content, {WEIGHTS_FILE: splitter.weights[: splitter.used]} if splitter.used else {}

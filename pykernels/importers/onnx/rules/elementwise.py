@@ -2,21 +2,26 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
 
-from pykernels.errors import UnsupportedError
+from pykernels.errors import DTypeError, UnsupportedError
 from pykernels.graph.ir import Value, apply, constant
+from pykernels.graph.op import Op, Spec
+from pykernels.graph.site import Site
 from pykernels.importers.deferral import dtype_of, number_of, shape_of
 from pykernels.importers.onnx.building import binary, cast, like, unary
 from pykernels.importers.onnx.node import RULES, OnnxNode, rule
 from pykernels.importers.onnx.tensors import is_plain, numpy_type
+from pykernels.native.memory import Array, DType
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.views import Broadcast
+from pykernels.plan.tensor import Tensor
 
-SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor HardSwish IsNaN Log Mish
-Reciprocal Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh"""
+SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor HardSwish IsNaN Log
+Log1p Mish Reciprocal Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh"""
 
 # The function, then the attributes that are its parameters.
 UNARY = {name: (name.lower(),) for name in SAME_NAME.split()} | {
@@ -121,6 +126,31 @@ def _cast(node: OnnxNode, x: Value, target: Value | None = None) -> Value:
     if not is_plain(dtype):
         raise UnsupportedError(f"it converts to {dtype}")
     return cast(x, dtype)
+
+
+@dataclass(frozen=True)
+class BitCast(Op):
+    dtype: DType
+
+    def infer(self, x: Spec) -> Spec:
+        if x.dtype.itemsize != self.dtype.itemsize:
+            raise DTypeError(f"the input has dtype {x.dtype}; expected one of the size of {self.dtype}")
+        return Spec(x.shape, self.dtype)
+
+    def reference(self, x: Array) -> Array:
+        return x.view(self.dtype)
+
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        return x.as_dtype(self.dtype)
+
+
+@rule("BitCast")
+def _bit_cast(node: OnnxNode, x: Value) -> Value:
+    if not is_plain(dtype := numpy_type(node["to"])) or dtype.kind == "b":
+        raise UnsupportedError(f"it converts to {dtype}")
+    y = apply(BitCast(dtype), x)
+    y.dtype, y.rank = dtype, x.rank
+    return y
 
 
 @rule("Dropout")
