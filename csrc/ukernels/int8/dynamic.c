@@ -5,20 +5,32 @@
 typedef int gemm_format; // there is only one
 #include "gemm_dot.h"
 
+// Each kind of tile leaves out more work than the one before.
+typedef enum {
+    ANY_TILE,
+    WHOLE_TILE,   // it has all its columns, and its weights have no zero points
+    UNIFORM_TILE, // besides, its rows share one range, and nothing is clamped
+} tile_kind;
+
 // The sum of (a - za) * (w - zw) is that of a * w, less za * sum(w), less zw * sum(a - za).
-// A `plain` tile has all its columns, and no zero points for its weights.
-PK_INLINE void scale_tile(int plain, int rows, int vectors, const pk_gemm_call *call, int64_t first,
+PK_INLINE void scale_tile(tile_kind kind, int rows, int vectors, const pk_gemm_call *call, int64_t first,
                           const vf32 *sums, int sums_stride, int64_t range_stride) {
+    pk_code_range range = *(const pk_code_range *)call->row_data;
     PK_UNROLLED(v, vectors) {
         const vf32 *column = (const vf32 *)call->column_data + v * PK_DYNAMIC_FIELDS;
         const vf32 scale = column[0], bias = column[1];
-        const vu32 weight_sum = (vu32)column[2], zero_point = plain ? (vu32){0} : (vu32)column[3];
+        const vu32 weight_sum = (vu32)column[2], zero_point = kind == ANY_TILE ? (vu32)column[3] : (vu32){0};
         PK_UNROLLED(r, rows) {
-            const pk_code_range *range = (const pk_code_range *)(call->row_data + (first + r) * range_stride);
-            const vu32 excess = weight_sum * (uint32_t)range->zero_point + zero_point * (uint32_t)range->sum;
-            const vf32 sum = vto_float((vi32)((vu32)sums[r * sums_stride + v] - excess));
-            gemm_finish(PK_f32, call, first + r, v, vfma(sum, scale * range->scale, bias),
-                        plain ? PK_LANES : call->columns - v * PK_LANES);
+            const int64_t row = first + r, offset = v * PK_VECTOR_BYTES;
+            if (kind != UNIFORM_TILE) range = *(const pk_code_range *)(call->row_data + row * range_stride);
+            const vu32 excess = weight_sum * (uint32_t)range.zero_point + zero_point * (uint32_t)range.sum;
+            vf32 y = vfma(vto_float((vi32)((vu32)sums[r * sums_stride + v] - excess)), scale * range.scale, bias);
+            if (kind == UNIFORM_TILE) {
+                if (call->residual) y += vload(PK_f32, call->residual + row * call->residual_stride + offset);
+                vstore(PK_f32, call->c + row * call->c_stride + offset, y);
+            } else {
+                gemm_finish(PK_f32, call, row, v, y, kind == ANY_TILE ? call->columns - v * PK_LANES : PK_LANES);
+            }
         }
     }
 }
@@ -29,12 +41,13 @@ PK_INLINE void finish_tile(int rows, int vectors, const pk_gemm_call *call, int6
     const pk_dynamic_params params = *(const pk_dynamic_params *)held.params;
     if (held.partial) {
         vf32 *partial = (vf32 *)held.partial + first * vectors;
-        PK_UNROLLED(r, rows)
-            PK_UNROLLED(v, vectors) partial[r * vectors + v] = sums[r * sums_stride + v];
-    } else if (held.columns == vectors * PK_LANES && !params.has_zero_points) {
-        scale_tile(1, rows, vectors, &held, first, sums, sums_stride, params.range_stride);
+        PK_UNROLLED(r, rows) PK_UNROLLED(v, vectors) partial[r * vectors + v] = sums[r * sums_stride + v];
+    } else if (held.columns < vectors * PK_LANES || params.has_zero_points) {
+        scale_tile(ANY_TILE, rows, vectors, &held, first, sums, sums_stride, params.range_stride);
+    } else if (params.range_stride || held.low > -__builtin_inff() || held.high < __builtin_inff()) {
+        scale_tile(WHOLE_TILE, rows, vectors, &held, first, sums, sums_stride, params.range_stride);
     } else {
-        scale_tile(0, rows, vectors, &held, first, sums, sums_stride, params.range_stride);
+        scale_tile(UNIFORM_TILE, rows, vectors, &held, first, sums, sums_stride, 0);
     }
 }
 

@@ -154,6 +154,8 @@ class DynamicDense(Dynamic):
         codes = empty_codes(site, (1, m, k))
         decision = self.select(site, m, weight)
         ranges = DynamicQuantize(self.kept_axes).encode(site, x, codes).reshape((m,))
+        if self.per_tensor and not self.channels.zero_point.any():  # the rows differ only in their sums
+            ranges = ranges[:1].broadcast_to((m,))
         y = site.output(gaps=True)
         residual = residual and as_matrix(site, residual)[None]
         c = y.reshape((1, m, n))
