@@ -1,11 +1,12 @@
 """The public array of codes."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from pykernels.errors import DTypeError
 from pykernels.graph.arrays import F32, as_array
+from pykernels.graph.pickling import pickled
 from pykernels.graph.tracing import Traced, record
 from pykernels.native.memory import Array, DType
 from pykernels.ops.quantized.convert import Dequantize, Quantize
@@ -65,6 +66,12 @@ class QuantizedArray:
     @property
     def dtype(self) -> DType:
         return self.quantization.dtype
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise DTypeError("a QuantizedArray is not a plain array; use its .values, or pk.dequantize")
+
+    def __reduce__(self) -> Any:
+        return pickled("QuantizedArray", self.values, self.quantization)
 
     def __repr__(self) -> str:
         return f"QuantizedArray({self.values!r}, {self.quantization!r})"

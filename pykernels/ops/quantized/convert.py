@@ -1,14 +1,17 @@
 """Quantize and Dequantize. Graphs spell 8-bit work with these two, and rewrites fuse what lies between."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pykernels.errors import DTypeError
 from pykernels.graph.arrays import F32
-from pykernels.graph.op import Op, Spec
+from pykernels.graph.op import Spec
+from pykernels.graph.site import Site
+from pykernels.graph.sweep import Operand, Sweep
 from pykernels.native.memory import Array, DType
-from pykernels.ops.checks import require_float
+from pykernels.ops.checks import flavor, require_float
+from pykernels.ops.elementwise_op import Elementwise, cast_stages, scalar
 from pykernels.ops.quantized.formats import (
     CODE_TYPES,
     check_codes,
@@ -17,11 +20,12 @@ from pykernels.ops.quantized.formats import (
     code_range,
     spread,
 )
-from pykernels.plan.tensor import Shape
+from pykernels.plan.tensor import Shape, Tensor
+from pykernels.registry.selection import Declined
 
 
 @dataclass(frozen=True)
-class Conversion(Op):
+class Conversion(Elementwise):
     """Its inputs are (x, scale, zero_point or None), as in ONNX. Parameters of one element hold for the
     whole tensor, whatever `axis` is."""
 
@@ -45,10 +49,69 @@ class Conversion(Op):
         if zero_point.data is not None:
             check_codes(zero_point.data, *code_range(codes, self.bits), "a zero point")
 
+    def stages(self, sweep: Sweep, x: Operand, scale: Operand, zero_point: Operand | None) -> Operand:
+        if self.block_size:
+            raise Declined("blocks need a pass of their own")
+        rank = sweep.site.outputs[0].ndim
+
+        def placed(parameter: Operand) -> Operand:
+            if not isinstance(parameter, Tensor) or parameter.ndim > 1:
+                return parameter
+            return parameter.reshape(
+                (parameter.size, *[1] * (rank - 1 - self.axis % rank)) if parameter.size > 1 else ()
+            )
+
+        real, codes = (x.dtype, self.dtype) if x.dtype.kind == "f" else (self.dtype, x.dtype)
+        return sweep.apply(
+            f"codes.{self.name.lower()}_{flavor(real)}_x{8 * codes.itemsize}",
+            x,
+            cast_stages(sweep, placed(scale), F32),
+            placed(zero_point or scalar(0, codes)),
+            dtype=self.dtype,
+            params=(-code_range(codes)[0] if codes.itemsize < 4 else 0, *code_range(codes, self.bits)),
+            cycles=4,
+        )
+
+    def lower(self, site: Site, *inputs: Tensor) -> Tensor:
+        """Whole blocks, and then a shorter last one, get an axis over which the parameters broadcast."""
+        if not self.block_size:
+            return super().lower(site, *inputs)
+        (x, *parameters), size = inputs, self.block_size
+        if all(p is None or p.size == 1 for p in parameters):
+            return replace(self, block_size=0).lower(site, *inputs)
+        axis, y = self.axis % x.ndim, site.output(x.order)
+        before, whole = (slice(None),) * axis, x.shape[axis] // size
+        for first, count, length in ((0, whole, size), (whole, 1, x.shape[axis] % size)):
+            if count * length:
+                shape, start = (*x.shape[:axis], count, length, *x.shape[axis + 1 :]), first * size
+                source, place = (t[*before, start : start + count * length].reshape(shape) for t in (x, y))
+                spread_out = [
+                    p[*before, first : first + count, None] if p and p.size > 1 else p for p in parameters
+                ]
+                site.lower(Broadcasting(replace(self, block_size=0)), source, *spread_out, into=place)
+        return y
+
     def spread(self, parameter: Array | None, shape: Shape) -> Array:
         return spread(
             np.zeros((), int) if parameter is None else parameter, shape, self.axis, self.block_size
         )
+
+
+@dataclass(frozen=True)
+class Broadcasting(Elementwise):
+    """A conversion whose parameters have been shaped to broadcast."""
+
+    conversion: Conversion
+
+    def infer(self, x: Spec, *parameters: Spec | None) -> Spec:
+        return Spec(x.shape, self.conversion.dtype)
+
+    def reference(self, x: Array, scale: Array, zero_point: Array | None) -> Array:
+        flat = (p if p is None else np.broadcast_to(p, x.shape).ravel() for p in (scale, zero_point))
+        return np.reshape(replace(self.conversion, axis=0).reference(x.ravel(), *flat), x.shape)
+
+    def stages(self, sweep: Sweep, x: Operand, scale: Operand, zero_point: Operand | None) -> Operand:
+        return self.conversion.stages(sweep, x, scale, zero_point)
 
 
 @dataclass(frozen=True)
@@ -81,7 +144,5 @@ class Dequantize(Conversion):
         return Spec(x.shape, self.dtype)
 
     def reference(self, x: Array, scale: Array, zero_point: Array | None) -> Array:
-        steps = x.astype(np.int64 if x.itemsize > 2 else F32) - self.spread(zero_point, x.shape).astype(
-            np.int32
-        )
+        steps = x.astype(np.int32) - self.spread(zero_point, x.shape).astype(np.int32)
         return np.asarray(steps.astype(F32) * self.spread(scale, x.shape).astype(F32)).astype(self.dtype)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.arrays import F32, as_array, converted
+from pykernels.graph.pickling import pickled
 from pykernels.native.memory import Array, DType
 from pykernels.ops.checks import axis_within, whole_number
 from pykernels.plan.tensor import Shape
@@ -117,6 +118,10 @@ class Quantization:
 
     def __hash__(self) -> int:
         return hash(self._key)
+
+    def __reduce__(self) -> Any:
+        layout: dict[str, Any] = {"axis": self.axis, "block_size": self.block_size}
+        return pickled("Quantization", self.scale, self.zero_point, self.type_name, **layout)
 
     def __repr__(self) -> str:
         if not self.scale.ndim:

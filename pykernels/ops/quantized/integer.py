@@ -4,11 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.arrays import F32
+from pykernels.graph.ir import Value, apply
 from pykernels.graph.op import Op, Spec
 from pykernels.native.memory import Array
-from pykernels.ops.quantized.formats import INT32
+from pykernels.ops.checks import broadcast_shapes
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.epilogue import WithEpilogue
+from pykernels.ops.movement.views import Broadcast, Reshape
+from pykernels.ops.quantized.coding import Coding
+from pykernels.ops.quantized.formats import BYTES, INT32
+from pykernels.ops.quantized.forms import quantized_form
+from pykernels.ops.quantized.product import Channels
 from pykernels.ops.weighted import Weighted
+from pykernels.plan.tensor import Shape
 
 
 @dataclass(frozen=True)
@@ -19,20 +29,67 @@ class IntegerProduct(Op):
     matmul, whose zero points broadcast over their operands.
     """
 
-    op: Op
+    op: WithEpilogue
+    foldable = False
 
     def infer(self, x: Spec, weight: Spec, x_zero_point: Spec | None, weight_zero_point: Spec | None) -> Spec:
-        rest = (None, None) if isinstance(self.op, Weighted) else ()
+        is_matmul = not isinstance(self.op, Weighted)
+        for codes, zero_point, channels in (
+            (x, x_zero_point, ()),
+            (weight, weight_zero_point, weight.shape[:1]),
+        ):
+            dtype, shape = (zero_point.dtype, zero_point.shape) if zero_point else (codes.dtype, ())
+            if codes.dtype not in BYTES or dtype != codes.dtype:
+                raise DTypeError(
+                    f"codes of {codes.dtype} have a zero point of {dtype}; expected int8 or uint8 for both"
+                )
+            if not (
+                broadcast_shapes(shape, codes.shape) == codes.shape
+                if is_matmul
+                else shape in ((), (1,), channels)
+            ):
+                raise ArgumentError(
+                    f"a zero point has shape {shape}, which does not suit codes of shape {codes.shape}"
+                )
+        rest = () if is_matmul else (None, None)
         return Spec(self.op.infer(Spec(x.shape, F32), Spec(weight.shape, F32), *rest).shape, INT32)
 
-    def reference(
-        self, x: Array, weight: Array, x_zero_point: Array | None, weight_zero_point: Array | None
-    ) -> Array:
-        rest = (None, None) if isinstance(self.op, Weighted) else ()
-        if rest and weight_zero_point is not None:
-            weight_zero_point = weight_zero_point.reshape(-1, *[1] * (weight.ndim - 1))
-        x, weight = (
-            codes.astype(np.float64) - (0 if zero is None else zero)
-            for codes, zero in ((x, x_zero_point), (weight, weight_zero_point))
+    def expand(self, x: Value, weight: Value, x_zero: Value | None, weight_zero: Value | None) -> Value:
+        """A zero point that cannot be folded into packed weights gets a product of its own."""
+        self.infer(*(value and value.spec for value in (x, weight, x_zero, weight_zero)))  # type: ignore[arg-type]
+        assert x.spec
+        assert weight.spec
+        is_matmul = not isinstance(self.op, Weighted)
+        if x_zero and _known(x_zero, per_channel=False) is None:
+            zeros = _spread(x_zero, x.spec.shape, -1 if is_matmul else None)
+            products = (apply(self, codes, weight, None, weight_zero) for codes in (x, zeros))
+            return apply(Binary("subtract"), *products)
+        if weight_zero and _known(weight_zero, per_channel=True) is None:
+            if not is_matmul:
+                weight_zero = apply(Reshape((-1, *[1] * (weight.spec.ndim - 1))), weight_zero)
+            zeros = _spread(weight_zero, weight.spec.shape, -min(weight.spec.ndim, 2) if is_matmul else None)
+            return apply(
+                Binary("subtract"), *(apply(self, x, codes, x_zero, None) for codes in (weight, zeros))
+            )
+        source = Coding.of(
+            1, int(x_zero.data.item()) if x_zero and x_zero.data is not None else 0, x.spec.dtype
         )
-        return np.asarray(self.op.reference(x, weight, *rest)).astype(np.int64).astype(INT32)
+        zero_point = np.zeros(1, int) if weight_zero is None else np.ravel(np.asarray(weight_zero.data))
+        return apply(quantized_form(self.op, source, Channels(None, zero_point)), x, weight, None)
+
+
+def _known(zero_point: Value, per_channel: bool) -> Array | None:
+    data = zero_point.data
+    return (
+        data
+        if data is not None and (data.size == 1 or (per_channel and data.size == data.shape[-1]))
+        else None
+    )
+
+
+def _spread(zero_point: Value, shape: Shape, inner_axis: int | None) -> Value:
+    """Over all of `shape`. For a matmul, only along its `inner_axis`: the result broadcasts over the rest."""
+    if inner_axis is not None and zero_point.spec:
+        own = (*[1] * (len(shape) - zero_point.spec.ndim), *zero_point.spec.shape)
+        shape = tuple(shape[axis] if axis == inner_axis else own[axis] for axis in range(-len(own), 0))
+    return apply(Broadcast(shape), zero_point)

@@ -6,6 +6,8 @@ typedef uint8_t vquarter __attribute__((vector_size(PK_LANES))); // one byte per
 
 #ifdef PK_X86
 #define vround_to_int(x) ((vi32)PK_X86(cvtps_epi32)(x))
+#elif defined(__SSE2__)
+#define vround_to_int(x) ((vi32)_mm_cvtps_epi32(x))
 #endif
 
 #if PK_ISA_AVX512
@@ -21,9 +23,11 @@ PK_INLINE vquarter avx2_low_bytes(vi32 x) {
 #define vlow_bytes avx2_low_bytes
 #endif
 
-// To the nearest integer, ties to even, for |x| < 2^22.
+// To the nearest integer, ties to even, for |x| < 2^31. Beyond 2^22, it may stop there.
 #ifndef vround_to_int
-PK_INLINE vi32 vround_to_int(vf32 x) { return (vi32)(x + 0x1.8p23f) - 0x4b400000; }
+PK_INLINE vi32 vround_to_int(vf32 x) {
+    return (vi32)(vclamp(x, vsplat(-0x1p22f), vsplat(0x1p22f)) + 0x1.8p23f) - 0x4b400000;
+}
 #endif
 
 #ifndef vwiden_bytes
@@ -38,14 +42,25 @@ PK_INLINE vi32 vload_first_bytes(const void *p, int64_t count) {
     vi32 x;
     if ((!PK_MASKED_ACCESS || __builtin_constant_p(count)) && count >= PK_VECTOR_BYTES)
         return memcpy(&x, p, sizeof x), x;
-    return vload_bytes(p, PK_MAX(PK_MIN(count, PK_VECTOR_BYTES), 0));
+    count = PK_MAX(PK_MIN(count, PK_VECTOR_BYTES), 0);
+    return PK_MASKED_ACCESS || count % 4 ? vload_bytes(p, count) : (vi32)vload_lanes(p, count / 4);
+}
+
+PK_INLINE void vstore_in_pieces(char *p, vi32 x, int64_t count) {
+    const char *from = (const char *)&x;
+    PK_UNROLLED(level, __builtin_ctz(PK_VECTOR_BYTES)) {
+        const size_t size = PK_VECTOR_BYTES / 2 >> level;
+        if (count & size) memcpy(p, from, size), p += size, from += size;
+    }
 }
 
 PK_INLINE void vstore_first_bytes(void *p, vi32 x, int64_t count) {
     if ((!PK_MASKED_ACCESS || __builtin_constant_p(count)) && count >= PK_VECTOR_BYTES)
         memcpy(p, &x, sizeof x);
-    else
+    else if (PK_MASKED_ACCESS)
         vstore_bytes(p, x, PK_MAX(PK_MIN(count, PK_VECTOR_BYTES), 0));
+    else
+        vstore_in_pieces(p, x, PK_MAX(count, 0));
 }
 
 PK_INLINE vi32 vload_ints(const void *p) { return vload_first_bytes(p, PK_VECTOR_BYTES); }

@@ -1,0 +1,79 @@
+// Work on 8-bit codes. Every flavor forms exact int32 sums, and turns them into codes by one rule:
+//   clip(rint(f32(sum) * scale) + zero_point, low, high), where |sum * scale| < 2^31.
+// Where a field is an array of equal values, it is so that one 32-bit load spreads it over a vector.
+#pragma once
+#include "map.h"
+
+#define pk_codes_version 1
+
+typedef struct {
+    int16_t offset[2]; // zero_point - low
+    uint8_t span[4];   // high - low
+    uint8_t base[4];   // low
+} pk_narrowing;
+
+// For two operands a and b, made unsigned by XOR with their `flips`:
+//   add:      sum = a * terms[0] + b * terms[1] + bias
+//   multiply: sum = (a - terms[0]) * (b - terms[1])
+// Pooling, mean and resize have only a. Their sums are of a - terms[0], and a mean divides the scale.
+typedef struct {
+    uint8_t flips[2][4];
+    int16_t terms[2];
+    int32_t bias;
+    float scale;
+    pk_narrowing target;
+} pk_code_params;
+
+// With d = max(a) - a: e = trunc(coarse[d / 16] * fine[d % 16]) is the sum, and scale / f32(sum of e) its
+// scale.
+typedef struct {
+    pk_code_params codes;
+    float coarse[16], fine[16];
+} pk_code_softmax_params;
+
+enum { PK_BLEND_BITS = 11 };
+
+// One output row of a linear resize: (first * (2^11 - weight) + second * weight), by offsets into x.
+typedef struct {
+    int64_t first, second, weight;
+} pk_blend_row;
+
+// The codes contract is a map whose last input, of stride 0, holds its parameters.
+//   add, multiply              x[0], x[1], pk_code_params; the inputs' columns are contiguous or constant
+//   lookup                     x[0], 256 bytes indexed by the unsigned code
+//   flip                       x[0] XOR 0x80, which changes between int8 and uint8
+//   clamp                      x[0], pk_code_params; to the target, which has the same sign
+//   mean                       x[0], pk_code_params; y has one element for each row
+//   softmax                    x[0], pk_code_softmax_params; along each row
+//   blend_<from>_<to>          x[0], a pk_blend_row for each row, pk_code_params; between codes and sums
+//   quantize_<float>_x<bits>   x[0], f32 scales, zero points; params are the sign bit, low and high
+//   dequantize_<float>_x<bits> likewise
+typedef pk_map_call pk_codes_call;
+
+enum { PK_OUTPUT_CODES, PK_OUTPUT_F32, PK_OUTPUT_INT32 };
+
+// The `params` of gemm.int8. Its `a` is signed if the trait signed_input is set. A panel's `column_data` is
+// rows of one 32-bit value per column:
+//   scales; f32 biases, for f32 output; factors of the int32 in `row_data`, if there is any;
+//   then outliers, each as a row that starts with a pk_outlier and a row of weights; then a row of zeros.
+typedef struct {
+    int32_t output;
+    pk_narrowing target;
+    pk_code_params addition; // of the codes and the residual's, if there is one
+} pk_gemm_int8_params;
+
+// One more step of depth, for what int8 could not hold of a weight minus its zero point.
+typedef struct {
+    int32_t taps_back, bytes_back; // from the end of the row of `a`; both are positive
+} pk_outlier;
+
+// The `params` of depthwise.int8. Its weights are blocks of `lanes` channels, and then one spare block:
+//   int32 biases; f32 scales; a vector of the number of layers; layers of weights, which add up.
+// A layer is [taps / 4][lanes][4] of int8. With a fixed geometry it is [rows][kernel_width][n][lanes][4]
+// instead, whose n groups of four are the input rows under all of the `rows` outputs.
+typedef struct {
+    int64_t block_bytes;
+    uint8_t flip[4];    // gives x the sign that the trait signed_input names
+    uint8_t padding[4]; // before the flip
+    pk_narrowing target;
+} pk_depthwise_int8_params;

@@ -1,0 +1,200 @@
+// Vectors of bytes: widening, narrowing, interleaving and lookup.
+//
+// vzip8, vzip16 and vpack_codes work within each 128 bits, and undo each other. So the four vectors that
+// make one of bytes are in "packed order", which two permutations relate to the order in memory.
+#pragma once
+#include "codes.h"
+
+#ifdef PK_X86
+#define PK_SSE2(name, a, b) ((vi32)PK_X86(name)((vx86)(a), (vx86)(b)))
+#elif defined(__SSE2__)
+#define PK_SSE2(name, a, b) ((vi32)_mm_##name((__m128i)(a), (__m128i)(b)))
+#endif
+
+#ifdef PK_SSE2
+#define vzip8(a, b, high) ((high) ? PK_SSE2(unpackhi_epi8, a, b) : PK_SSE2(unpacklo_epi8, a, b))
+#define vzip16(a, b, high) ((high) ? PK_SSE2(unpackhi_epi16, a, b) : PK_SSE2(unpacklo_epi16, a, b))
+#define vmin_bytes(a, b) PK_SSE2(min_epu8, a, b)
+#define vmax_bytes(a, b) PK_SSE2(max_epu8, a, b)
+PK_INLINE vi32 sse2_pack_codes(const vi32 x[4], vi32 offset) {
+    vi32 low = PK_SSE2(adds_epi16, PK_SSE2(packs_epi32, x[0], x[1]), offset);
+    return PK_SSE2(packus_epi16, low, PK_SSE2(adds_epi16, PK_SSE2(packs_epi32, x[2], x[3]), offset));
+}
+#define vpack_codes sse2_pack_codes
+#endif
+
+#if PK_ISA_AVX512
+PK_INLINE vi32 avx512_join(vhalf low, vhalf high) {
+    return (vi32)_mm512_inserti64x4(_mm512_castsi256_si512((__m256i)low), (__m256i)high, 1);
+}
+PK_INLINE void avx512_interleave4(const vhalf x[4], vi32 y[2]) {
+    const vi32 words = {0, 8, 16, 24, 1, 9, 17, 25, 2, 10, 18, 26, 3, 11, 19, 27};
+    const __m512i bytes = _mm512_set4_epi32(0x0f0b0703, 0x0e0a0602, 0x0d090501, 0x0c080400);
+    const __m512i a = (__m512i)avx512_join(x[0], x[1]), b = (__m512i)avx512_join(x[2], x[3]);
+    PK_UNROLLED(i, 2)
+        y[i] = (vi32)_mm512_shuffle_epi8(_mm512_permutex2var_epi32(a, (__m512i)(words + 4 * i), b), bytes);
+}
+PK_INLINE vi32 avx512_lookup_bytes(const char *table, vi32 x) {
+    __m512i parts[4], found[2];
+    PK_UNROLLED(i, 4) parts[i] = (__m512i)vload_ints(table + 64 * i);
+    PK_UNROLLED(odd,
+                2) { // Finds the pair of entries that holds each code, and moves the right one into place.
+        const vu16 codes = odd ? (vu16)x >> 8 : (vu16)x;
+        const __m512i pair = (__m512i)(codes >> 1), shift = (__m512i)(codes << 3 & 8);
+        const __m512i both = _mm512_mask_blend_epi16(_mm512_test_epi16_mask(pair, _mm512_set1_epi16(64)),
+                                                     _mm512_permutex2var_epi16(parts[0], pair, parts[1]),
+                                                     _mm512_permutex2var_epi16(parts[2], pair, parts[3]));
+        found[odd] = _mm512_srlv_epi16(both, shift);
+    }
+    return (vi32)(((vu16)found[0] & 0xff) | (vu16)found[1] << 8);
+}
+#define vinterleave4 avx512_interleave4
+#define vlookup_bytes avx512_lookup_bytes
+#define vpermute_lanes(x, lanes) ((vi32)_mm512_permutexvar_epi32((__m512i)(lanes), (__m512i)(x)))
+#define vlookup16(table, indices) ((vf32)vpermute_lanes(vload_ints(table), indices))
+#define vhalf_of(x, high)                                                                                    \
+    ((vhalf)((high) ? _mm512_extracti64x4_epi64((__m512i)(x), 1) : _mm512_castsi512_si256((__m512i)(x))))
+#define vload_half_bytes(p, count) ((vhalf)_mm256_maskz_loadu_epi8((__mmask32)first_bits(count), p))
+#define vstore_half_bytes(p, x, count) _mm256_mask_storeu_epi8(p, (__mmask32)first_bits(count), (__m256i)(x))
+#elif PK_ISA_AVX2
+PK_INLINE void avx2_interleave4(const vhalf x[4], vi32 y[2]) {
+    const __m256i bytes = (__m256i)(vi32){0x09080100, 0x0b0a0302, 0x0d0c0504, 0x0f0e0706,
+                                          0x09080100, 0x0b0a0302, 0x0d0c0504, 0x0f0e0706};
+    const __m256i a = _mm256_set_m128i((__m128i)x[2], (__m128i)x[0]),
+                  b = _mm256_set_m128i((__m128i)x[3], (__m128i)x[1]);
+    PK_UNROLLED(i, 2)
+        y[i] = (vi32)_mm256_shuffle_epi8(_mm256_permute4x64_epi64((__m256i)vzip8(a, b, i), 0xd8), bytes);
+}
+PK_INLINE vi32 avx2_lookup_bytes(const char *table, vi32 x) {
+    __m256i found[8];
+    PK_UNROLLED(i, 8) { // A shuffle gives zero where the index's top bit is set.
+        const __m256i low = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table + i));
+        const __m256i high = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table + 8 + i));
+        found[i] = _mm256_shuffle_epi8(low, (__m256i)x) | _mm256_shuffle_epi8(high, (__m256i)((vu8)x ^ 0x80));
+    }
+    PK_UNROLLED(level, 3)
+        PK_UNROLLED(i, 4 >> level)
+            found[i] = _mm256_blendv_epi8(found[2 * i], found[2 * i + 1], (__m256i)((vu16)x << (3 - level)));
+    return (vi32)found[0];
+}
+#define vinterleave4 avx2_interleave4
+#define vlookup_bytes avx2_lookup_bytes
+#define vpermute_lanes(x, lanes) ((vi32)_mm256_permutevar8x32_epi32((__m256i)(x), (__m256i)(lanes)))
+#define vlookup16(table, indices)                                                                            \
+    ((vf32)_mm256_blendv_ps((vf32)vpermute_lanes(vload_ints(table), indices),                                \
+                            (vf32)vpermute_lanes(vload_ints((table) + 8), indices),                          \
+                            (vf32)((vu32)(indices) << 28)))
+#define vhalf_of(x, high)                                                                                    \
+    ((vhalf)((high) ? _mm256_extracti128_si256((__m256i)(x), 1) : _mm256_castsi256_si128((__m256i)(x))))
+#endif
+
+#ifdef vpermute_lanes
+PK_INLINE vi32 vto_memory_order(vi32 x) {
+    return vpermute_lanes(x, vlane_numbers() % (PK_LANES / 4) * 4 + vlane_numbers() / (PK_LANES / 4));
+}
+PK_INLINE vi32 vto_packed_order(vi32 x) {
+    return vpermute_lanes(x, vlane_numbers() % 4 * (PK_LANES / 4) + vlane_numbers() / 4);
+}
+#else
+PK_INLINE vi32 vto_memory_order(vi32 x) { return x; }
+PK_INLINE vi32 vto_packed_order(vi32 x) { return x; }
+#endif
+
+// Alternate elements of a and b, from their low or their high halves.
+#ifndef vzip8
+PK_INLINE vi32 vzip8(vi32 a, vi32 b, int high) {
+    vu8 y = {0};
+    PK_UNROLLED(i, 16) y[i] = ((vu8)(i % 2 ? b : a))[8 * high + i / 2];
+    return (vi32)y;
+}
+PK_INLINE vi32 vzip16(vi32 a, vi32 b, int high) {
+    vu16 y = {0};
+    PK_UNROLLED(i, 8) y[i] = ((vu16)(i % 2 ? b : a))[4 * high + i / 2];
+    return (vi32)y;
+}
+#endif
+
+// Of unsigned bytes.
+#ifndef vmin_bytes
+PK_INLINE vi32 vmin_bytes(vi32 a, vi32 b) { return (vi32)vselect((vi32)((vu8)a < (vu8)b), (vf32)a, (vf32)b); }
+PK_INLINE vi32 vmax_bytes(vi32 a, vi32 b) { return (vi32)vselect((vi32)((vu8)a > (vu8)b), (vf32)a, (vf32)b); }
+#endif
+
+// clip(x + offset, 0, 255) as bytes. The offset is in every 16 bits.
+#ifndef vpack_codes
+PK_INLINE vi32 vpack_codes(const vi32 x[4], vi32 offset) {
+    vi32 y = {0};
+    offset >>= 16;
+    PK_UNROLLED(i, 4) {
+        vi32 code =
+            (vi32)vselect(x[i] > 255 - offset, (vf32)vsplat_int(255), (vf32)vadd_wrapping(x[i], offset));
+        y[i] = (int32_t)vlow_bytes(code & (x[i] > -offset));
+    }
+    return y;
+}
+#endif
+
+#ifndef vhalf_of
+typedef union {
+    vi32 whole;
+    vhalf halves[2];
+} vhalves;
+PK_INLINE vhalf vhalf_of(vi32 x, int high) { return (vhalves){x}.halves[high]; }
+#endif
+
+#ifndef vload_half_bytes
+PK_INLINE vhalf vload_half_bytes(const void *p, int64_t count) {
+    return vhalf_of(vload_first_bytes(p, count), 0);
+}
+PK_INLINE void vstore_half_bytes(void *p, vhalf x, int64_t count) {
+    vi32 whole = {0};
+    memcpy(&whole, &x, sizeof x);
+    vstore_first_bytes(p, whole, count);
+}
+#endif
+
+// The first `count` bytes, which are at most half a vector.
+PK_INLINE vhalf vload_half(const void *p, int64_t count) {
+    vhalf x;
+    if ((!PK_MASKED_ACCESS || __builtin_constant_p(count)) && count == sizeof x)
+        return memcpy(&x, p, sizeof x), x;
+    return vload_half_bytes(p, count);
+}
+
+PK_INLINE void vstore_half(void *p, vhalf x, int64_t count) {
+    if ((!PK_MASKED_ACCESS || __builtin_constant_p(count)) && count == sizeof x)
+        memcpy(p, &x, sizeof x);
+    else
+        vstore_half_bytes(p, x, count);
+}
+
+// Lane i of y[0] followed by y[1] holds byte i of each x.
+#ifndef vinterleave4
+PK_INLINE void vinterleave4(const vhalf x[4], vi32 y[2]) {
+    typedef int64_t vi64 __attribute__((vector_size(16)));
+    vi32 whole[4];
+    PK_UNROLLED(i, 4) whole[i] = (vi32)(vi64){(int64_t)x[i], 0};
+    PK_UNROLLED(i, 2) y[i] = vzip16(vzip8(whole[0], whole[1], 0), vzip8(whole[2], whole[3], 0), i);
+}
+#endif
+
+#ifndef vlookup_bytes
+PK_INLINE vi32 vlookup_bytes(const char *table, vi32 x) {
+    vu32 y = {0};
+    PK_UNROLLED(lane, PK_LANES) {
+        uint32_t word = 0;
+        PK_UNROLLED(i, 4) word |= (uint32_t)(uint8_t)table[(uint32_t)x[lane] >> 8 * i & 0xff] << 8 * i;
+        y[lane] = word;
+    }
+    return (vi32)y;
+}
+#endif
+
+// table[indices % 16].
+#ifndef vlookup16
+PK_INLINE vf32 vlookup16(const float *table, vi32 indices) {
+    vf32 y = {0};
+    PK_UNROLLED(lane, PK_LANES) y[lane] = table[indices[lane] & 15];
+    return y;
+}
+#endif

@@ -1,0 +1,98 @@
+"""Convolutions of codes with one input channel per group."""
+
+import numpy as np
+
+from pykernels.graph.algorithms import Algorithm
+from pykernels.graph.arrays import F32
+from pykernels.graph.site import Site
+from pykernels.native.memory import Array
+from pykernels.ops.convolution.depthwise import repeat_channels
+from pykernels.ops.convolution.op import ConvOperands
+from pykernels.ops.epilogue import Epilogue
+from pykernels.ops.gemm.packing import repack
+from pykernels.ops.quantized.coding import Coding, aligned_constant
+from pykernels.ops.quantized.convolution import QuantizedConv
+from pykernels.ops.quantized.formats import INT8, INT32
+from pykernels.ops.quantized.panels import STEP, in_panels
+from pykernels.ops.window.step import WindowProblem, emit_window
+from pykernels.plan.steps import Struct
+from pykernels.plan.tensor import Tensor
+from pykernels.registry.kernels import Kernel
+from pykernels.registry.selection import Declined
+
+
+def _tap_groups(kernel: Kernel, weights: Array) -> Array:
+    """[C, *kernel] as [C, groups, 4], in the order that the kernel meets them."""
+    if "kernel_width" not in kernel.traits:
+        return in_panels(weights.reshape(len(weights), -1), STEP)
+    rows, columns = kernel.traits.get("rows", 1), weights.swapaxes(1, 2)
+    shifted = [np.pad(columns, [(0, 0), (0, 0), (row, rows - 1 - row)]) for row in range(rows)]
+    return in_panels(np.stack(shifted, 1), STEP).reshape(len(weights), -1, STEP)
+
+
+def pack_depthwise(kernel: Kernel, weights: Array, bias: Array, scales: Array, source: Coding) -> Array:
+    """[blocks + 1, vectors, lanes] of int32. What int8 cannot hold of `weights` goes into further layers."""
+    lanes, channels = kernel.traits["lanes"], len(weights)
+    zero_point = source.with_sign(bool(kernel.traits["signed_input"])).zero_point
+    initial = bias.astype(np.int64) - zero_point * weights.reshape(channels, -1).sum(1, np.int64)
+    left, layers, counts = _tap_groups(kernel, weights), [], np.ones(channels, INT32)
+    while True:
+        layer = left.clip(-128, 127)
+        layers.append(np.ascontiguousarray(layer, INT8).view(INT32)[..., 0])
+        if not (left := left - layer).any():
+            break
+        counts += left.any((1, 2))
+    header = [initial.astype(INT32), np.broadcast_to(scales, channels).astype(F32).view(INT32), counts]
+    blocks = in_panels(np.column_stack([*header, *layers]), lanes, 0).swapaxes(1, 2)
+    blocks = np.pad(blocks, [(0, 1), (0, 0), (0, 0)])
+    blocks[:, 2] = blocks[:, 2].max(1, keepdims=True)
+    return blocks
+
+
+def depthwise_params(kernel: Kernel, packed_block_bytes: int, source: Coding, target: Coding) -> Struct:
+    fields = {
+        "block_bytes": packed_block_bytes,
+        "flip": [0x80 * (source.is_signed != kernel.traits["signed_input"])] * 4,
+        "padding": [source.zero_point % 256] * 4,
+        "target": target.narrowing(),
+    }
+    return Struct("pk_depthwise_int8_params", fields)
+
+
+class Depthwise(Algorithm):
+    op = QuantizedConv
+    name = "depthwise"
+
+    def __init__(
+        self, site: Site, op: QuantizedConv, x: Tensor, weight: Tensor, residual: Tensor | None
+    ) -> None:
+        if weight.shape[-1] != 1 or residual or not op.target or not weight.is_constant:
+            raise Declined("needs one input channel per group, constant weights, codes out and no residual")
+        self.site, self.quantized, self.target = site, op, op.target
+        self.conv = ConvOperands.of(op.op, x, weight, None, None)
+        self.decision = site.select(
+            "depthwise.int8", WindowProblem.of(self.conv.axes, x.shape[0], weight.shape[0])
+        )
+        multiplier = weight.shape[0] // op.op.groups
+        self.cycles = self.decision.cycles + (x.size * multiplier / 2 if multiplier > 1 else 0)
+
+    def emit(self) -> Tensor:
+        site, op, kernel, (_, x, weight, _, _, axes) = (
+            self.site,
+            self.quantized,
+            self.decision.kernel,
+            self.conv,
+        )
+
+        def pack() -> Tensor:
+            weights = op.centered(weight.array)[..., 0]
+            return aligned_constant(
+                pack_depthwise(kernel, weights, op.integer_bias(), op.scales(), op.source)
+            )
+
+        weights = repack(site, site.derived(weight, (op, kernel.name), pack), kernel)
+        x = repeat_channels(site, x, weight.shape[0])
+        result, y = self.conv.output(site)
+        params = depthwise_params(kernel, weights.strides[0], op.source, self.target)
+        emit_window(site, self.decision, axes, x, y, Epilogue(), weights=weights, params=params)
+        return result

@@ -1,0 +1,1 @@
+"""Fuses Dequantize, a float operator and Quantize into operators on codes."""

@@ -1,0 +1,133 @@
+"""Moves Dequantize later and Quantize earlier, so that data moves as codes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.graph.op import Op
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.graph.shapes import fold, infer
+from pykernels.native.memory import Array
+from pykernels.ops.epilogue import Epilogue
+from pykernels.ops.movement.padding import Pad
+from pykernels.ops.movement.views import Reshape, Slice, Transpose
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.quantized.averaging import CodePool
+from pykernels.ops.quantized.convert import Dequantize, Quantize
+from pykernels.ops.quantized.formats import check_parameter_shape, spread
+from pykernels.ops.quantized.selection import REORDERING, selected_inputs
+from pykernels.ops.reduction.scans import ArgReduce
+from pykernels.rewrites.quantized.matching import Converted, applied, converted, source_of
+
+
+def _moved_parameters(node: Node, found: Converted, codes: Array) -> tuple[int, list[Array]] | None:
+    """The axis and the parameters of constant codes after a view, if they still lie along one axis."""
+    op, parameters = found.op, [found.scale, found.zero_point]
+    for parameter in parameters:
+        check_parameter_shape("a parameter", parameter.shape, codes.shape, op.axis, op.block_size)
+    if isinstance(node.op, Transpose):
+        perm = [axis % codes.ndim for axis in node.op.perm or range(codes.ndim)[::-1]]
+        return perm.index(op.axis % codes.ndim), [p.transpose(perm) if p.ndim > 1 else p for p in parameters]
+    if op.block_size or not codes.size:
+        return None
+    numbers = spread(np.arange(codes.shape[op.axis], dtype=np.int32), codes.shape, op.axis, 0)
+    channels = node.op.reference(np.broadcast_to(numbers, codes.shape))
+    for axis in range(channels.ndim if channels.size else 0):
+        along = np.moveaxis(channels, axis, -1)
+        if (along == (line := along[(0,) * (along.ndim - 1)])).all():
+            return axis, [p[line] if p.size > 1 else p for p in parameters]
+    return None
+
+
+@rewrite(Stage.SIMPLIFY, Transpose, Reshape, Slice, priority=50)
+def view_quantized_weights(editor: Editor, node: Node) -> Value | None:
+    """Keeps constant codes directly behind their Dequantize."""
+    found = converted(node.inputs[0], Dequantize)
+    if found is None or (codes := found.x.data) is None:
+        return None
+    infer(node, [found.x.spec])
+    moved = (
+        (0, [found.scale, found.zero_point]) if found.is_per_tensor else _moved_parameters(node, found, codes)
+    )
+    if moved is None:
+        return None
+    return apply(replace(found.op, axis=moved[0]), *map(constant, (node.op.reference(codes), *moved[1])))
+
+
+@rewrite(Stage.QUANTIZE, Transpose, priority=41)
+def transpose_channel_codes(editor: Editor, node: Node) -> Value | None:
+    found = converted(node.inputs[0], Dequantize)
+    assert isinstance(node.op, Transpose)
+    if not found or found.is_per_tensor or found.op.block_size or not (perm := node.op.perm):
+        return None
+    axes = [axis % len(perm) for axis in perm]
+    if found.op.axis % len(perm) not in axes:
+        return None
+    codes = applied(node.op, found.zero_point.dtype, len(perm), found.x)
+    op = replace(found.op, axis=axes.index(found.op.axis % len(perm)))
+    return apply(op, codes, constant(found.scale), constant(found.zero_point))
+
+
+@rewrite(Stage.QUANTIZE, Op, priority=40)
+def select_codes(editor: Editor, node: Node) -> list[Value] | None:
+    op, count = node.op, selected_inputs(node)
+    sources = [source_of(value) for value in node.inputs[:count]]
+    if not (sources and sources[0]) or any(not source or source[1] != sources[0][1] for source in sources):
+        return None
+    coding, after = sources[0][1], []
+    if isinstance(op, Pad):
+        op = replace(op, value=coding.zero_point)
+    elif isinstance(op, Pool):
+        after = op.epilogue.unary_ops()
+        op = CodePool(replace(op, epilogue=Epilogue()), (coding,), coding)
+    results = []
+    for codes, old in zip(
+        Node(op, [*(s[0] for s in sources if s), *node.inputs[count:]]).outputs, node.outputs, strict=True
+    ):
+        codes.dtype, codes.rank = coding.dtype, old.rank
+        y = coding.dequantized(codes)
+        for unary in after:
+            y = applied(unary, F32, y.rank, y)
+        results.append(y)
+    return results
+
+
+@rewrite(Stage.QUANTIZE, ArgReduce, priority=40)
+def compare_codes(editor: Editor, node: Node) -> Value | None:
+    source = source_of(node.inputs[0])
+    return source and apply(node.op, source[0])
+
+
+@rewrite(Stage.QUANTIZE, Quantize, priority=60)
+def drop_round_trip(editor: Editor, node: Node) -> Value | None:
+    target = converted(node.outputs[0], Quantize)
+    source = target and converted(target.x, Dequantize)
+    if not (source and target and source.is_per_tensor and target.is_per_tensor):
+        return None
+    ends = [
+        (end.scale.item(), end.zero_point.item(), end.zero_point.dtype, end.op.bits)
+        for end in (source, target)
+    ]
+    is_lossless = source.op.dtype.itemsize >= 2 * source.zero_point.itemsize and 1e-4 < ends[0][0] < 100
+    return source.x if ends[0] == ends[1] and is_lossless else None
+
+
+@rewrite(Stage.QUANTIZE, Quantize, priority=20)
+def quantize_before_moving(editor: Editor, node: Node) -> Value | None:
+    target = converted(node.outputs[0], Quantize)
+    if not (target and target.is_per_tensor and (mover := target.x.producer) and editor.is_private(target.x)):
+        return None
+    if not isinstance(mover.op, REORDERING):
+        return None
+    parts = (applied(target.op, target.op.dtype, x.rank, x, *node.inputs[1:]) for x in mover.inputs if x)
+    return apply(mover.op, *parts)
+
+
+@rewrite(Stage.FUSE, Dequantize, priority=90)
+def dequantize_constants(editor: Editor, node: Node) -> Value | None:
+    """What no operator on codes has claimed is dequantized once, rather than in every run."""
+    if any(value and value.data is None for value in node.inputs):
+        return None
+    return constant(fold(node, node.input_specs, infer(node, node.input_specs))[0], node.outputs[0].name)

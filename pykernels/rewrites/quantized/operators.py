@@ -1,0 +1,105 @@
+"""Finds the operators on codes other than products."""
+
+import numpy as np
+
+from pykernels.errors import Error
+from pykernels.graph.ir import Node, Value, apply
+from pykernels.graph.op import Op, Spec
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.graph.shapes import fold, infer
+from pykernels.native.memory import Array
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise_op import Elementwise
+from pykernels.ops.normalization.softmax_op import Softmax
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.quantized.averaging import CodeMean, CodePool, CodeSoftmax
+from pykernels.ops.quantized.convert import Quantize
+from pykernels.ops.quantized.elementwise import EVERY_BYTE, CodeBinary, Lookup
+from pykernels.ops.quantized.formats import BYTES
+from pykernels.ops.quantized.fused import CodeOperator
+from pykernels.ops.quantized.resize import CodeResize
+from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.resize.op import Resize
+from pykernels.rewrites.quantized.matching import source_of, target_of
+
+MAX_TABLE_NODES = 64
+
+
+class NotATable(Exception):
+    pass
+
+
+class Tabulator:
+    """Evaluates elementwise work for each value of the one tensor of 8-bit codes that it depends on."""
+
+    def __init__(self, editor: Editor) -> None:
+        self.editor, self.visits, self.rank = editor, 0, 0
+        self.codes: Value | None = None
+
+    def of_node(self, node: Node) -> Array:
+        self.visits += 1
+        if not isinstance(node.op, Elementwise) or self.visits > MAX_TABLE_NODES:
+            raise NotATable
+        specs = [Spec.of(self.of_value(value)) if value else None for value in node.inputs]
+        return fold(node, specs, infer(node, specs))[0]
+
+    def of_value(self, value: Value) -> Array:
+        if value.data is not None:
+            if value.data.size != 1:
+                raise NotATable
+            self.rank = max(self.rank, value.data.ndim)
+            return value.data.reshape(())
+        is_table = isinstance(value.op, Lookup) and self.editor.is_private(value)
+        if value.producer and (value.dtype not in BYTES or is_table):
+            return self.of_node(value.producer)
+        if value.dtype is None or value.dtype not in BYTES or self.codes not in (None, value):
+            raise NotATable
+        self.codes = value
+        return EVERY_BYTE.view(value.dtype)
+
+
+@rewrite(Stage.QUANTIZE, Quantize, priority=30)
+def tabulate(editor: Editor, node: Node) -> Value | None:
+    tabulator = Tabulator(editor)
+    try:
+        table = tabulator.of_node(node)
+    except (NotATable, Error):
+        return None
+    codes = tabulator.codes
+    # A constant of higher rank would add axes to the result.
+    if (
+        codes is None
+        or table.dtype not in BYTES
+        or tabulator.rank > (1 if codes.rank is None else max(codes.rank, 1))
+    ):
+        return None
+    if table.dtype == codes.dtype and np.array_equal(table.view(np.uint8), EVERY_BYTE):
+        return codes
+    return apply(Lookup(table.tobytes(), table.dtype), codes)
+
+
+def _form(op: Op) -> type[CodeOperator] | None:
+    match op:
+        case Binary(function="add" | "subtract" | "multiply"):
+            return CodeBinary
+        case Pool(mode="average"):
+            return CodePool
+        case Reduce(function="mean"):
+            return CodeMean
+        case Softmax(log=False):
+            return CodeSoftmax
+        case Resize() if op.sampling.mode == "linear":
+            return CodeResize
+    return None
+
+
+@rewrite(Stage.QUANTIZE, Quantize, priority=10)
+def compute_on_codes(editor: Editor, node: Node) -> Value | None:
+    if not (found := target_of(editor, node)):
+        return None
+    producer, op, target = found
+    sources = [source for value in producer.inputs if (source := source_of(value))]
+    if not (form := _form(op)) or len(sources) < len(producer.inputs):
+        return None
+    codes, codings = zip(*sources, strict=True)
+    return apply(form(op, codings, target), *codes)

@@ -1,0 +1,107 @@
+"""Finds products of codes, then moves what follows them into their epilogues."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.graph.ir import Node, Value, apply
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.native.memory import Array
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.epilogue import Epilogue, WithEpilogue
+from pykernels.ops.linear.op import Dense
+from pykernels.ops.quantized.convert import Dequantize, Quantize
+from pykernels.ops.quantized.elementwise import CodeBinary
+from pykernels.ops.quantized.formats import BYTES
+from pykernels.ops.quantized.forms import FORMS, quantized_form
+from pykernels.ops.quantized.product import Channels, QuantizedProduct
+from pykernels.ops.weighted import Weighted
+from pykernels.rewrites.quantized.matching import converted, source_of, target_of
+
+
+def _real_constant(value: Value) -> Array | None:
+    """In f64, which holds an int32 code times its scale almost exactly."""
+    if value.data is not None:
+        return value.data.astype(float)
+    found = converted(value, Dequantize)
+    if not found or (codes := found.x.data) is None or found.op.block_size:
+        return None
+    if not found.is_per_tensor and (
+        codes.ndim != 1 or {found.scale.size, found.zero_point.size} - {1, codes.size}
+    ):
+        return None
+    return np.asarray((codes.astype(float) - found.zero_point.ravel()) * found.scale.ravel())
+
+
+@rewrite(Stage.QUANTIZE, *FORMS, priority=10)
+def multiply_codes(editor: Editor, node: Node) -> Value | None:
+    op, (x, weight, bias, residual, *_) = node.op, (*node.inputs, None, None)
+    source, found = source_of(x), converted(weight, Dequantize)
+    if not (source and found and isinstance(op, WithEpilogue)) or residual or type(op) not in FORMS:
+        return None
+    if found.zero_point.dtype not in BYTES or not np.isfinite(found.scale).all():
+        return None
+    rank, axis = found.x.rank or 0, found.op.axis
+    channel_axes = (0, -rank) if isinstance(op, Weighted) else (-1, rank - 1) if rank != 1 else ()
+    if not found.is_per_tensor and (found.op.block_size or axis not in channel_axes):
+        return None
+    real_bias = np.zeros(1) if bias is None else _real_constant(bias)
+    channels = Channels(found.scale.ravel().astype(F32), found.zero_point.ravel())
+    if real_bias is not None and real_bias.ndim == 1:
+        return apply(
+            quantized_form(op, source[1], replace(channels, bias=real_bias)), source[0], found.x, None
+        )
+    if not isinstance(op, Dense):
+        return None
+    # A bias that comes at run time is added in floats.
+    y = apply(quantized_form(op.with_epilogue(Epilogue()), source[1], channels), source[0], found.x, None)
+    y = apply(Binary("add"), y, bias)
+    for unary in op.epilogue.unary_ops():
+        y = apply(unary, y)
+    return y
+
+
+@rewrite(Stage.QUANTIZE, Binary, priority=10)
+def add_bias_to_sums(editor: Editor, node: Node) -> Value | None:
+    add = node.op
+    assert isinstance(add, Binary)
+    for main, other in (node.inputs, node.inputs[::-1]) if add.function == "add" else ():
+        if not (main and other and main.producer and isinstance(op := main.op, QuantizedProduct)):
+            continue
+        weight, bias = main.producer.inputs[1], _real_constant(other)
+        if op.dtype != F32 or op.epilogue != Epilogue() or not editor.is_private(main) or bias is None:
+            continue
+        shape = weight.data.shape if weight and weight.data is not None else ()
+        if len(shape) > 1 and bias.shape == (shape[op.weight_axis], *[1] * (-1 - op.channel_axis)):
+            channels = replace(op.channels, bias=op.channels.bias + bias.ravel())
+            return apply(replace(op, channels=channels, epilogue=add.epilogue), *main.producer.inputs)
+    return None
+
+
+@rewrite(Stage.QUANTIZE, Quantize, priority=10)
+def requantize_sums(editor: Editor, node: Node) -> Value | None:
+    if not (found := target_of(editor, node)):
+        return None
+    producer, op, target = found
+    if not isinstance(op, QuantizedProduct) or op.dtype != F32:
+        return None
+    return apply(replace(op, target=target), *producer.inputs)
+
+
+@rewrite(Stage.FUSE, CodeBinary)
+def fuse_code_residual(editor: Editor, node: Node) -> Value | None:
+    addition = node.op
+    assert isinstance(addition, CodeBinary)
+    if addition.op.label != "add" or not addition.applies():
+        return None
+    for order in (1, -1):
+        (main, residual), sources = node.inputs[::order], addition.sources[::order]
+        if not (
+            main and main.producer and isinstance(op := main.op, QuantizedProduct) and editor.is_private(main)
+        ):
+            continue
+        if op.target and not op.addition and isinstance(op.op, Weighted) and op.op.takes_residual:
+            fused = replace(op, addition=replace(addition, sources=sources))
+            return apply(fused, *main.producer.inputs[:2], residual)
+    return None

@@ -1,0 +1,42 @@
+"""Gives codes inside a graph the sign that this CPU's dot product takes, so that no pass has to change it."""
+
+from pykernels.graph.ir import Node, Value, apply
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ops.gemm.contract import GemmProblem
+from pykernels.ops.quantized.convert import Dequantize, Quantize
+from pykernels.ops.quantized.elementwise import Lookup
+from pykernels.registry.plugins import get_registry
+from pykernels.registry.selection import select
+from pykernels.rewrites.quantized.matching import converted, source_of
+
+TYPICAL_PRODUCT = GemmProblem(64, 64, 64)
+
+
+@rewrite(Stage.QUANTIZE, Quantize, priority=50)
+def use_native_sign(editor: Editor, node: Node) -> Value | None:
+    codes = node.outputs[0]
+    found, readers = converted(codes, Quantize), editor.readers(codes)
+    if not (found and (target := found.coding) and readers) or codes in editor.graph.outputs:
+        return None
+    kernel = select(get_registry(), "gemm.int8", TYPICAL_PRODUCT, editor.options.cpu()).kernel
+    if target.is_signed == kernel.traits["signed_input"]:
+        return None
+    if not all(isinstance(reader.op, Dequantize) and source_of(reader.outputs[0]) for reader in readers):
+        return None
+    return apply(Lookup.flip(target.is_signed), target.with_sign(not target.is_signed).quantized(found.x))
+
+
+@rewrite(Stage.QUANTIZE, Dequantize, priority=50)
+def dequantize_either_sign(editor: Editor, node: Node) -> Value | None:
+    if not (source := source_of(node.outputs[0])):
+        return None
+    codes, coding = source
+    if not (
+        codes.producer
+        and isinstance(codes.op, Lookup)
+        and codes.op.is_flip
+        and (x := codes.producer.inputs[0])
+    ):
+        return None
+    other = coding.with_sign(not coding.is_signed)
+    return other.dequantized(x) if x.dtype == other.dtype else None

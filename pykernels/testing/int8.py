@@ -1,0 +1,118 @@
+"""The checkers of gemm, depthwise and pool on 8-bit codes. Results must match bit for bit."""
+
+import numpy as np
+
+from pykernels.native.memory import Array, address_of
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.quantized.averaging import CodePool
+from pykernels.ops.quantized.coding import code_params
+from pykernels.ops.quantized.depthwise import depthwise_params, pack_depthwise
+from pykernels.ops.quantized.elementwise import CodeBinary
+from pykernels.ops.quantized.formats import INT8, INT32, UINT8
+from pykernels.ops.quantized.panels import STEP, find_outliers, pack_column_data, pack_weights
+from pykernels.ops.quantized.step import OUTPUT_CODES, OUTPUT_F32, OUTPUT_INT32
+from pykernels.plan.steps import Fields, Struct
+from pykernels.registry.kernels import Kernel
+from pykernels.testing.codes import random_codes, random_coding
+from pykernels.testing.harness import assert_untouched, call_kernel, guarded, junk
+from pykernels.testing.window import run_window, window_cases
+
+
+def _assert_gemm(kernel: Kernel, fields: Fields, params: Fields, expected: Array) -> None:
+    c = junk((len(expected), 1 + expected.shape[1]), expected.dtype)
+    call_kernel(
+        kernel, **fields, c=c[:, 1:], c_stride=c.strides[0], params=Struct("pk_gemm_int8_params", params)
+    )
+    assert_untouched(c[:, 0])
+    np.testing.assert_array_equal(c[:, 1:], expected)
+
+
+def check_gemm(kernel: Kernel, rng: np.random.Generator) -> None:
+    width = kernel.traits["columns"]
+    for case, rows in enumerate([*range(1, 2 * kernel.traits["rows"] + 2), 37]):
+        columns, taps = width if case % 3 == 0 else int(rng.integers(1, width + 1)), 1 + case % 2 * 2
+        depth = kernel.traits.get("k", int(rng.integers(0, 20)))
+        a = random_codes(rng, (rows, taps, depth), INT8 if kernel.traits["signed_input"] else UINT8)
+        weights, initial = (
+            random_codes(rng, (columns, taps, depth), INT8),
+            guarded(rng.integers(-9999, 9999, width), INT32),
+        )
+        a[0], weights[0] = np.iinfo(a.dtype).max, -128  # which saturates a sum of pairs in 16 bits
+        excess = np.zeros(weights.shape, int)
+        if case % 4 > 1 and depth >= STEP:
+            excess.flat[rng.integers(excess.size, size=2)] = 128, -5
+        scales, biases = rng.uniform(0.001, 0.003, (2, columns)).astype(np.float32)
+        factors, row_data = rng.integers(-99, 99, columns), guarded(rng.integers(-99, 99, (rows, 1)), INT32)
+        plain = np.einsum("rtk,ctk->rc", a, weights, dtype=int) + initial[:columns]
+        sums = plain + np.einsum("rtk,ctk->rc", a, excess, dtype=int) + row_data * factors * (case % 5 == 0)
+        table = address_of(a) + np.arange(rows * taps).reshape(rows, taps).T.copy() * depth
+        packed = pack_weights(weights, width, depth)
+        outliers = find_outliers(excess, width, depth) or {}
+        fields = {
+            "rows": rows,
+            "columns": columns,
+            "taps": taps,
+            "depth": depth,
+            **({"table": table, "table_stride": rows} if taps > 1 else {"a": a, "a_stride": depth}),
+            "weights": guarded(kernel.packer(packed) if kernel.packer else packed),
+            "initial": initial,
+            "column_data": guarded(pack_column_data(width, scales, biases, factors, outliers)),
+            "row_data": row_data if case % 5 == 0 else None,
+            "low": -20,
+            "high": 30,
+        }
+        partial = junk((rows, width), INT32)
+        call_kernel(kernel, **fields, partial=partial, params=Struct("pk_gemm_int8_params", {}))
+        np.testing.assert_array_equal(partial[:, :columns], plain)
+        _assert_gemm(kernel, fields, {"output": OUTPUT_INT32}, sums.astype(INT32))
+        _assert_gemm(
+            kernel, fields, {"output": OUTPUT_F32}, (sums.astype(np.float32) * scales + biases).clip(-20, 30)
+        )
+        target, other = random_coding(rng, clamps=case % 2 == 0), random_coding(rng)
+        codes, residual = target.requantize(sums, scales), random_codes(rng, sums.shape, other.dtype)
+        _assert_gemm(kernel, fields, {"output": OUTPUT_CODES, "target": target.narrowing()}, codes)
+        addition = CodeBinary(Binary("add"), (target, other), random_coding(rng, 2, clamps=True))
+        _assert_gemm(
+            kernel,
+            fields | {"residual": residual, "residual_stride": columns},
+            {
+                "output": OUTPUT_CODES,
+                "target": target.with_sign(False).narrowing(),
+                "addition": addition.params(),
+            },
+            addition.reference(codes, residual),
+        )
+
+
+def check_depthwise(kernel: Kernel, rng: np.random.Generator) -> None:
+    for most in (127, 127, 255):
+        for window, size, shape in window_cases(kernel, rng):
+            source, target, channels = random_coding(rng), random_coding(rng, clamps=True), shape[-1]
+            x, weights = (
+                random_codes(rng, shape, source.dtype),
+                rng.integers(-most, most, (channels, *size), endpoint=True),
+            )
+            bias, scales = rng.integers(-9999, 9999, channels), rng.uniform(0.001, 0.003, channels)
+            packed = pack_depthwise(kernel, weights, bias, scales, source)
+            packed = guarded(kernel.packer(packed) if kernel.packer else packed)
+            params = depthwise_params(kernel, packed.strides[0], source, target)
+            y = run_window(kernel, window, size, x, target.dtype, weights=packed, params=params)
+            sums = Conv(window, channels).reference(source.centered(x), weights[..., None], bias, None)
+            np.testing.assert_array_equal(y, target.requantize(sums, scales))
+
+
+def check_pool(kernel: Kernel, rng: np.random.Generator) -> None:
+    mode = kernel.flavor.partition("_")[0]
+    for case, (window, size, shape) in enumerate(window_cases(kernel, rng)):
+        source = random_coding(rng, clamps=True)
+        op = CodePool(
+            Pool(mode, size, window, count_padding=case > 2),
+            (source,),
+            source if mode == "max" else random_coding(rng),
+        )
+        x = random_codes(rng, (*shape[:-1], 2 * shape[-1] + case % 2), source.dtype)
+        params = Struct("pk_code_params", code_params(op.sources, op.target, float(op.scale)))
+        y = run_window(kernel, window, size, x, op.target.dtype, count_padding=case > 2, params=params)
+        np.testing.assert_array_equal(y, op.reference(x))
