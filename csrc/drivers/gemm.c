@@ -43,6 +43,7 @@ void pk_gemm_block(const pk_gemm_args *args, const pk_context *context, int64_t 
     const pk_gemm_batch offset = batch_offsets(args, product);
     const char *a = PK_AT(context, args->a) + offset.a;
     const int64_t width = args->panel_columns, column_end = PK_MIN(panel_end * width, args->call.columns);
+    const int64_t first_row = row;
     pk_gemm_call call = args->call;
     for (; row < row_end; row += call.rows) {
         // The last block takes a short remainder with it, which saves a pass over the weights.
@@ -75,6 +76,12 @@ void pk_gemm_block(const pk_gemm_args *args, const pk_context *context, int64_t 
             // After the last panel comes the first again, for the next rows.
             const int again = p + 1 == panel_end && row + call.rows < row_end;
             call.prefetch = call.weights + (again ? panel - p : 1) * args->panel_bytes;
+            // Weights that this block has brought in and that stay in cache leave the hint free for the rows.
+            if (args->ahead_bytes && row > first_row && !args->gather) {
+                const int64_t share = call.rows * call.a_stride / (panel_end - panel);
+                call.prefetch = call.a + call.rows * call.a_stride + (p - panel) * share;
+                call.prefetch_step = PK_CEIL_DIV(args->ahead_bytes, panel_end - panel);
+            }
             if (args->block_taps < call.taps || args->block_depth < call.depth)
                 run_in_parts(args, call, context->scratch);
             else

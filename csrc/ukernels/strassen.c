@@ -12,6 +12,7 @@ PK_INLINE void to_positions(int is_weights, const pk_winograd_call *shared) {
         PK_UNROLLED(i, 2)
             PK_UNROLLED(j, 2) {
                 const char *part = call.pixels + i * call.row_stride + j * call.pixel_stride;
+                __builtin_prefetch(part + 4 * channel + 2 * call.row_stride);
                 x[i][j] = vload_first(PK_f32, part + 4 * channel, call.channels - channel);
             }
         // Weights are stored by panel, then by half of depth: x[i][j] is block (j, i) of the right side.
@@ -47,6 +48,9 @@ PK_KERNEL(strassen, output, level1) {
                 vfma(magnitude(sums[i][0]) + magnitude(sums[i][1]), vsplat(MOST_CANCELLATION), -products);
             PK_UNROLLED(j, 2) {
                 const int64_t offset = j * held.pixel_stride + 4 * channel;
+                __builtin_prefetch(held.pixels + (i + 4) * held.row_stride + offset);
+                if (held.residual)
+                    __builtin_prefetch(held.residual + (i + 4) * held.residual_row_stride + offset);
                 vf32 y = sums[i][j] + vload_first(PK_f32, held.bias + offset, count);
                 if (held.residual)
                     y += vload_first(PK_f32, held.residual + i * held.residual_row_stride + offset, count);

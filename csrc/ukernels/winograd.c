@@ -75,7 +75,8 @@ PK_INLINE uint32_t live_bits(int64_t begin, int64_t end) {
 
 PK_INLINE void to_positions(method form, int is_weights, const pk_winograd_call *shared) {
     const pk_winograd_call call = *shared;
-    const int span = span_of(form), side = is_weights ? 3 : span;
+    const int span = span_of(form), side = is_weights ? 3 : span, hop = form == F2 ? 2 : 4;
+    const int64_t ahead = 2 * hop * call.pixel_stride; // the tile after next
     const uint32_t rows = live_bits(call.row_begin, call.row_end),
                    columns = live_bits(call.column_begin, call.column_end);
     for (int64_t channel = 0; channel < call.channels; channel += PK_LANES) {
@@ -87,6 +88,7 @@ PK_INLINE void to_positions(method form, int is_weights, const pk_winograd_call 
                 in[i] = __builtin_expect(live >> i & 1, 1)
                             ? vload_first(PK_f32, pixel, call.channels - channel)
                             : (vf32){0};
+                if (!is_weights && j >= span - hop) __builtin_prefetch(pixel + ahead);
                 ADVANCE(pixel, call.row_stride);
             }
             is_weights ? transform_weights(form, in, out) : transform_input(form, in, out);
@@ -132,6 +134,8 @@ PK_INLINE void to_pixels(method form, const pk_winograd_call *shared) {
                 if (call.residual) y += vload_first(PK_f32, residual, count);
                 vstore_first(PK_f32, pixel, vclamp(y, vsplat(call.low), vsplat(call.high)), count);
                 ADVANCE(pixel, call.row_stride);
+                __builtin_prefetch(pixel + 2 * tile * call.pixel_stride - call.row_stride);
+                if (call.residual) __builtin_prefetch(residual + 2 * tile * call.residual_pixel_stride);
                 ADVANCE(residual, call.residual_row_stride);
             }
         }

@@ -47,9 +47,7 @@ class Bilinear:
         self.site, self.method, self.tiles, self.k = site, method, tiles, k
         fitting = int(BLOCK_SHARE * site.cpu.l2) // (4 * method.positions * (k + min(n, 64)))
         self.blocks = -(-tiles // min(max(fitting, LEAST_BLOCK), LARGEST_BLOCK))
-        product = select_gemm(
-            site, weight[..., :k], GemmProblem(-(-tiles // self.blocks), n, k), may_round=False
-        )
+        product = select_gemm(site, weight, GemmProblem(-(-tiles // self.blocks), n, k), may_round=False)
         if product.kernel.packer or {"m", "n", "k", "taps"} & product.kernel.traits.keys():
             raise Declined(f"kernel {product.kernel.name} is too specialized to redo tiles directly")
         self.decision = product._replace(problem=direct)

@@ -140,6 +140,9 @@ class Product:
         rows = few_rows if panels * panel_bytes <= site.cpu.l2 // 2 else MANY_ROWS
         return {
             "block_rows": round_up(rows, kernel.traits["rows"]),
+            "ahead_bytes": 0
+            if self.gather or rows == MANY_ROWS
+            else kernel.traits["rows"] * self.a.strides[-2] // max(steps, 1),
             "block_taps": block_taps,
             "block_depth": block_depth,
             "block_bytes": panel_bytes * block_steps // max(steps, 1),
