@@ -8,9 +8,10 @@ PK_INLINE void copy_runs(int piece, int exact, const pk_move_call *call) {
         char *y = call->y + row * call->y_row;
         int64_t left = call->columns;
         for (; exact && left >= 4; left -= 4, x += 4 * call->x_column, y += 4 * call->y_column)
-            PK_UNROLLED(i, 4) copy_run(piece, exact, y + i * call->y_column, x + i * call->x_column, piece);
+            PK_UNROLLED(i, 4)
+                copy_run(piece, exact, y + i * call->y_column, x + i * call->x_column, piece, 0);
         for (; left; left--, x += call->x_column, y += call->y_column)
-            copy_run(piece, exact, y, x, call->bytes);
+            copy_run(piece, exact, y, x, call->bytes, x + (call->columns > 1 ? call->x_column : call->x_row));
     }
 }
 

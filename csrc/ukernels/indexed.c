@@ -1,10 +1,14 @@
 #include "pykernels/contracts/move.h"
 #include "runs.h"
 
+PK_INLINE int64_t read_index(int is_wide, const char *p) {
+    return is_wide ? *(const int64_t *)p : *(const int32_t *)p;
+}
+
 // Adds where the index at `p` points to `offset`, or records a fault and returns 0.
 PK_INLINE int follow(const pk_move_call *call, int is_wide, const char *p, int64_t size, int64_t stride,
                      int64_t *offset) {
-    const int64_t given = is_wide ? *(const int64_t *)p : *(const int32_t *)p;
+    const int64_t given = read_index(is_wide, p);
     const int64_t index = given + (given < 0 ? size : 0);
     if (__builtin_expect((uint64_t)index >= (uint64_t)size, 0)) {
         call->fault[0] = 1, call->fault[1] = given;
@@ -27,8 +31,12 @@ PK_INLINE void copy_indexed(int piece, int exact, int scatters, const pk_move_ca
             for (int64_t i = 1; __builtin_expect(i < count, 0); i++)
                 is_valid &= follow(call, is_wide, indices + i * lookup->spacing, lookup->sizes[i],
                                    lookup->strides[i], &offset);
+            const char *next = x + call->x_column;
+            if (piece == RUN_LINES && !scatters && left > 1)
+                next += (uint64_t)read_index(is_wide, indices + call->index_column) * (uint64_t)stride;
             if (is_valid)
-                copy_run(piece, exact, scatters ? y + offset : y, scatters ? x : x + offset, call->bytes);
+                copy_run(piece, exact, scatters ? y + offset : y, scatters ? x : x + offset, call->bytes,
+                         next);
             x += call->x_column, y += call->y_column, indices += call->index_column;
         }
     }

@@ -71,18 +71,22 @@ def test_kernel_as_large_as_the_stride(kernel, algorithm):
     assert_close(layer(np.moveaxis(x, -1, 1)), np.moveaxis(expected, -1, 1), 1e-5)
 
 
+@pytest.mark.parametrize("algorithm", ["overlap_add", "sub_convolutions"])
+@pytest.mark.parametrize(("kernel", "stride", "outputs"), [(3, 2, 3), (4, 2, 1), (5, 3, 8)])
+def test_few_output_channels(kernel, stride, outputs, algorithm):
+    x, weight, bias = noise(2, 5, 23, 6), noise(outputs, kernel, kernel, 6), noise(outputs)
+    x[0, 2, 7, 1] = np.nan
+    layer = pk.ConvTranspose2d(
+        weight, bias, stride=stride, padding=1, activation="relu", algorithm=algorithm, layout="nchw"
+    )
+    expected = transposed(x, weight, stride, 1, 1, np.multiply((4, 22), stride) + kernel - 2, 1) + bias
+    assert_close(layer(np.moveaxis(x, -1, 1)), np.moveaxis(np.maximum(expected, 0), -1, 1))
+
+
 def test_same_padding_multiplies_the_size_by_the_stride():
     x, weight = noise(1, 4, 5, 3), noise(2, 3, 4, 3)
     y = pk.ConvTranspose2d(weight, stride=2, padding="same")(x)
     assert_close(y, transposed(x, weight, 2, 1, (0, 1), (8, 10), 1))
-
-
-@pytest.mark.parametrize("kernel", [3, 4])
-def test_nan_reaches_only_its_own_taps(kernel):
-    x = noise(1, 8, 8, 4)
-    x[0, 3, 4, 1] = np.nan
-    y = pk.ConvTranspose2d(noise(2, kernel, kernel, 4), stride=2, padding=1)(x)
-    assert np.isnan(y).sum() == 2 * kernel**2
 
 
 def test_empty_batch():

@@ -86,7 +86,8 @@ def emit_resample(site: Site, kernel: Kernel, x: Tensor, y: Tensor, tables: Fiel
     site.step(RESAMPLE_DRIVER, args, prod(y.shape[:2]), cycles, scratch=scratch_bytes(tables))
 
 
-def _resample(site: Site, x: Tensor, y: Tensor, down: Table, across: Table) -> None:
+def resample(site: Site, x: Tensor, y: Tensor, down: Table, across: Table) -> None:
+    """Both tensors are [N, H, W, C]."""
     kernel = site.kernel(f"resample.pixels_{flavor(x.dtype)}")
     lanes, channels = kernel.traits["lanes"], x.shape[3]
     if tables := y.is_dense() and line_fields(down, across, channels, lanes):
@@ -119,7 +120,7 @@ def interpolate(site: Site, x: Tensor, tables: dict[int, Table]) -> Tensor:
         target = x.reshape((images.shape[0], *sizes, channels))
         if first == axis and channels >= WIDE_CHANNELS:  # as rows, which threads share out
             images, target, down, across = images.moveaxis(1, 2), target.moveaxis(1, 2), across, down
-        _resample(site, images, target, down, across)
+        resample(site, images, target, down, across)
     return y
 
 

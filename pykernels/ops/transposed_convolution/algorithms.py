@@ -2,21 +2,30 @@
 
 from math import prod
 
+import numpy as np
+
 from pykernels.graph.algorithms import Algorithm
+from pykernels.graph.arrays import F32
 from pykernels.graph.site import Site
+from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.gemm.bf16 import as_operand
 from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.gemm.packing import pack_bias, pack_panels
 from pykernels.ops.gemm.step import Product
+from pykernels.ops.resize.sampling import Table
+from pykernels.ops.resize.step import resample
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.transposed_convolution.phases import split_axes, sub_convolutions
+from pykernels.ops.window.geometry import Axis, Window
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.selection import Declined
 
 COPY_CYCLES_PER_BYTE = 1 / 12
 REFETCH_CYCLES_PER_BYTE = 1 / 20
 CYCLES_PER_PRODUCT = 100
+ADDING_CYCLES_PER_ELEMENT = 0.6
+MAX_OVERLAPPED_CHANNELS = 8
 
 
 class TransposedAlgorithm(Algorithm):
@@ -95,3 +104,49 @@ class Blocks(TransposedAlgorithm):
             epilogue=self.conv.epilogue,
         ).emit(site)
         return y
+
+
+def _overlaps(axis: Axis) -> Table:
+    """For each output, the places in a row of whole blocks that add up to it."""
+    reach = np.arange(axis.output)[:, None] + axis.before
+    taps = reach % axis.stride + np.arange(0, axis.kernel, axis.stride)
+    pixels = (reach - taps) // axis.stride
+    present = (taps < axis.kernel) & (pixels >= 0) & (pixels < axis.input)
+    if not present.any(1).all():
+        raise Declined("needs a tap for every output")
+    return Table.of(pixels * axis.kernel + taps, present.astype(float))
+
+
+class OverlapAdd(TransposedAlgorithm):
+    """Makes each pixel's block apart, and then adds where blocks overlap. With few output channels, the
+    taps fill the product's vectors, where one phase would not."""
+
+    name = "overlap_add"
+
+    def estimate(self) -> None:
+        x, weight = self.x, self.weight
+        if x.dtype != F32 or x.ndim != 4 or self.conv.groups > 1 or weight.shape[0] > MAX_OVERLAPPED_CHANNELS:
+            raise Declined(f"needs f32, 2-D, and one group of at most {MAX_OVERLAPPED_CHANNELS} outputs")
+        axes = self.conv.axes(x.shape[1:-1], weight.shape[1:-1])
+        if not all(axis.stride < axis.kernel == axis.extent <= 2 * axis.stride for axis in axes):
+            raise Declined("needs a kernel of one to two strides, with no dilation")
+        self.down, self.across = map(_overlaps, axes)
+        problem = GemmProblem(prod(x.shape[:-1]), prod(weight.shape[:-1]), weight.shape[-1])
+        self.cycles = select_gemm(self.site, weight, problem).cycles
+        self.cycles += problem.m * problem.n * (x.itemsize * COPY_CYCLES_PER_BYTE + ADDING_CYCLES_PER_ELEMENT)
+        self.site.record.decisions.pop()
+
+    def emit(self) -> Tensor:
+        site, order, window = (
+            self.site,
+            self.conv.forward.order,
+            Window(self.weight.shape[1:-1], (1, 1), (0,) * 4),
+        )
+        blocks = site.lower(ConvTranspose(window), self.x, self.weight, None, None)
+        y = Tensor.empty([site.outputs[0].shape[axis] for axis in order], F32)
+        resample(site, blocks, y, self.down, self.across)
+        if self.bias:
+            y = site.lower(Binary("add"), y, self.bias)
+        for op in self.conv.epilogue.unary_ops():
+            y = site.lower(op, y)
+        return y.transpose(np.argsort(order).tolist())
