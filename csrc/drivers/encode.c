@@ -6,9 +6,9 @@ PK_DRIVER(encode) {
     pk_code_range *ranges = (pk_code_range *)PK_AT(context, args->ranges);
     const int64_t part_bytes = 2 * sizeof(float);
     for (int64_t unit = begin; unit < end; unit++) {
-        const int64_t group = unit / args->parts, row = unit % args->parts * args->unit_rows;
-        const int64_t overall_row = group * args->call.rows + row;
-        call.rows = PK_MIN(args->unit_rows, args->call.rows - row);
+        const int64_t group = unit / args->parts, part = unit % args->parts;
+        const int64_t row = part * args->call.rows / args->parts, overall_row = group * args->call.rows + row;
+        call.rows = (part + 1) * args->call.rows / args->parts - row;
         call.x = PK_AT(context, args->x) + group * args->x_group_stride + row * call.x_stride;
         call.y = y ? y + overall_row * call.y_stride : bounds + unit * part_bytes;
         if (ranges) call.ranges = ranges + overall_row;

@@ -1,4 +1,4 @@
-// Runs an encode kernel over groups of rows. A unit is one of a group's `parts`, of `unit_rows` rows.
+// Runs an encode kernel over groups of rows. A unit is one of a group's `parts`, which are about equal.
 #pragma once
 #include "pykernels/contracts/dynamic.h"
 #include "pykernels/step.h"
@@ -10,5 +10,5 @@ typedef struct {
     pk_ref
         bounds; // [group][part][2]: what the bounds flavor writes in place of y, and the rows flavor may read
     int64_t x_group_stride;
-    int64_t parts, unit_rows;
+    int64_t parts;
 } pk_encode_args;

@@ -1,10 +1,15 @@
 """The base of the operators that hold weights."""
 
-from typing import Any, ClassVar
+from copy import copy
+from dataclasses import fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from pykernels.errors import ArgumentError
 from pykernels.graph.arrays import F16, F32
 from pykernels.graph.options import Options
+from pykernels.graph.pickling import pickled
 from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, TracedProgram
 from pykernels.graph.tracing import Traced, record
 from pykernels.native.memory import DType
@@ -16,11 +21,27 @@ from pykernels.ops.sparse.weights import as_weight
 from pykernels.ops.weighted import Weighted
 from pykernels.registry.selection import shortlist
 
+HELD_ELSEWHERE = {"weight", "bias", "weights", "block_size", *(field.name for field in fields(Options))}
+
 
 class Layer(TracedProgram):
-    """Takes its own copy of the weights. It computes in f16 if they are f16, and otherwise in f32."""
+    """Takes its own copy of the weights. It computes in f16 if they are f16, and otherwise in f32.
+
+    With quantized weights, the result is f16 if the input is.
+    """
 
     families: ClassVar[tuple[str, ...]] = ("gemm",)  # of the kernels that it may use
+    _parameters: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """Keeps the parameters for pickling. The weights are read back from the layer's own copy."""
+        layer = super().__new__(cls)
+        layer._parameters = {
+            name: copy(value) if isinstance(value, list | np.ndarray) else value
+            for name, value in kwargs.items()
+            if name not in HELD_ELSEWHERE
+        }
+        return layer
 
     def __init__(
         self, op: Weighted, weight: Any, weight_axes: str, bias: Any, options: dict[str, Any]
@@ -30,25 +51,16 @@ class Layer(TracedProgram):
         Beside those of `pk.load`, the options are `weights` and `block_size`, which quantize the weight.
         """
         code_type, block_size = options.pop("weights", None), options.pop("block_size", None)
-        name, parsed = type(self).__name__, Options.parse(options)
+        super().__init__(Options.parse(options), OPERATOR_WORKSPACES)
+        name = type(self).__name__
         if not isinstance(weight, QuantizedArray):
             weight = as_weight(weight, f"{name}: weight")
         if weight.ndim != weight_axes.count(",") + 1:
             raise ArgumentError(f"{name}: weight has shape {weight.shape}; expected [{weight_axes}]")
-        dtype = F16 if weight.dtype == F16 else F32
         if code_type is not None or block_size is not None:
             weight = quantize_weight(name, weight, code_type, block_size)
-        self.__setstate__((op, dtype, weight, bias, parsed))
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        """What it was made from, without its plans and packed weights."""
-        bias = None if self.bias is None else as_given(self.bias)
-        return self.op, self.dtype, as_given(self.weight), bias, self.options
-
-    def __setstate__(self, state: tuple[Weighted, DType, Any, Any, Options]) -> None:
-        self.op, self.dtype, weight, bias, options = state
-        super().__init__(options, OPERATOR_WORKSPACES)
-        name = type(self).__name__
+        self.op, self.dtype = op, F16 if weight.dtype == F16 else F32
+        self._is_quantized = isinstance(weight, QuantizedArray)
         self.weight = self._constant(weight, f"{name}: weight")
         self.bias = None if bias is None else self._constant(bias, f"{name}: bias")
         if self.bias is not None and self.bias.spec.shape != weight.shape[:1]:
@@ -59,6 +71,10 @@ class Layer(TracedProgram):
             contract: shortlist(self.registry, contract, self.options.cpu()) for contract in contracts
         }
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        weight, bias = as_given(self.weight), None if self.bias is None else as_given(self.bias)
+        return pickled(type(self).__name__, weight, bias, options=self.options, **self._parameters)
+
     def _constant(self, data: Any, what: str) -> Traced:
         """Codes stay codes, behind a conversion that the rewrites fuse."""
         if not isinstance(data, QuantizedArray):
@@ -66,9 +82,10 @@ class Layer(TracedProgram):
         return record_codes(data, self.dtype)
 
     def input_dtype(self, position: int, given: DType) -> DType:
-        return self.dtype
+        return F16 if self._is_quantized and given == F16 else self.dtype
 
     def record(self, *inputs: Any) -> Any:
         if len(inputs) != 1:
             raise ArgumentError(f"{type(self).__name__}: {len(inputs)} inputs were given; expected 1")
-        return record(self.op, cast_traced(inputs[0], self.dtype), self.weight, self.bias, None)
+        y = record(self.op, cast_traced(inputs[0], self.dtype), self.weight, self.bias, None)
+        return cast_traced(y, self.input_dtype(0, inputs[0].dtype))

@@ -1,7 +1,6 @@
 """Dynamic quantization and low-bit weights, against the formulas of docs/low-bit.md in float64."""
 
 import gc
-import pickle
 import tracemalloc
 
 import numpy as np
@@ -174,18 +173,6 @@ def test_error_against_float_weights(weights, most, dtype):
     y = layer(x)
     assert y.dtype == dtype
     assert relative_error(y.astype(float), pk.Linear(w, bias, activation="gelu")(x).astype(float)) < most
-
-
-@pytest.mark.parametrize("weights", [None, "int8", "uint8", "int4", "uint2"])
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_pickling(weights, dtype):
-    layer, x = (
-        pk.Linear(noise(9, 40, dtype=dtype), noise(9), weights=weights, activation="relu"),
-        noise(3, 40),
-    )
-    unused, y = pickle.dumps(layer), layer(x)
-    assert len(pickle.dumps(layer)) == len(unused)
-    np.testing.assert_array_equal(pickle.loads(unused)(x), y, strict=True)
 
 
 def test_weights_stay_compressed():

@@ -24,12 +24,14 @@ PK_INLINE void scale_tile(tile_kind kind, int rows, int vectors, const pk_gemm_c
             const int64_t row = first + r, offset = v * PK_VECTOR_BYTES;
             if (kind != UNIFORM_TILE) range = *(const pk_code_range *)(call->row_data + row * range_stride);
             const vu32 excess = weight_sum * (uint32_t)range.zero_point + zero_point * (uint32_t)range.sum;
-            vf32 y = vfma(vto_float((vi32)((vu32)sums[r * sums_stride + v] - excess)), scale * range.scale, bias);
+            vf32 y =
+                vfma(vto_float((vi32)((vu32)sums[r * sums_stride + v] - excess)), scale * range.scale, bias);
             if (kind == UNIFORM_TILE) {
                 if (call->residual) y += vload(PK_f32, call->residual + row * call->residual_stride + offset);
                 vstore(PK_f32, call->c + row * call->c_stride + offset, y);
             } else {
-                gemm_finish(PK_f32, call, row, v, y, kind == ANY_TILE ? call->columns - v * PK_LANES : PK_LANES);
+                gemm_finish(PK_f32, call, row, v, y,
+                            kind == ANY_TILE ? call->columns - v * PK_LANES : PK_LANES);
             }
         }
     }
@@ -41,7 +43,8 @@ PK_INLINE void finish_tile(int rows, int vectors, const pk_gemm_call *call, int6
     const pk_dynamic_params params = *(const pk_dynamic_params *)held.params;
     if (held.partial) {
         vf32 *partial = (vf32 *)held.partial + first * vectors;
-        PK_UNROLLED(r, rows) PK_UNROLLED(v, vectors) partial[r * vectors + v] = sums[r * sums_stride + v];
+        PK_UNROLLED(r, rows)
+            PK_UNROLLED(v, vectors) partial[r * vectors + v] = sums[r * sums_stride + v];
     } else if (held.columns < vectors * PK_LANES || params.has_zero_points) {
         scale_tile(ANY_TILE, rows, vectors, &held, first, sums, sums_stride, params.range_stride);
     } else if (params.range_stride || held.low > -__builtin_inff() || held.high < __builtin_inff()) {

@@ -10,7 +10,7 @@ from pykernels.graph.arrays import F32
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
 from pykernels.native.library import core
-from pykernels.native.memory import Array, DType
+from pykernels.native.memory import Array, DType, round_up
 from pykernels.ops.checks import require_float
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.quantized.formats import UINT8, code_range
@@ -23,31 +23,30 @@ ENCODE_DRIVER = core.driver("encode")
 CODE_RANGE = np.dtype([("scale", F32), ("zero_point", np.int32), ("sum", np.int32)])  # pk_code_range
 UNIT_ELEMENTS = 8192
 MAX_PARTS = 64  # of a group that shares a range; each unit reads the bounds of all of them
-CYCLES_PER_VECTOR = {"bounds": 1, "rows": 4, "blocks": 10}
+# Finding bounds takes less, but must get the same threads, or rows would travel between cores twice.
+CYCLES_PER_VECTOR = {"bounds": 4, "rows": 4, "blocks": 10}
 
 
 def emit_encode(site: Site, flavor: str, x: Tensor, call: Fields, **tensors: Tensor | None) -> None:
     """`x` is f32 [groups, rows, length] with contiguous rows. `tensors` are those of pk_encode_args."""
     groups, rows, length = x.shape
-    kernel, bounds = site.kernel(f"encode.{flavor}"), tensors.get("bounds")
-    parts = bounds.shape[1] if bounds else _parts(x)
+    kernel, parts = site.kernel(f"encode.{flavor}"), _parts(site, x)
     args = {
         "kernel": kernel,
         "call": {"rows": rows, "length": length, "x_stride": x.strides[1], **call},
         "x": x,
         "x_group_stride": x.strides[0],
         "parts": parts,
-        "unit_rows": -(-rows // max(parts, 1)),
         **tensors,
     }
     cycles = groups * rows * (length / kernel.traits["lanes"] * CYCLES_PER_VECTOR[flavor] + 20)
     site.step(ENCODE_DRIVER, args, groups * parts, cycles)
 
 
-def _parts(x: Tensor) -> int:
-    """How many units a group's rows make. None of them is empty."""
+def _parts(site: Site, x: Tensor) -> int:
+    """How many units a group's rows make."""
     _, rows, length = x.shape
-    return -(-rows // max(UNIT_ELEMENTS // max(length, 1), -(-rows // MAX_PARTS), 1))
+    return min(round_up(min(rows * length // UNIT_ELEMENTS + 1, MAX_PARTS), site.threads), rows)
 
 
 def quantize_rows(site: Site, x: Tensor, codes: Tensor, shared: bool = False) -> Tensor:
@@ -58,7 +57,7 @@ def quantize_rows(site: Site, x: Tensor, codes: Tensor, shared: bool = False) ->
     x = site.dense_rows(x if x.dtype == F32 else site.lower(Cast(F32), x))
     groups, rows, length = x.shape
     ranges = Tensor.empty((groups, rows), CODE_RANGE)
-    bounds = Tensor.empty((groups, _parts(x), 2), F32) if shared and rows > 1 else None
+    bounds = Tensor.empty((groups, _parts(site, x), 2), F32) if shared and rows > 1 else None
     if bounds:
         emit_encode(site, "bounds", x, {}, bounds=bounds)
     call = {"y_stride": length, "least_code": code_range(codes.dtype)[0]}
