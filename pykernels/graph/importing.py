@@ -72,13 +72,35 @@ def _untranslated_nodes(graph: Graph) -> Iterator[tuple[Node, Untranslated]]:
             yield from _untranslated_nodes(subgraph)
 
 
+class Obstacle(NamedTuple):
+    operator: str
+    reason: str
+    node: str
+
+
+def _listed(obstacles: list[Obstacle]) -> str:
+    groups: dict[tuple[str, str], list[str]] = {}
+    for operator, reason, node in obstacles:
+        groups.setdefault((operator, reason), []).append(repr(node))
+    return "".join(
+        f"\n  {operator} node{'s' * (len(names) > 1)} {', '.join(names)}: {reason}"
+        for (operator, reason), names in groups.items()
+    )
+
+
+def refuse(obstacles: list[Obstacle], strict: bool) -> None:
+    if obstacles:
+        why = "have no native form, and strict=True" if strict else "cannot run"
+        raise UnsupportedError(f"{len(obstacles)} node(s) {why}:{_listed(obstacles)}")
+
+
 def check_translated(graph: Graph, strict: bool) -> str:
     """Raises if any node cannot run. Returns a warning if any runs in Python."""
-    found = [(f"\n  {node.label}: {op.reason}", op.can_run) for node, op in _untranslated_nodes(graph)]
-    if refused := [line for line, can_run in found if strict or not can_run]:
-        why = "have no native form, and strict=True" if strict else "cannot run"
-        raise UnsupportedError(f"{len(refused)} node(s) {why}:{''.join(refused)}")
-    lines = "".join(line for line, _ in found)
+    found = [
+        (Obstacle(op.label, op.reason, node.name), op.can_run) for node, op in _untranslated_nodes(graph)
+    ]
+    refuse([obstacle for obstacle, can_run in found if strict or not can_run], strict)
+    lines = _listed([obstacle for obstacle, _ in found])
     return lines and f"{len(found)} node(s) have no native form, and run as slow Python steps:{lines}"
 
 
@@ -105,7 +127,10 @@ class Source:
         """A file that the model refers to. It must lie in the model's folder."""
         if name not in self.side_files:
             if self.path is None:
-                raise ModelError(f"the model keeps data in the file {name!r}, so it must be loaded by path")
+                raise ModelError(
+                    f"the model keeps data in the file {name!r}, so it must be loaded by path, "
+                    "or with external_data="
+                )
             folder = self.path.parent
             # A download cache makes every file a link into one store, so the model's own link counts too.
             allowed = (folder.resolve(), self.path.resolve().parent)

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from io import BytesIO
 from pathlib import Path
@@ -16,23 +17,28 @@ from pykernels.graph.importing import (
     Imported,
     Importer,
     ImportRule,
+    Obstacle,
     Source,
     TensorInfo,
     check_translated,
     opened,
+    refuse,
 )
 from pykernels.graph.ir import Graph
 from pykernels.graph.op import Spec
 from pykernels.graph.options import Options
+from pykernels.graph.pickling import pickled
 from pykernels.graph.program import remember
 from pykernels.graph.report import Report
 from pykernels.graph.rewriting import optimize
-from pykernels.graph.shapes import InputValuesNeeded, specialize
+from pykernels.graph.shapes import ComputedShape, InputValuesNeeded, specialize
 from pykernels.graph.staging import GraphProgram
 from pykernels.graph.tracing import Traced
 from pykernels.native.memory import Array, DType
+from pykernels.plan.tensor import Shape, dense_strides
 from pykernels.registry.plugins import get_registry
 
+BYTES = (bytes, bytearray, memoryview)
 START_BYTES = 4096
 LFS_POINTER = b"version https://git-lfs"
 
@@ -52,9 +58,38 @@ class Model(GraphProgram):
         self._input_names = [info.name for info in self.inputs]
         self._output_names = [info.name for info in self.outputs]
         self._by_outputs: dict[tuple[str, ...], Model] = {}
+        if options.strict:
+            self._check_kernels()
+
+    def _check_kernels(self) -> None:
+        """Where the file fixes all shapes, planning can tell at once which nodes lack a kernel."""
+        if any(
+            info.shape is None or not all(isinstance(size, int) for size in info.shape)
+            for info in self.inputs
+        ):
+            return
+        specs = [Spec(shape, self.usual_dtype(i)) for i, shape in enumerate(self._usual_shapes())]
+        try:
+            builder, _ = self.schedule(
+                specs,
+                [dense_strides(spec.shape, spec.dtype.itemsize) for spec in specs],
+                options=replace(self.options, strict=False),
+            )
+        except (ArgumentError, ComputedShape):  # a run will get further, or say what is wrong
+            return
+        slow = [record for record in builder.records if record.slow]
+        refuse([Obstacle(x.op.label, f"it {x.notes[-1]}", x.name) for x in slow if x.op], strict=True)
+
+    def _usual_shapes(self) -> list[Shape]:
+        return [
+            tuple(size if isinstance(size, int) else 1 for size in info.shape or ()) for info in self.inputs
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.source, self.options, self._chosen_outputs)
+        source, outputs = self.source, self._chosen_outputs
+        return pickled(
+            "load", source.content, options=self.options, outputs=outputs, external_data=source.side_files
+        )
 
     def run(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None) -> dict[str, Array]:
         """The file's outputs by name, or else the tensors that `outputs` names."""
@@ -87,10 +122,7 @@ class Model(GraphProgram):
 
     def explain(self, *inputs: Any, **options: Any) -> Report:
         """Without inputs, explains the file's own shapes, with 1 for each open size."""
-        shapes = [
-            tuple(size if isinstance(size, int) else 1 for size in info.shape or ()) for info in self.inputs
-        ]
-        return super().explain(*(inputs or shapes), **options)
+        return super().explain(*(inputs or self._usual_shapes()), **options)
 
     def record(self, *inputs: Any) -> Any:
         traced = [
@@ -176,6 +208,12 @@ def _import(source: Source, options: Options) -> Imported:
     )
 
 
+def _side_files(given: Any) -> dict[str, bytes]:
+    if not isinstance(given, Mapping) or not all(isinstance(x, BYTES) for x in given.values()):
+        raise DTypeError("external_data must be a dict from file names to bytes")
+    return {name: bytes(content) for name, content in given.items()}
+
+
 def _tensor_names(outputs: Any) -> tuple[str, ...]:
     if not isinstance(outputs, list | tuple) or not outputs or not all(isinstance(x, str) for x in outputs):
         raise DTypeError(f"outputs is {outputs!r}; expected a list of tensor names")
@@ -197,20 +235,26 @@ def _with_outputs(imported: Imported, names: tuple[str, ...]) -> Imported:
 
 
 def load(
-    model: str | os.PathLike[str] | bytes, *, outputs: Sequence[str] | None = None, **options: Any
+    model: str | os.PathLike[str] | bytes,
+    *,
+    outputs: Sequence[str] | None = None,
+    external_data: Mapping[str, bytes] | None = None,
+    **options: Any,
 ) -> Model:
     """Loads an ONNX or TFLite model from a path or from bytes.
 
-    `outputs` names tensors to give in place of the file's outputs. The options are `threads`, `max_isa`,
+    `outputs` names tensors to give in place of the file's outputs. `external_data` holds the contents of
+    files that the model refers to, by name. The options are `threads`, `max_isa`,
     `precision`, `device`, `strict`, `kernel`, `algorithm` and `tuning`.
     """
-    if isinstance(model, bytes | bytearray | memoryview):
+    if isinstance(model, BYTES):
         source = _read_source(BytesIO(bytes(model)), None)
     elif isinstance(model, str | os.PathLike):
         with opened(Path(model)) as stream:
             source = _read_source(stream, Path(model))
     else:
         raise DTypeError(f"load takes a path or bytes, not {type(model).__name__}")
+    source.side_files.update(_side_files(external_data or {}))
     loaded = Model(source, Options.parse(options), None if outputs is None else _tensor_names(outputs))
     if loaded._warning:
         warnings.warn(loaded._warning, RuntimeWarning, stacklevel=2)

@@ -14,6 +14,7 @@ from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.movement.views import Transpose
 from pykernels.ops.normalization.softmax_op import Softmax
+from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.transformer.attention_op import Attention
 from pykernels.ops.unary_op import Unary
 from pykernels.rewrites.spelling import affine_forms, either_way, inputs_of, operands, scalar_beside
@@ -57,11 +58,22 @@ def _unscaled(value: Value) -> tuple[Value, float]:
     return form.x, form.scale
 
 
-def _without_nan_guard(value: Value) -> Value:
+def _finds_blind_queries(test: Value, weights: Value) -> bool:
+    if operands(test, "isnan") == [weights]:
+        return True
+    for peak, limit in either_way(test, "equal"):
+        op, scores = peak.op, inputs_of(weights)[:1]
+        if isinstance(op, Reduce) and (op.function, op.axes, op.keepdims) == ("max", (-1,), True) and scores:
+            is_mask = inputs_of(peak)[0] in (*scores, *operands(scores[0], "add"))
+            return is_mask and scalar_beside(limit, peak) == -np.inf
+    return False
+
+
+def _without_guard(value: Value) -> Value:
     """Attention already gives zeros for a query that sees no key."""
     if isinstance(value.op, Where):
         test, zero, weights = inputs_of(value)
-        if operands(test, "isnan") == [weights] and scalar_beside(zero, weights) == 0:
+        if scalar_beside(zero, weights) == 0 and _finds_blind_queries(test, weights):
             return weights
     return value
 
@@ -84,7 +96,7 @@ def _maskings(value: Value) -> list[tuple[Value, Value | None]]:
 def recover_attention(editor: Editor, node: Node) -> Value | None:
     if not (factors := _factors(node.outputs[0])) or not editor.is_private(factors[0]):
         return None
-    weights, v = _without_nan_guard(factors[0]), factors[1]
+    weights, v = _without_guard(factors[0]), factors[1]
     op = weights.op
     if not isinstance(op, Softmax) or op.log or op.axis not in (-1, (weights.rank or 0) - 1):
         return None

@@ -99,6 +99,13 @@ def test_external_data_travels_with_a_pickled_model(proto, tmp_path):
     copy = pickle.loads(pickle.dumps(model))
     close(copy(X)[0], np.maximum(X @ W, 0))
     assert copy.options.threads == 1
+    assert b"pykernels.graph" not in pickle.dumps(model)
+
+
+def test_external_data_may_be_given_as_bytes(proto, tmp_path):
+    onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    model = pk.load((tmp_path / "m.onnx").read_bytes(), external_data={"weights": W.tobytes()})
+    close(model(X)[0], np.maximum(X @ W, 0))
 
 
 FOREIGN = "d = Det(x) v, i = TopK(d, k) y = Exp(v)"
@@ -118,6 +125,14 @@ def test_strict_lists_every_such_node_that_is_needed():
     with pytest.raises(pk.UnsupportedError, match=r"(?s)2 node.*Det.*TopK"):
         pk.load(content, strict=True)
     close(pk.load(content, strict=True, outputs=["n"])(floats(5, 3, 3)), -floats(5, 3, 3))
+
+
+def test_strict_lists_nodes_without_a_kernel_if_shapes_are_fixed():
+    proto = make_model("a = Softmax(x) y = MatMul(a, a)", {})
+    proto.graph.input.append(onnx.helper.make_tensor_value_info("x", onnx.TensorProto.DOUBLE, (3, 3)))
+    with pytest.raises(pk.UnsupportedError, match=r"(?s)2 node.*'a'.*float64.*'y'"):
+        pk.load(proto.SerializeToString(), strict=True)
+    assert pk.load(proto.SerializeToString())(np.eye(3)).dtype == np.float64
 
 
 def test_nodes_that_nothing_can_run_are_listed_together():

@@ -146,6 +146,12 @@ def test_fused_operators_of_onnxruntime(body):
     check(body, {"x": floats(2, 3, 8)}, {"v": floats(8)})
 
 
+@pytest.mark.parametrize(("parts", "onesided"), [(1, 1), (1, 0), (2, 0)])
+def test_stft(parts, onesided):
+    body = f"y = STFT<onesided={onesided}>(x, step, window)"
+    check(body, {"x": floats(2, 100, parts)}, {"step": 5, "window": floats(20)})
+
+
 def test_functions_nest_and_take_attributes():
     header = '<domain: "local", opset_import: ["": 21, "local": 1]>'
     functions = f"""

@@ -7,7 +7,7 @@ import numpy as np
 from pykernels.graph.ir import Node, Value
 from pykernels.graph.op import Op
 from pykernels.importers.onnx.node import OnnxNode
-from pykernels.importers.onnx.sizes import Reshaped, ShapeOf
+from pykernels.importers.onnx.sizes import Reshaped, ShapeOf, length_of
 from pykernels.native.memory import DType
 from pykernels.ops import unary_functions
 from pykernels.ops.convolution.op import Conv
@@ -26,7 +26,7 @@ from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.unary_op import Unary
 
 BOOL = np.dtype(bool)
-KEEPS_TYPE = (Unary, Binary, MultiplyAdd, Conv, ConvTranspose, Pool, Dense, MatMul, Reduce, Gather)
+KEEPS_TYPE = (Unary, MultiplyAdd, Conv, ConvTranspose, Pool, Dense, MatMul, Reduce, Gather)
 VIEWS = (Transpose, Reshape, Reshaped, Broadcast, Slice)
 
 # ONNX operators whose first output has the rank of their first input, however they are translated.
@@ -35,7 +35,8 @@ KEEPS_RANK = frozenset(
     DequantizeLinear DynamicQuantizeLinear GatherElements GlobalAveragePool GlobalMaxPool Gemm
     GroupNormalization InstanceNormalization LayerNormalization LogSoftmax LpNormalization LRN MaxPool Pad
     QLinearConv QuantizeLinear RMSNormalization Resize ScatterElements ScatterND Slice Softmax SpaceToDepth
-    Split Tile TopK Trilu Upsample com.microsoft.MatMulNBits""".split()  # noqa: SIM905
+    RandomNormalLike RandomUniformLike Split Tile TopK
+    Trilu Upsample com.microsoft.MatMulNBits""".split()  # noqa: SIM905
 )
 
 
@@ -47,6 +48,8 @@ def _dtype(op: Op, inputs: Sequence[Value]) -> DType | None:
             return BOOL
         case Binary() if binary.DEFINITIONS[op.function].is_test:
             return BOOL
+        case Binary() | Where():
+            return next((value.dtype for value in inputs[-2:] if value.dtype is not None), None)
     return inputs[0].dtype if isinstance(op, KEEPS_TYPE + VIEWS) else None
 
 
@@ -90,13 +93,27 @@ def note_facts(node: Node) -> None:
         _note(node.outputs[0], _dtype(node.op, inputs), _rank(node.op, inputs))
 
 
+def _first_rank(operator: str, inputs: Sequence[Value]) -> int | None:
+    first, last = inputs[0], inputs[-1]
+    match operator:
+        case "ConstantOfShape" | "Reshape":
+            return length_of(last)
+        case "Expand" if first.rank is not None and (length := length_of(last)) is not None:
+            return max(first.rank, length)
+        case "Range":
+            return 1
+        case "NonZero" | "NonMaxSuppression":
+            return 2
+        case "MatMulInteger" if inputs[1].rank == 2:
+            return first.rank
+    return first.rank if operator in KEEPS_RANK else None
+
+
 def note_output_facts(node: OnnxNode, inputs: Sequence[Value | None], outputs: Sequence[Value]) -> None:
     """By the kind of ONNX operator."""
     if not inputs or inputs[0] is None:
         return
-    rank = inputs[0].rank if node.operator in KEEPS_RANK else None
-    if node.operator == "MatMulInteger" and inputs[1] and inputs[1].rank == 2:
-        rank = inputs[0].rank
+    rank = _first_rank(node.operator, [value for value in inputs if value])
     types = node.signature.output_types if node.signature else []
     for index, value in enumerate(outputs):
         source = types[min(index, len(types) - 1)] if types else None

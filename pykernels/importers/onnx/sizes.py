@@ -10,6 +10,7 @@ from pykernels.graph.op import Op, Spec
 from pykernels.importers.deferral import shape_of
 from pykernels.native.memory import Array
 from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.elementwise_op import Elementwise
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.movement.views import Reshape, Slice
@@ -71,3 +72,20 @@ def sizes_in(value: Value, steps: int = MAX_STEPS) -> Array | None:
         operands[1] = inputs[1].data
     arrays = [operand for operand in operands if operand is not None]
     return np.asarray(op.reference(*arrays), object) if len(arrays) == len(operands) else None
+
+
+def length_of(vector: Value, steps: int = MAX_STEPS) -> int | None:
+    """How many sizes a computed shape has, which is the rank of what takes that shape."""
+    if (sizes := sizes_in(vector)) is not None or vector.rank == 0:
+        return 1 if sizes is None else sizes.size
+    if vector.producer is None or not steps or (vector.rank or 1) > 1:
+        return None
+    op, found = vector.op, [length_of(x, steps - 1) for x in vector.producer.inputs if x]
+    lengths = [length for length in found if length is not None]
+    if len(lengths) < len(found):
+        return None
+    if isinstance(op, Slice) and lengths == [1] and None in op.parts:
+        return 1
+    return (
+        sum(lengths) if isinstance(op, Concatenate) else max(lengths) if isinstance(op, Elementwise) else None
+    )
