@@ -21,13 +21,6 @@ def test_matches_numpy_with_bias_residual_and_activation(rows, quads, outputs, i
     assert_close(net(x, residual), np.maximum(x.astype(float) @ weight.T + bias + residual, 0))
 
 
-def test_strided_convolution():
-    x, weight = noise(2, 15, 12, 256), noise(256, 1, 1, 256)
-    assert_close(
-        pk.Conv2d(weight, stride=2, algorithm="strassen")(x), x[:, ::2, ::2].astype(float) @ weight[:, 0, 0].T
-    )
-
-
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e9, 0])
 def test_a_row_does_not_disturb_its_neighbour(value):
     x, weight = noise(64, 256), noise(256, 256)

@@ -12,7 +12,6 @@ from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.gemm.packing import pack_bias, pack_panels
 from pykernels.ops.gemm.step import Product
-from pykernels.ops.gemm.strassen import Strassen
 from pykernels.ops.window.geometry import Axis, axis_fields, window_rows
 from pykernels.plan.steps import Fields, Rows
 from pykernels.plan.tensor import Tensor
@@ -132,24 +131,3 @@ class FirstLayer(GemmConvolution):
         shape = (*weight.shape[:-2], 1, width.kernel * weight.shape[-1])
         runs = self.site.derived(weight, "runs", lambda: Tensor.constant(weight.array.reshape(shape).copy()))
         self.conv = self.conv._replace(weight=runs)
-
-
-class StrassenConvolution(GemmConvolution):
-    name = "strassen"
-    gathers = False
-
-    def check(self) -> None:
-        conv = self.conv
-        if conv.op.groups > 1 or any(
-            (axis.kernel, axis.before, axis.after) != (1, 0, 0) for axis in conv.axes
-        ):
-            raise Declined("needs a 1x1 kernel, no padding and one group")
-        sampled = conv.x[:, *(slice(None, None, axis.stride) for axis in conv.axes)]
-        self.conv = conv._replace(x=sampled, axes=tuple(Axis(axis.output, axis.output) for axis in conv.axes))
-
-    def choose(self, problem: GemmProblem) -> None:
-        self.strassen = Strassen(self.site, self.conv.weight, problem)
-        self.decision, self.cycles = self.strassen.decision, self.strassen.cycles
-
-    def emit_product(self, product: Product, rows: Rows | None) -> None:
-        self.strassen.emit(product)

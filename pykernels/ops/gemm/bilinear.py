@@ -16,7 +16,7 @@ from pykernels.registry.selection import Declined
 
 TRANSFORM_WEIGHTS = core.driver("bilinear_weights")
 
-LEAST_BLOCK, LARGEST_BLOCK = 16, 54  # tiles that share one pass over the weights
+LEAST_BLOCK, LARGEST_BLOCK = 16, 64  # tiles that share one pass over the weights
 BLOCK_SHARE = 0.5  # of the L2 cache, for a block's transformed inputs and products
 TRANSFORM_CYCLES = 3.5  # per vector of each position
 MEMORY_BYTES_PER_CYCLE = 9

@@ -14,7 +14,7 @@ from pykernels.registry.selection import Declined
 STRASSEN = Contract("strassen", 1, "pykernels.testing.winograd:check_strassen")
 METHOD = Method("strassen", tile=2, span=2, side=2, positions=7)
 LEAST_ROWS, LEAST_SIDE = 32, 128
-WORTHWHILE = 1.02  # it takes more memory and cannot join a chain, so a tie goes to the plain method
+WORTHWHILE = 1.0  # it takes more memory
 
 
 class Strassen:
