@@ -18,13 +18,12 @@ typedef struct {
 typedef struct {
     pk_sparse_kernel kernel;
     pk_ref rows, entries, starts, bias; // `starts` has each part's int64 offset in `entries`
-    int64_t block, group_channels, depth_parts, part_depth, lanes, strip_vectors;
+    int64_t row_count, block, group_channels, depth_parts, part_depth, lanes, strip_vectors, has_ranges;
 } pk_strips_product;
 
 // One of the four kernels is set.
 typedef struct {
-    pk_strips_operand x[2], y;
-    int64_t channels;
+    pk_strips_operand x[3], y; // a product's are its input, then any ranges, then any addend
     pk_strips_product product;
     pk_planes_kernel planes;
     pk_planes_call planes_call;

@@ -11,13 +11,13 @@ from pykernels.graph.ir import Node, Value, apply
 from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.graph.site import Builder, NodeRecord, Site
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise_op import Elementwise
 from pykernels.ops.movement.shuffles import DepthToSpace
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.sparse.algorithms import (
-    CAUTION,
     NAME,
+    caution,
     dense_cycles,
     describe_choice,
     total_cycles,
@@ -27,17 +27,17 @@ from pykernels.ops.sparse.layers import TRANSPOSE_CYCLES
 from pykernels.ops.sparse.pattern import looks_sparse
 from pykernels.ops.sparse.region import CHANNELS_LAST, ChannelMajor, FromChannelMajor, Region, ToChannelMajor
 from pykernels.ops.sparse.stages import empty_planes
-from pykernels.ops.unary_op import Unary
 from pykernels.plan.tensor import Shape, Tensor
 from pykernels.registry.plugins import get_registry
 from pykernels.registry.selection import Declined
 
 C_ORDER = (0, 1, 2, 3)
-KINDS = (Conv, Unary, Binary, Resize, DepthToSpace)
+KINDS = (Conv, Elementwise, Resize, DepthToSpace)
 
 
 class Offer(NamedTuple):
     cycles: float
+    cautious_cycles: float
     dense_cycles: float
     images: list[int]  # the inputs that must be planes
     note: str
@@ -57,7 +57,7 @@ def _offer(site: Site, region: Region, node: Node) -> Offer:
     if result.ndim != 4 or any(spec and (spec.dtype != F32 or 0 in spec.shape) for spec in (result, *specs)):
         raise Declined("needs float32 images")
     images = [i for i, spec in enumerate(specs) if spec and i in ((0, 3) if type(op) is Conv else (0, 1))]
-    if type(op) is Binary:
+    if isinstance(op, Elementwise):
         images = [i for i, spec in enumerate(specs) if spec and region.is_image(spec)]
         if not images or any(
             spec and i in images and spec.shape != result.shape for i, spec in enumerate(specs)
@@ -76,14 +76,14 @@ def _offer(site: Site, region: Region, node: Node) -> Offer:
     inputs = [stand_in(value, i in images) if value else None for i, value in enumerate(node.inputs)]
     stages = region.stages(site, op, *inputs)
     cycles = dense = total_cycles(stages)
-    note = "channel-major, beside sparse layers"
+    margin, note = caution(stages[-1].pixels), "channel-major, beside sparse layers"
     if type(op) in algorithms_by_op(site.registry):
         site.outputs = [result]
         dense = dense_cycles(site, op, [stand_in(value, False) if value else None for value in node.inputs])
     if _is_pruned(site, node) and inputs[1]:
-        note = describe_choice(site, inputs[1], stages[-1].output, CAUTION * cycles, dense)
+        note = describe_choice(site, inputs[1], stages[-1].output, margin * cycles, dense)
         dense = inf if site.options.algorithm == NAME else dense
-    return Offer(cycles, dense, images, note)
+    return Offer(cycles, margin * cycles, dense, images, note)
 
 
 class Choice:
@@ -102,7 +102,7 @@ class Choice:
         self.offers: dict[Node, Offer] = {}
         for node in editor.graph.nodes():
             try:
-                if type(node.op) in KINDS:
+                if isinstance(node.op, KINDS):
                     self.offers[node] = _offer(trial_site(site.builder), self.region, node)
             except Declined:
                 continue
@@ -112,7 +112,7 @@ class Choice:
             if len(group) == 1 or group.isdisjoint(pruned):
                 self._drop(group)  # a lone layer has its own algorithm
             else:
-                self._drop_if_better(group, CAUTION)
+                self._drop_if_better(group, cautiously=True)
         self.counts = {value: self._reads(value) for node in self.offers for value in self._values(node)}
         self.entered: dict[Value, Value] = {}
         self.originals = {node: list(node.inputs) for node in self.offers}
@@ -135,16 +135,16 @@ class Choice:
         for value in values:
             inside, outside = self._reads(value)
             if value.spec and (outside if value.producer in self.offers else inside):
-                cycles += prod(value.spec.shape) / self.lanes * (TRANSPOSE_CYCLES + 2)
+                cycles += prod(value.spec.shape) / self.lanes * TRANSPOSE_CYCLES
         return cycles
 
     def _drop(self, nodes: Iterable[Node]) -> dict[Node, Offer]:
         return {node: self.offers.pop(node) for node in nodes}
 
-    def _drop_if_better(self, nodes: Iterable[Node], caution: float = 1) -> bool:
+    def _drop_if_better(self, nodes: Iterable[Node], cautiously: bool = False) -> bool:
         values = {value for node in nodes for value in self._values(node)}
         before, dropped = self._change_cycles(values), self._drop(nodes)
-        gain = sum(offer.dense_cycles - caution * offer.cycles for offer in dropped.values())
+        gain = sum(o.dense_cycles - (o.cautious_cycles if cautiously else o.cycles) for o in dropped.values())
         if before - self._change_cycles(values) > gain:
             return True
         self.offers |= dropped

@@ -1,10 +1,11 @@
-"""The checkers of the sparse and planes contracts."""
+"""The checkers of the sparse, sparse_dot and planes contracts."""
 
 from typing import Any
 
 import numpy as np
 
 from pykernels.native.memory import Array, round_up
+from pykernels.ops.sparse.int8 import CHANNEL, pack_steps
 from pykernels.ops.sparse.layers import edge_bits
 from pykernels.ops.sparse.pattern import TEAM, pack_rows
 from pykernels.ops.sparse.stages import margin_bytes
@@ -49,6 +50,45 @@ def check_sparse(kernel: Kernel, rng: np.random.Generator) -> None:
         )
         sums = weight.astype(float) @ x + has_bias * bias[:, None] + has_addend * addend
         assert_close(y[:, 1 : 1 + pixels], np.clip(sums, -4, 5)[:, :pixels])
+        assert_untouched(y[:, 0])
+
+
+def check_sparse_dot(kernel: Kernel, rng: np.random.Generator) -> None:
+    block, lanes, least = kernel.traits["block"], kernel.traits["lanes"], -128 * kernel.traits["signed"]
+    for case, pixels in enumerate(2 * list(range(lanes, kernel.traits["strip"] + 1, lanes))):
+        outputs, words = 8 * int(rng.integers(1, 4)), 300 if kernel.traits["index_bits"] > 8 else 256
+        kept = np.repeat(
+            rng.random((outputs // block, 4 * words)) < rng.random((outputs // block, 1)), block, 0
+        )
+        weight = (rng.integers(-128, 128, kept.shape) * kept).astype(np.int8)
+        codes = rng.integers(least, least + 256, (words, pixels, 4))
+        scales, zeros = rng.random(pixels, np.float32), rng.integers(least, least + 256, pixels, np.int32)
+        channels, addend = np.zeros(outputs, CHANNEL), guarded(rng.normal(size=(outputs, pixels)), np.float32)
+        channels["bias"], channels["scale"], channels["sum"] = (
+            *rng.random((2, outputs)) * [[1], [2e-5]],
+            weight.sum(1),
+        )
+        rows, entries = pack_steps(weight, block, kernel.traits["index_bits"])
+        y = junk((outputs, 1 + pixels), np.float32)
+        call_kernel(
+            kernel,
+            pixels=pixels,
+            row_count=len(rows) // 2,
+            rows=guarded(rows),
+            entries=guarded(entries),
+            x=guarded(codes.astype(np.uint8)),
+            bias=guarded(channels),
+            addend=addend if case % 2 else None,
+            y=y[:, 1:],
+            ranges=guarded([scales.view(np.int32), zeros]),
+            **dict.fromkeys(("x_stride", "addend_stride", "ranges_stride"), 4 * pixels),
+            y_stride=y.strides[0],
+            low=-4,
+            high=5,
+        )
+        sums = weight @ (codes.transpose(0, 2, 1).reshape(-1, pixels) - zeros)
+        expected = sums * np.outer(channels["scale"], scales) + channels["bias"][:, None] + case % 2 * addend
+        assert_close(y[:, 1:], np.clip(expected, -4, 5))
         assert_untouched(y[:, 0])
 
 

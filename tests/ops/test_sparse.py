@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -26,6 +28,14 @@ def convolve(x, weight, bias=0, stride=1, padding=0, dilation=1):
     if weight.shape[-1] != x.shape[-1]:
         return np.einsum("nhwcij,cij->nhwc", windows, weight[..., 0]) + bias
     return np.einsum("nhwcij,oijc->nhwo", windows, weight, optimize=True) + bias
+
+
+@contextmanager
+def small_cache(l2_kib):
+    """Makes bands of small images."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pykernels.graph.options.host_cpu", lambda: host_cpu()._replace(l2=l2_kib * KIB))
+        yield
 
 
 def algorithms(report):
@@ -90,14 +100,14 @@ class Network:
         for expand, taps, bias, project, stride in self.blocks:
             y = pk.Conv2d(expand, activation="relu6")(x)
             window = {"stride": stride, "padding": taps.shape[1] // 2, "groups": len(taps)}
-            y = pk.Conv2d(project)(pk.Conv2d(taps, bias, **window, activation=(-1, 1))(y))
+            y = pk.Conv2d(project)(pk.Conv2d(taps, bias, **window, activation="tanh")(y))
             x = x + y if stride == 1 else y
         return x
 
     def expected(self, x):
         x = convolve(x, self.first, 0, 2, 1)
         for expand, taps, bias, project, stride in self.blocks:
-            y = convolve(convolve(x, expand).clip(0, 6), taps, bias, stride, taps.shape[1] // 2).clip(-1, 1)
+            y = np.tanh(convolve(convolve(x, expand).clip(0, 6), taps, bias, stride, taps.shape[1] // 2))
             x = convolve(y, project) + (x if stride == 1 else 0)
         return x
 
@@ -111,8 +121,7 @@ class Network:
 )
 def test_regions_give_one_result_however_they_are_cut(blocks, sizes, channels, l2_kib, isa):
     network, x = Network(channels, blocks), noise(*sizes, 3)
-    with pytest.MonkeyPatch.context() as patch:  # a small cache makes bands of small images
-        patch.setattr("pykernels.graph.options.host_cpu", lambda: host_cpu()._replace(l2=l2_kib * KIB))
+    with small_cache(l2_kib):
         first, *others = (
             pk.compile(network, algorithm="sparse", max_isa=isa, threads=threads, strict=True)(x)
             for threads in (1, 2, 5)
@@ -120,6 +129,52 @@ def test_regions_give_one_result_however_they_are_cut(blocks, sizes, channels, l
     assert_close(first, network.expected(x), 2e-5)
     for other in others:
         np.testing.assert_array_equal(other, first)
+
+
+@given(
+    st.tuples(st.integers(1, 2), st.integers(2, 30), st.integers(2, 30)),
+    st.sampled_from(["nhwc", "nchw"]),
+    st.sampled_from(["bilinear", "nearest", "bicubic"]),
+    st.sampled_from(["half_pixel", "asymmetric", "align_corners"]),
+    st.sampled_from(["dcr", "crd"]),
+    st.sampled_from([32, 1024]),
+    isas,
+    thread_counts,
+)
+def test_other_layers_in_a_region(sizes, layout, mode, coordinates, order, l2_kib, isa, threads):
+    """Against the dense forms. Bicubic resizing and max pooling split the region."""
+    pixels, place = ((1, 2), (0, 1, 2, 3)) if layout == "nhwc" else ((2, 3), (0, 3, 1, 2))
+    scale, x = noise(1, 1, 1, 6).transpose(place), noise(*sizes, 5).transpose(place)
+
+    def layer(outputs, inputs, **options):
+        return pk.Conv2d(
+            pruned(outputs, 1, 1, inputs, sparsity=0.6), noise(outputs), layout=layout, **options
+        )
+
+    def network(x):
+        wide = layer(24, 5, activation="hardswish")(x)
+        wide = wide * pk.sigmoid(pk.mean(wide, pixels, keepdims=True))
+        unpadded = pk.Conv2d(noise(24, 3, 3, 1), padding=(0, 2, 2, 0), groups=24, layout=layout)(wide)
+        enlarged = pk.resize(
+            layer(6, 24)(unpadded), scale=2, mode=mode, coordinates=coordinates, layout=layout
+        )
+        mixed = pk.depth_to_space(wide, 2, order=order, layout=layout) * enlarged * scale - pk.tanh(enlarged)
+        shrunk = pk.resize(layer(7, 6)(mixed), (5, sizes[2] + 1), mode=mode, layout=layout)
+        return layer(9, 7)(shrunk), mixed, layer(3, 6)(pk.max_pool2d(mixed, 2, layout=layout))
+
+    with small_cache(l2_kib):
+        results = pk.compile(network, algorithm="sparse", max_isa=isa, threads=threads, strict=True)(x)
+    for result, expected in zip(results, pk.compile(network, algorithm="pointwise")(x), strict=True):
+        assert_close(result, expected, 1e-5)
+
+
+@pytest.mark.parametrize("name", ["mp_pose_detect.tflite", "mp_face_sparse.tflite"])
+def test_pruned_models_run_sparse(models, name):
+    model, dense = (pk.load(models / name, strict=True, algorithm=choice) for choice in (None, "pointwise"))
+    x = noise(*model.inputs[0].shape)
+    assert algorithms(model.explain(x)).count("sparse") > 60
+    for result, expected in zip(model(x), dense(x), strict=True):
+        assert_close(result, expected, 1e-4)
 
 
 def test_the_choice_follows_the_sparsity():
@@ -142,6 +197,36 @@ def test_blocks_are_found(block):
     report = pk.Linear(pruned(256, 256, block=block)).explain((128, 256))
     assert algorithms(report) == ["sparse"]
     assert f"in blocks of {block}" in str(report)
+
+
+@given(
+    st.tuples(st.integers(1, 150), st.integers(1, 40) | st.integers(1000, 1100), st.integers(1, 200)),
+    st.sampled_from([(1, 4), (8, 1)]),
+    sparsities,
+    st.booleans(),
+    isas,
+    thread_counts,
+)
+def test_int8_linear_gives_the_dense_result(sizes, block, sparsity, has_residual, isa, threads):
+    rows, inputs, outputs = sizes
+    x, residual = noise(rows, inputs), noise(rows, outputs)
+    layer = pk.Linear(pruned(outputs, inputs, sparsity=sparsity, block=block), noise(outputs), weights="int8")
+    function = (lambda x, residual: pk.relu(layer(x) + residual)) if has_residual else lambda x, _: layer(x)
+    y = pk.compile(function, algorithm="sparse", max_isa=isa, threads=threads)(x, residual)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pykernels.ops.sparse.algorithms.looks_sparse", lambda *_: False)
+        assert_close(y, pk.compile(function, max_isa=isa)(x, residual), 3e-7)  # one FMA may be unfused
+
+
+@pytest.mark.parametrize(("inputs", "bits"), [(1024, 8), (1028, 16), (2**18 + 4, 32)])
+@pytest.mark.parametrize(("block", "shape"), [((1, 4), "1x4"), ((8, 1), "8x1")])
+def test_int8_blocks_and_indices_are_the_narrowest_that_fit(inputs, bits, block, shape):
+    kept = np.random.default_rng(0).random((8 // block[0], inputs // block[1])) < 0.1
+    kept[:, -1] = True
+    weight, x = noise(8, inputs) * np.kron(kept, np.ones(block)), noise(16, inputs)
+    layer = pk.Linear(weight, weights="int8", algorithm="sparse")
+    assert f"kernel: sparse_dot_int8_{shape}_index{bits}" in str(layer.explain(x))
+    assert_close(layer(x), x @ weight.T, 0.03)
 
 
 def test_rows_without_weights_give_the_bias():

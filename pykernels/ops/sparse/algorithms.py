@@ -20,7 +20,7 @@ from pykernels.plan.tensor import Tensor
 from pykernels.registry.selection import Declined
 
 NAME = "sparse"
-CAUTION = 1.15  # sparse estimates are raised by this, so that a close call stays dense
+LONE_CYCLES = 5000  # a lone dense layer is one kernel call, and needs no workspace
 
 
 def trial_site(builder: Builder) -> Site:
@@ -28,8 +28,30 @@ def trial_site(builder: Builder) -> Site:
     return Site(Builder(builder.registry, builder.cpu, 1, builder.options), NodeRecord("", None))
 
 
+def caution(pixels: int) -> float:
+    """Sparse estimates are raised by this, so that a close call stays dense. With few pixels both methods
+    are bound by fetching their weights, which the estimates know less well."""
+    return 1.2 + 1.5 * max(1 - pixels / 12, 0)
+
+
 def total_cycles(stages: Sequence[Stage]) -> float:
     return sum(stage.cycles * stage.output.shape[0] for stage in stages)
+
+
+def require_zeros(site: Site, x: Tensor, weight: Tensor) -> None:
+    """A forced algorithm needs none, and another forced algorithm rules this one out."""
+    if site.options.algorithm not in (None, NAME):
+        raise Declined("another was forced")
+    if x.size == 0 or weight.size == 0:
+        raise Declined("the product is empty")
+    is_forced = site.options.algorithm or (site.options.kernel or "").startswith(NAME)
+    if not is_forced and not looks_sparse(site, weight):
+        raise Declined(f"under {MIN_SPARSITY:.0%} of the weights are zero")
+
+
+def describe(sparsity: float, block: str, even: float) -> str:
+    verdict = "dense wins at any sparsity" if even > 1 else f"breaks even with dense at {max(even, 0):.0%}"
+    return f"{sparsity:.0%} zeros, in blocks of {block}; {verdict}"
 
 
 def describe_choice(site: Site, weight: Tensor, output: Tensor, cycles: float, dense_cycles: float) -> str:
@@ -41,13 +63,18 @@ def describe_choice(site: Site, weight: Tensor, output: Tensor, cycles: float, d
         scale = density / max(1 - pattern.sparsity, 1e-9)
         entries = tuple(round(max(count, 1e-9 * weight.size) * scale) for count in pattern.entries)
         problem = SparseProblem(pattern._replace(entries=entries), pixels)
-        return CAUTION * output.shape[0] * tiling(kernel, problem, site.cpu).cycles
+        return caution(pixels) * output.shape[0] * tiling(kernel, problem, site.cpu).cycles
 
     at_none, at_half = product_cycles(0), product_cycles(0.5)
     spare = dense_cycles - (cycles - product_cycles(1 - pattern.sparsity)) - at_none
     even = 1 - 0.5 * spare / max(at_half - at_none, 1)
-    verdict = "dense wins at any sparsity" if even > 1 else f"breaks even with dense at {max(even, 0):.0%}"
-    return f"{pattern.sparsity:.0%} zeros, in blocks of {kernel.traits['block']}; {verdict}"
+    return describe(pattern.sparsity, str(kernel.traits["block"]), even)
+
+
+def as_image(site: Site, tensor: Tensor) -> Tensor:
+    """[..., C] as [1, C, 1, rows]."""
+    matrix = tensor.try_reshape((prod(tensor.shape[:-1]), tensor.shape[-1])) or as_matrix(site, tensor)
+    return matrix.transpose((1, 0))[None, :, None]
 
 
 class LoneLayer(Algorithm):
@@ -55,15 +82,12 @@ class LoneLayer(Algorithm):
         self.site, self.layer, self.inputs = site, op, inputs
         x, weight, bias, _ = inputs
         layers.require_constants(weight, bias)
-        if site.options.algorithm != NAME and not looks_sparse(site, weight):
-            raise Declined(f"under {MIN_SPARSITY:.0%} of the weights are zero")
-        if x.size == 0:
-            raise Declined("the input is empty")
+        require_zeros(site, x, weight)
         trial = trial_site(site.builder)
         trial.outputs = site.outputs
         stages, _ = self.stages(trial)
         site.record.decisions += trial.record.decisions
-        self.cycles = CAUTION * total_cycles(stages)
+        self.cycles = caution(stages[-1].pixels) * (total_cycles(stages) + LONE_CYCLES)
         dense = dense_cycles(site, op, inputs)
         site.note(describe_choice(site, weight, stages[-1].output, self.cycles, dense))
 
@@ -97,16 +121,10 @@ class SparseLinear(LoneLayer):
     def stages(self, site: Site) -> tuple[list[Stage], Tensor]:
         (x, weight, bias, residual), y = self.inputs, site.output(gaps=True)
 
-        def as_image(tensor: Tensor) -> Tensor:
-            matrix = tensor.try_reshape((prod(tensor.shape[:-1]), tensor.shape[-1])) or as_matrix(
-                site, tensor
-            )
-            return matrix.transpose((1, 0))[None, :, None]
-
-        entries = [enter(site, as_image(tensor)) for tensor in (x, residual) if tensor]
+        entries = [enter(site, as_image(site, tensor)) for tensor in (x, residual) if tensor]
         planes = entries[0].output, weight, bias, residual and entries[1].output
         product = layers.product(site, *planes, self.layer.epilogue)
-        return [*entries, product, layers.transfer(site, product.output, as_image(y))], y
+        return [*entries, product, layers.transfer(site, product.output, as_image(site, y))], y
 
 
 class SparseConvolution(LoneLayer):
@@ -129,9 +147,10 @@ class SparseInRegion(Algorithm):
     name = NAME
 
     def __init__(self, site: Site, op: ChannelMajor, *inputs: Tensor | None) -> None:
-        self.site, self.node, self.stages = site, op, op.region.stages(site, op.op, *inputs)
+        self.site, self.node, self.inputs = site, op, inputs
+        self.stages = op.region.stages(site, op.op, *inputs)
         self.cycles = total_cycles(self.stages)
 
     def emit(self) -> Tensor:
         self.site.note(self.node.note)
-        return self.node.region.add(self.stages, self.node.readers)
+        return self.node.region.add(self.stages, self.node.readers, self.inputs)

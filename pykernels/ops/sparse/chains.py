@@ -12,6 +12,7 @@ from pykernels.plan.tensor import Buffer, Tensor
 
 MAX_STAGES = 16
 BAND_SHARE = 0.6  # of the L2 cache, for all that one band touches
+BAND_PIXELS = 64  # at least; narrower strips waste the broadcasts
 WHOLE_SHARE = 0.7  # for a stage's input and output, if there is only one band
 SPILL_CYCLES_PER_BYTE = 0.03  # for each trip beyond L2
 BORDER_CYCLES = 300  # for each plane that is written in parts, then read across their border
@@ -74,21 +75,25 @@ def _estimate(stages: Sequence[Stage], parts: int, by_channel: bool, threads: in
     sources = {x.buffer: image_bytes(x) for stage in stages for x in stage.inputs if x.buffer not in made}
     images, read, written = last.output.shape[0], sum(sources.values()), image_bytes(last.output)
     sizes = [read / parts, *(share * image_bytes(s.output) for share, s in zip(shares, stages, strict=True))]
-    touched, bands = sum(sizes), 1
+    weight_bytes = sum(stage.weight_bytes for stage in stages)
+    touched, bands, overflow = sum(sizes), 1, 0.0
     if len(stages) > 1 and max(map(sum, pairwise(sizes))) > WHOLE_SHARE * cpu.l2:
         halos = sum(
             4 * stage.inputs[0].shape[1] * (stage.reads(0, middle)[1] - stage.reads(middle, stage.pixels)[0])
             for stage in stages
             if (middle := stage.widened(stage.pixels // 2, 0)[0])
         )
-        room = BAND_SHARE * cpu.l2 - halos - sum(stage.weight_bytes for stage in stages)
-        bands = -int(-touched // max(room, cpu.l2 / 4))
-        if room < cpu.l2 / 4 or bands > last.pixels / last.granule * shares[-1]:
-            return Chain(float("inf"), stages, parts, bands, by_channel)
+        room = BAND_SHARE * cpu.l2 - halos - weight_bytes
+        most = max(
+            min(stage.pixels * share for share, stage in zip(shares, stages, strict=True)) // BAND_PIXELS, 1
+        )
+        bands = int(min(-(-touched // max(room, cpu.l2 / 4)), most))
+        overflow = min(max((touched / bands - room) / cpu.l2, 0), 1)
     cycles = sum(
         share * stage.cycles + (bands - 1 + (0 if by_channel else 1 - share)) * stage.piece_cycles
         for share, stage in zip(shares, stages, strict=True)
     )
+    cycles += overflow * (2 * sum(sizes[1:-1]) + (bands - 1) * weight_bytes) * SPILL_CYCLES_PER_BYTE
     for size in (*sources.values(), written):
         spilled = min(max(2 * size * images / threads / cpu.l2 - 0.5, 0), 1)
         cycles += spilled * size / parts * SPILL_CYCLES_PER_BYTE
@@ -122,8 +127,6 @@ def cut_into_chains(stages: Sequence[Stage], kept: Collection[Buffer], threads: 
             if start < end - 1 and (output in kept or last_reader.get(output, end) >= end):
                 break
             chain = _best_sharing(stages[start:end], threads, cpu)
-            if chain.cycles == float("inf"):
-                break
             options.append((best[start][0] + chain.cycles, [*best[start][1], chain]))
         best.append(min(options, key=lambda option: option[0]))
     return best[-1][1]

@@ -43,7 +43,7 @@ def tiling(kernel: Kernel, problem: SparseProblem, cpu: Cpu) -> Tiling:
         parts = -int(-pattern.depth * strip_bytes // (L1_SHARE * cpu.l1)) if stays_in_l1 else 1
         parts = max(parts, -(-pattern.depth // MAX_PART_DEPTH))
         fetch = 4 * lanes * width / L2_BYTES_PER_CYCLE
-        issue = max(0.6 * width + 0.5, 0.55 * block * width) + (block == 2) * 0.25 * width
+        issue = max(0.55 * width + 0.7, 0.55 * block * width, 1.25 * block) + (block == 2) * 0.25 * width
         per_entry = max(issue, 0 if stays_in_l1 else fetch)
         per_row = CYCLES_PER_ROW + block * fetch
         cycles = strips * (entries * per_entry + rows * parts * per_row + pattern.depth * fetch)

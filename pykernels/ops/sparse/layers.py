@@ -1,6 +1,6 @@
 """Each operator's channel-major form. Tensors here are [N, C, H, W], and are planes unless stated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from math import prod
 from typing import Any
@@ -10,16 +10,16 @@ import numpy as np
 from pykernels.graph.arrays import F32
 from pykernels.graph.copying import MAX_PLANES
 from pykernels.graph.site import Site
-from pykernels.native.memory import Array, round_up
+from pykernels.native.memory import Array, DType, round_up
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.resize.sampling import Table
 from pykernels.ops.sparse.contracts import PlanesProblem, SparseProblem, tiling
 from pykernels.ops.sparse.pattern import packed_bias, packed_product, pattern_of
-from pykernels.ops.sparse.stages import LINE_PIXELS, Span, Stage, empty_planes
+from pykernels.ops.sparse.stages import LINE_PIXELS, Span, Stage, empty_planes, walk
 from pykernels.ops.window.geometry import Axis
 from pykernels.plan.steps import Fields
-from pykernels.plan.tensor import Tensor
+from pykernels.plan.tensor import Shape, Tensor
 from pykernels.registry.kernels import Kernel
 from pykernels.registry.selection import Declined
 
@@ -27,7 +27,7 @@ MAX_GROUP_CHANNELS = 512  # their partial sums stay in L2
 MAX_PLANE_PIXELS = 2**28  # kernels count them in 32 bits
 NO_EPILOGUE = Epilogue()
 ACTIVATION_CYCLES = 8  # per vector
-TRANSPOSE_CYCLES = 5
+TRANSPOSE_CYCLES = 7
 
 
 def require_constants(weight: Tensor, bias: Tensor | None) -> None:
@@ -35,8 +35,13 @@ def require_constants(weight: Tensor, bias: Tensor | None) -> None:
         raise Declined("needs constant float32 weights")
 
 
-def _activation_cycles(epilogue: Epilogue, y: Tensor, kernel: Kernel) -> float:
+def activation_cycles(epilogue: Epilogue, y: Tensor, kernel: Kernel) -> float:
     return ACTIVATION_CYCLES * prod(y.shape[1:]) / kernel.traits["lanes"] if epilogue.activation else 0
+
+
+def group_size(share: int, channels: int) -> int:
+    """How many outputs of a product are packed together. A thread's share is whole groups."""
+    return share if share < channels else round_up(-(-share // -(-share // MAX_GROUP_CHANNELS)), LINE_PIXELS)
 
 
 def product(
@@ -49,8 +54,7 @@ def product(
     activation = epilogue.activation_args(site, F32)
 
     def describe(share: int) -> Fields:
-        group = round_up(-(-share // -(-share // MAX_GROUP_CHANNELS)), LINE_PIXELS)
-        group = share if share < pattern.outputs else group
+        group = group_size(share, pattern.outputs)
         fields = {
             "kernel": kernel,
             **packed_product(site, weight, block, group, -(-pattern.depth // tiles.depth_parts)),
@@ -65,7 +69,7 @@ def product(
         [x, residual] if residual else [x],
         y,
         describe,
-        tiles.cycles + _activation_cycles(epilogue, y, kernel),
+        tiles.cycles + activation_cycles(epilogue, y, kernel),
         tiles.strip_cycles / 2,
         flops=2 * pattern.entries[0] * problem.pixels,
         weight_bytes=6 * pattern.entries[0],
@@ -96,7 +100,7 @@ def _planes_stage(
         "granule": width if source_rows else 1,
         "activation": epilogue.activation_args(site, F32),
     }
-    cycles = channels * columns * (length * costs[0] + costs[1]) + _activation_cycles(epilogue, y, kernel)
+    cycles = channels * columns * (length * costs[0] + costs[1]) + activation_cycles(epilogue, y, kernel)
     piece_cycles = channels * columns * costs[1]
     return Stage(site, [x], y, lambda _: fields, cycles, piece_cycles, source_rows=source_rows, **details)
 
@@ -154,7 +158,7 @@ def patches(site: Site, x: Tensor, down: Axis, across: Axis) -> Stage:
         [channel, down.before - row * down.dilation, across.before - column * across.dilation]
     ).astype(np.int32, order="C")
     y = empty_planes((x.shape[0], len(table), down.output, across.output))
-    costs, rows = (1 + across.stride, 8), partial(_window_rows, down)
+    costs, rows = (2.5 + across.stride, 8), partial(_window_rows, down)
     return _planes_stage(site, kernel, x, y, {"table": table}, costs, rows, mixes_channels=True)
 
 
@@ -217,28 +221,38 @@ def resize(site: Site, x: Tensor, rows: Table | None, columns: Table | None) -> 
     return _planes_stage(site, kernel, x, y, call, (5, 3), lambda begin, end: (firsts[begin], lasts[end]))
 
 
-def elementwise(site: Site, contract: str, params: list[float], cycles: float, *inputs: Tensor) -> Stage:
-    """An input may be any tensor that is constant over the pixels."""
-    kernel, y = site.kernel(contract), empty_planes(np.broadcast_shapes(*(x.shape for x in inputs)))
-    return Stage(
-        site,
-        [x.broadcast_to(y.shape) for x in inputs],
-        y,
-        lambda _: {"map": kernel, "params": params},
-        prod(y.shape[1:]) / kernel.traits["lanes"] * (cycles + 1),
-        5 * y.shape[1],
-    )
+class PlaneSweep:
+    """Stands in for a Sweep, and makes a stage of each elementwise kernel. An operand that is constant over
+    the pixels may be any tensor."""
+
+    def __init__(self, site: Site, shape: Shape) -> None:
+        self.site, self.shape = site, shape
+        self.stages: list[Stage] = []
+
+    def apply(
+        self, contract: str, *inputs: Tensor, dtype: DType, params: Sequence[float] = (), cycles: float = 1
+    ) -> Tensor:
+        if dtype != F32:
+            raise Declined("needs float32 throughout")
+        kernel, y = self.site.kernel(contract), empty_planes(self.shape)
+        fields, operands = {"map": kernel, "params": list(params)}, [x.broadcast_to(y.shape) for x in inputs]
+        cycles = prod(y.shape[1:]) / kernel.traits["lanes"] * (cycles + 2.5)
+        self.stages.append(Stage(self.site, operands, y, lambda _: fields, cycles, 5 * y.shape[1]))
+        return y
+
+    def finish(self, result: object) -> list[Stage]:
+        if not self.stages or result is not self.stages[-1].output:
+            raise Declined("it computes nothing")
+        return self.stages
 
 
 def transfer(site: Site, x: Tensor, y: Tensor) -> Stage:
     """Copies into planes or out of them. The other tensor has any strides that can walk its pixels as one."""
-    (_, x_channel, x_pixel), (_, y_channel, y_pixel) = (
-        tensor.reshape((*tensor.shape[:2], prod(tensor.shape[2:]))).strides for tensor in (x, y)
-    )
+    (_, x_channel, x_pixel), (_, y_channel, y_pixel) = walk(x), walk(y)
     channels, pixels_are_rows = x.shape[1], y_pixel != 4
     if x_pixel == y_pixel == 4 or not (y_channel == 4 if pixels_are_rows else x_channel == 4):
         flavor = "any"
-    elif 4 * channels in (x_pixel, y_pixel) and channels <= MAX_PLANES:
+    elif 4 * channels == (y_pixel if pixels_are_rows else x_pixel) and channels <= MAX_PLANES:
         flavor = f"{'zip' if pixels_are_rows else 'unzip'}{channels}_x32"
     else:
         flavor = "transpose_x32"

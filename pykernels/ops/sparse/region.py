@@ -1,23 +1,23 @@
 """The operators of a channel-major region. Their shapes are as before; only the memory order differs."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops import unary_functions
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.elementwise import binary
-from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise_op import Elementwise
 from pykernels.ops.movement.shuffles import DepthToSpace
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.sparse import layers
 from pykernels.ops.sparse.stages import Stage, empty_planes
 from pykernels.ops.sparse.step import emit_stages
-from pykernels.ops.unary_op import Unary
 from pykernels.plan.tensor import Buffer, Shape, Tensor
 from pykernels.registry.selection import Declined
 
@@ -43,9 +43,9 @@ class Region:
     def as_value(self, tensor: Tensor) -> Tensor:
         return tensor if self.channels_first else tensor.transpose(CHANNELS_LAST)
 
-    def add(self, stages: list[Stage], readers: int) -> Tensor:
+    def add(self, stages: list[Stage], readers: int, inputs: Iterable[Tensor | None]) -> Tensor:
         self.pending += stages
-        self.unread.subtract(x.buffer for stage in stages for x in stage.inputs)
+        self.unread.subtract(x.buffer for x in inputs if x)
         self.unread[stages[-1].output.buffer] = readers
         return self.as_value(stages[-1].output)
 
@@ -64,14 +64,9 @@ class Region:
         if type(op) is Conv and op.window.rank == 2 and op.channels_first == self.channels_first:
             _, weight, bias, residual = inputs
             return layers.convolution(site, op, x, weight, bias, residual and self.as_planes(residual))
-        if type(op) is Unary:
-            cycles = unary_functions.DEFINITIONS[op.function].cycles
-            return [layers.elementwise(site, f"unary.{op.function}_f32", op.kernel_params(), cycles, x)]
-        if type(op) is Binary:
-            contract, cycles = f"binary.{op.function}_f32", binary.DEFINITIONS[op.function].cycles
-            return [
-                layers.elementwise(site, contract, [*op.epilogue[:2]], cycles, *map(self.as_planes, inputs))
-            ]
+        if isinstance(op, Elementwise):
+            sweep = layers.PlaneSweep(site, np.broadcast_shapes(*(self.as_planes(x).shape for x in inputs)))
+            return sweep.finish(op.stages(sweep, *map(self.as_planes, inputs)))
         if type(op) is DepthToSpace and op.channels_first == self.channels_first and not op.swaps_layout:
             return [layers.depth_to_space(site, x, op.block, op.order)]
         if type(op) is Resize and set(tables := op.tables(inputs[0].shape)) <= set(self.axes[2:]):
@@ -121,7 +116,7 @@ class LayoutChange(InRegion):
 @dataclass(frozen=True)
 class ToChannelMajor(LayoutChange):
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        return self.region.add([enter(site, self.region.as_planes(x))], self.readers)
+        return self.region.add([enter(site, self.region.as_planes(x))], self.readers, [x])
 
 
 @dataclass(frozen=True)
@@ -134,6 +129,6 @@ class FromChannelMajor(LayoutChange):
             region.flush(site)
             return x
         y = site.output(self.order, gaps=self.order[-1] == region.axes[1])
-        region.add([layers.transfer(site, region.as_planes(x), region.as_planes(y))], 1)
+        region.add([layers.transfer(site, region.as_planes(x), region.as_planes(y))], 1, [x])
         region.flush(site)
         return y

@@ -7,11 +7,11 @@ from math import prod
 from pykernels.graph.arrays import F32
 from pykernels.graph.site import NodeRecord, Site
 from pykernels.native.memory import round_up
-from pykernels.ops.sparse.pattern import TEAM
 from pykernels.plan.steps import Fields
 from pykernels.plan.tensor import Buffer, Tensor
 
 LINE_PIXELS = 16  # a cache line, and a whole number of vectors on every ISA
+CHANNEL_MULTIPLE = 8  # kernels write whole teams of channels
 
 Span = tuple[int, int]
 
@@ -19,6 +19,12 @@ Span = tuple[int, int]
 def plane_stride(pixels: int) -> int:
     """An odd number of cache lines, so that the channels of a strip fall in all of a cache's sets."""
     return 4 * LINE_PIXELS * (-(-pixels // LINE_PIXELS) | 1)
+
+
+def walk(tensor: Tensor) -> tuple[int, int, int]:
+    """The strides between images, channels and pixels, of an [N, C, H, W] whose rows follow each other."""
+    (_, _, height, width), (image, channel, row, column) = tensor.shape, tensor.strides
+    return image, channel, column if width > 1 else row if height > 1 else tensor.itemsize
 
 
 def margin_bytes(width: int) -> int:
@@ -30,7 +36,7 @@ def empty_planes(shape: Sequence[int]) -> Tensor:
     """[N, C, H, W], with room for whole vectors, whole blocks of channels and the kernels' margins."""
     images, channels, height, width = shape
     stride = plane_stride(height * width)
-    image = round_up(channels, TEAM) * stride
+    image = round_up(channels, CHANNEL_MULTIPLE) * stride
     buffer = Buffer(images * image + 2 * margin_bytes(width))
     return Tensor(buffer, tuple(shape), (image, stride, 4 * width, 4), F32, margin_bytes(width))
 

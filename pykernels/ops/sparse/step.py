@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate
-from math import prod
 
 import numpy as np
 
@@ -12,8 +11,7 @@ from pykernels.graph.site import Builder
 from pykernels.native.library import core
 from pykernels.native.memory import round_up
 from pykernels.ops.sparse.chains import Chain, channel_share, cut_evenly, cut_into_chains, spans_behind
-from pykernels.ops.sparse.pattern import TEAM
-from pykernels.ops.sparse.stages import LINE_PIXELS, Stage, margin_bytes, plane_stride
+from pykernels.ops.sparse.stages import CHANNEL_MULTIPLE, LINE_PIXELS, Stage, margin_bytes, plane_stride, walk
 from pykernels.plan.arena import place_buffers
 from pykernels.plan.steps import Fields, PythonStep, Step, Struct
 from pykernels.plan.tensor import Buffer, Tensor
@@ -53,7 +51,7 @@ def _place_windows(chain: Chain, pixels: dict[Buffer, int]) -> tuple[dict[Buffer
     windows = {}
     for stage in chain.stages[:-1]:
         stride = plane_stride(pixels[stage.output.buffer])
-        size = round_up(stage.channels, TEAM) * stride + plane_stride(stage.pixels)
+        size = round_up(stage.channels, CHANNEL_MULTIPLE) * stride + plane_stride(stage.pixels)
         windows[stage.output.buffer] = Tensor(Buffer(size), (stage.channels,), (stride,), F32)
     uses = [[windows[t.buffer] for t in (*s.inputs, s.output) if t.buffer in windows] for s in chain.stages]
     # With one band, a window is free after its last reader. With more, it holds rows for the next band.
@@ -78,13 +76,15 @@ def _chain_step(chain: Chain) -> Step:
     in_scratch, scratch = _place_windows(chain, windows)
 
     def operand(tensor: Tensor) -> Fields:
-        strides = tensor.reshape((*tensor.shape[:2], prod(tensor.shape[2:]))).strides
         names = ("image_stride", "channel_stride", "pixel_stride")
-        return in_scratch.get(tensor.buffer) or {"start": tensor, **dict(zip(names, strides, strict=True))}
+        return in_scratch.get(tensor.buffer) or {
+            "start": tensor,
+            **dict(zip(names, walk(tensor), strict=True)),
+        }
 
     def describe(stage: Stage) -> Struct:
         share = channel_share(stage.channels, chain.parts if chain.by_channel else 1)
-        tensors = {"x": [*map(operand, stage.inputs)], "y": operand(stage.output), "channels": stage.channels}
+        tensors = {"x": [*map(operand, stage.inputs)], "y": operand(stage.output)}
         return Struct("pk_strips_stage", tensors | stage.describe(share))
 
     args = {

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define pk_sparse_version 1
+#define pk_sparse_dot_version 1
 
 enum { PK_SPARSE_TEAM = 4 };
 
@@ -26,6 +27,22 @@ typedef struct {
     char *y;
     int64_t x_stride, addend_stride, y_stride; // between channels
     float low, high;
+    const char *ranges; // for sparse_dot
+    int64_t ranges_stride;
 } pk_sparse_call;
+
+// sparse_dot: the same on 8-bit codes, where a channel of x has a word of four inputs' codes for each pixel.
+// Those are signed if the trait `signed` is set. The two channels of `ranges` are their f32 scales and int32
+// zero points, and `bias` points to a pk_sparse_channel for each output.
+// A step of `entries` is four channels of x, of `index_bits` each, then a word of weights for each of the
+// team's outputs. A team takes as many steps as its last row's count, with weights of zero to fill them.
+//   block 1: a team is 4 rows, and row i meets channel i of a step.
+//   block 8: a team is 1 row. Byte i of its input comes from channel i of a step.
+typedef struct {
+    float bias, scale;
+    uint32_t sum; // of its weights
+} pk_sparse_channel;
+
+typedef pk_sparse_call pk_sparse_dot_call;
 
 typedef void (*pk_sparse_kernel)(const pk_sparse_call *);
