@@ -89,7 +89,7 @@ PK_INLINE void axpy_sweep(pk_float type, int rows, int depth, const pk_gemm_call
         vf32 sum[GROUP];
         PK_UNROLLED(r, rows) sum[r] = sums[r][v];
         PK_UNROLLED(i, depth) {
-            __builtin_prefetch(weights + (depth + i) * stride, 0, 2);
+            __builtin_prefetch(weights + (depth + i) * stride);
             const vf32 w = vload_first(type, weights + i * stride, call->columns - v * PK_LANES);
             PK_UNROLLED(r, rows) sum[r] = vfma(a[r][i], w, sum[r]);
         }
