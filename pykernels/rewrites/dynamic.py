@@ -8,6 +8,7 @@ import numpy as np
 from pykernels.graph.arrays import F32
 from pykernels.graph.ir import Node, Value, apply, constant
 from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.graph.shapes import infer
 from pykernels.native.memory import Array
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.linear.matmul_op import MatMul
@@ -29,7 +30,7 @@ DYNAMIC_FORMS: dict[type[Weighted], type[Dynamic]] = {
 }
 MAX_SUM = 2**31 - 1
 MIN_GROUP_CHANNELS = 4  # fewer leave the dot product idle, as in a depthwise layer
-MIN_PRODUCTS_PER_INPUT = 32  # quantizing an input costs about as much as half so many float products
+MIN_PRODUCTS_PER_INPUT = 32  # quantizing an input costs about as much as half that many float products
 
 
 def _pays(op: Conv | ConvTranspose, weight: Array) -> bool:
@@ -73,14 +74,20 @@ def constant_codes(weight: Value | None) -> tuple[Dequantize, Array, Array, Arra
     codes, scale, zero_point = (value.data if value else None for value in weight.producer.inputs)
     if codes is None or scale is None or (zero_point is None and weight.producer.inputs[2]):
         return None
+    infer(weight.producer, weight.producer.input_specs)  # no input shape has had them checked yet
     return op, codes, scale, zero_point
+
+
+def _is_float(x: Value | None) -> bool:
+    """Codes that the static operators passed over are not rounded a second time."""
+    return x is not None and not isinstance(x.op, Dequantize)
 
 
 @rewrite(Stage.QUANTIZE, *DYNAMIC_FORMS)
 def quantize_dynamically(editor: Editor, node: Node) -> Value | None:
     op, (x, weight, *rest) = node.op, node.inputs
     assert isinstance(op, Weighted)
-    if (found := constant_codes(weight)) is None:
+    if not _is_float(x) or (found := constant_codes(weight)) is None:
         return None
     conversion, codes, scale, zero_point = found
     if isinstance(op, Dense) and (compressed := compress(*found)):
@@ -105,7 +112,9 @@ def keep_weights_compressed(editor: Editor, node: Node) -> Value | None:
 def quantize_matmul_dynamically(editor: Editor, node: Node) -> Value | None:
     op, (a, b) = node.op, node.inputs
     assert isinstance(op, MatMul)
-    if not (a and b and b.producer and isinstance(conversion := b.op, Dequantize) and conversion.dynamic):
+    if not (b and b.producer and isinstance(conversion := b.op, Dequantize) and conversion.dynamic):
+        return None
+    if not _is_float(a):
         return None
     if (found := constant_codes(b)) and found[1].ndim == 2:
         transposed = (None if x is None else constant(x.T) for x in found[1:])

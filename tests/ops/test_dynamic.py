@@ -157,6 +157,11 @@ def test_matmul(shape, is_constant):
     assert_close(y, by_range(a) @ pk.dequantize(b), 1e-5)
 
 
+def test_codes_are_not_rounded_again():
+    x, weight = pk.quantize(noise(5, 40), axis=1), pk.quantize(noise(9, 40), axis=0)
+    assert_close(pk.Linear(weight)(x), pk.dequantize(x).astype(float) @ pk.dequantize(weight).T)
+
+
 def test_layers_on_one_input_become_one_product():
     layers, x = [pk.Linear(noise(n, 20), noise(n), weights="int8") for n in (8, 24, 5)], noise(4, 20)
     joined = pk.compile(lambda x: tuple(layer(x) for layer in layers))

@@ -46,6 +46,12 @@ def int4_linear(m: int, k: int, n: int, threads: int) -> Contest:
     return beside_f32(threads, noise(m, k), pk.Linear, weight, 2 * m * k * n, onnx=node)
 
 
+def matmul(m: int, k: int, n: int, threads: int) -> Contest:
+    """The right side comes with each call."""
+    b = pk.quantize(noise(k, n), axis=1, symmetric=True)
+    return beside_f32(threads, noise(m, k), lambda b: lambda a: pk.matmul(a, b), b, 2 * m * k * n)
+
+
 def convolution(
     layer: Any, side: int, inputs: int, outputs: int, kernel: int, stride: int, threads: int
 ) -> Contest:
@@ -58,8 +64,10 @@ def convolution(
 CONTESTS = {
     **{f"int8_linear_{name}": partial(int8_linear, *shape) for name, shape in LINEAR_SHAPES.items()},
     **{f"int4_linear_{name}": partial(int4_linear, *shape) for name, shape in LINEAR_SHAPES.items()},
+    "int8_matmul_large": partial(matmul, 256, 768, 768),
+    "int8_matmul_awkward": partial(matmul, 37, 500, 333),
     "int8_conv_large": partial(convolution, pk.Conv2d, 56, 64, 64, 3, 1),
-    "int8_conv_small": partial(convolution, pk.Conv2d, 14, 96, 24, 1, 1),
+    "int8_conv_small": partial(convolution, pk.Conv2d, 14, 96, 64, 1, 1),
     "int8_conv_awkward": partial(convolution, pk.Conv2d, 225, 3, 30, 3, 2),
     "int8_conv_transpose_large": partial(convolution, pk.ConvTranspose2d, 32, 128, 64, 4, 2),
 }

@@ -89,7 +89,7 @@ def _matmul_n_bits(
     bias: Value | None = None,
 ) -> Value:
     depth, columns, block = (whole_number(node[name], name, 1) for name in ("K", "N", "block_size"))
-    bits, accuracy = node.get("bits", 4), node.get("accuracy_level", 0)
+    bits, accuracy = whole_number(node.get("bits", 4), "bits"), node.get("accuracy_level", 0)
     if bits not in (2, 4, 8) or accuracy not in TERMS_BY_ACCURACY:
         raise UnsupportedError(
             f"bits is {bits} and accuracy_level {accuracy}; expected 2, 4 or 8, and 0 to 4"
