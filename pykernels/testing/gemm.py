@@ -35,7 +35,7 @@ def check_gemm(kernel: Kernel, rng: np.random.Generator) -> None:
         columns = min(columns, width)
         taps = kernel.traits.get("taps", 1 + case % 2 * 2)
         depth = kernel.traits.get("k", int(rng.integers(0, 20)))
-        a, a_values = operand(rng.normal(size=(rows, taps * depth)))
+        a = guarded(rng.normal(size=(rows, taps * depth)), dtype)
         matrix, weight_values = operand(rng.normal(size=(taps * depth, width)) * (np.arange(width) < columns))
         padded = np.pad(matrix.reshape(taps, depth, width), [(0, 0), (0, -depth % step), (0, 0)])
         weights = (
@@ -45,7 +45,7 @@ def check_gemm(kernel: Kernel, rng: np.random.Generator) -> None:
         )
         residual = guarded(rng.normal(size=(rows, columns)), dtype)
         bias = guarded(rng.normal(size=width), np.float32)
-        sums = a_values @ weight_values + bias
+        sums = operand(a)[1] @ weight_values + bias
         table = address_of(a) + np.arange(rows * taps).reshape(rows, taps).T.copy() * depth * a.itemsize
         c, partial = junk((rows, 1 + columns), dtype), junk((rows, width), np.float32)
         fields = {

@@ -1,4 +1,5 @@
-// GEMM on bf16 operands with f32 sums and output. Weights are [taps][depth / 2][panel width][2].
+// GEMM on bf16 weights, [taps][depth / 2][panel width][2]. It rounds its f32 activations as it reads them,
+// which costs less than a pass of their own. Sums and output are f32.
 #include "pykernels/contracts/gemm.h"
 #include "pykernels/contracts/narrow.h"
 #include "pykernels/simd/bf16.h"
@@ -6,13 +7,15 @@
 #ifdef vdot_bf16
 #include "../gemm_finish.h"
 
-typedef pk_float gemm_format; // of the output
+typedef pk_float gemm_format; // of the activations and the output
 
 PK_INLINE int gemm_step(pk_float type) { return (void)type, 2; }
-PK_INLINE int gemm_a_bytes(pk_float type) { return (void)type, 2; }
+PK_INLINE int gemm_a_bytes(pk_float type) { return type; }
 PK_INLINE int gemm_weight_bytes(pk_float type) { return (void)type, PK_VECTOR_BYTES; }
 PK_INLINE vf32 gemm_load_a(pk_float type, const char *p, int count) {
-    return (void)type, count == 2 ? vbroadcast(PK_f32, p) : (vf32)((vu32){0} + *(const uint16_t *)p);
+    uint64_t pair = 0;
+    memcpy(&pair, p, (size_t)count * type);
+    return vbroadcast_bf16_pair(pair);
 }
 PK_INLINE vf32 gemm_load_weights(pk_float type, const char *p) { return (void)type, vload(PK_f32, p); }
 PK_INLINE vf32 gemm_multiply_add(pk_float type, vf32 a, vf32 w, vf32 sum) {
@@ -23,14 +26,14 @@ PK_INLINE vf32 gemm_multiply_add(pk_float type, vf32 a, vf32 w, vf32 sum) {
 
 #define GEMM(height, vectors)                                                                                \
     PK_KERNEL(gemm, bf16, height##x##vectors##v, rows = height, columns = vectors * PK_LANES, step = 2,      \
-              latency = 6) {                                                                                 \
+              latency = 6, row_cycles = 1) {                                                                 \
         gemm(PK_f32, height, vectors, call);                                                                 \
     }
 
 GEMM(8, 2)
 GEMM(8, 3)
-GEMM(4, 4)
 GEMM(6, 4)
+GEMM(5, 5)
 
 PK_KERNEL(narrow, bf16, vector) {
     const pk_map_call held = *call;

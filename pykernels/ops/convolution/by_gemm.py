@@ -7,7 +7,6 @@ import numpy as np
 from pykernels.graph.algorithms import Algorithm
 from pykernels.graph.site import Site
 from pykernels.ops.convolution.op import Conv, ConvOperands
-from pykernels.ops.gemm.bf16 import as_operand
 from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.gemm.packing import pack_bias, pack_panels
@@ -76,7 +75,7 @@ class GemmConvolution(Algorithm):
     def emit(self) -> Tensor:
         site, (op, x, weight, bias, residual, axes) = self.site, self.conv
         kernel, pixels, groups = self.decision.kernel, self.decision.problem.m, op.groups
-        x = as_operand(site, site.dense(x) if self.run_pixels > 1 else site.dense_rows(x), kernel)
+        x = site.dense(x) if self.run_pixels > 1 else site.dense_rows(x)
         a = x if self.gathers else site.reshape(x, (pixels, x.shape[-1]))
         result, y = self.conv.output(site)
         matrix, batch = (pixels, weight.shape[0]), (groups,) if groups > 1 else ()

@@ -20,9 +20,4 @@ def narrow(site: Site, source: Tensor, target: Tensor) -> Tensor:
 
 def as_operand(site: Site, x: Tensor, kernel: Kernel) -> Tensor:
     """`x`, whose last axis is contiguous, in the type that `kernel` reads. Later nodes share the copy."""
-    if kernel.flavor != "bf16":
-        return x
-    key = (x.buffer, x.offset, x.shape, x.strides, "bf16")
-    if key not in site.builder.copies:
-        site.builder.copies[key] = narrow(site, x, Tensor.empty(x.shape, BITS))
-    return site.builder.copies[key]
+    return x

@@ -19,10 +19,7 @@ TYPICAL_ROWS = 16  # a tile that suits so few rows is nearly as good for many
 
 
 def select_gemm(site: Site, weight: Tensor, problem: GemmProblem, may_round: bool = True) -> Decision:
-    """The best kernel for a weight of [N, *depth], which `pack_panels` then packs for it.
-
-    If it `may_round` to bf16, the caller passes its activations through `as_operand`.
-    """
+    """The best kernel for a weight of [N, *depth], which `pack_panels` then packs for it."""
     contracts = [f"gemm.{flavor(weight.dtype)}"]
     if weight.dtype == F32 and (weight.buffer.data is not None or weight.shape[-1] % 2 == 0):
         contracts += ["gemm.f32_pairs"] if problem.n <= MOST_PAIRED_COLUMNS else []

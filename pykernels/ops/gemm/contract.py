@@ -22,7 +22,7 @@ def gemm_cycles(kernel: Kernel, problem: GemmProblem, cpu: Cpu) -> float:
 
     Optional traits: `step` elements of depth per multiply-add, which takes `instructions` and has a
     `latency`; `vector_columns`, if not one per lane; cycles per vector that are
-    hidden in part (`epilogue`) or not at all (`overhead`).
+    hidden in part (`epilogue`) or not at all (`overhead`); `row_cycles` of other work on each row per step.
     """
     traits = kernel.traits
     vectors = traits["columns"] // traits.get("vector_columns", traits["lanes"])
@@ -35,7 +35,11 @@ def gemm_cycles(kernel: Kernel, problem: GemmProblem, cpu: Cpu) -> float:
 
     def tile(rows: int) -> float:
         sums, loads = rows * vectors, rows + vectors + 1
-        per_step = max(sums * traits.get("instructions", 1) / 2, loads / 2, least) + 0.08 * loads
+        per_step = (
+            max(sums * traits.get("instructions", 1) / 2, loads / 2, least)
+            + 0.08 * loads
+            + 0.1 * rows * traits.get("row_cycles", 0)
+        )
         exposed = max(sums - HIDDEN_STORES, 1) * traits.get("epilogue", 2.5)
         return problem.taps * (steps * per_step + rows / 2) + exposed + sums * traits.get("overhead", 0)
 

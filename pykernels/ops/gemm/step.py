@@ -17,7 +17,8 @@ POINTER_BYTES = 8
 FEW_ROWS, MANY_ROWS = 48, 256
 BLOCK_SHARE = 0.7  # of the L1 cache, for a block of rows in and out
 LEAST_ROWS_PER_THREAD = 16
-ROW_BIAS = 32  # weights this many times the size of the activations are split by columns instead
+# Threads split by columns once weights outweigh activations this much: if they stay in L2, and if not.
+ROW_BIAS, STREAMED_ROW_BIAS = 32, 8
 
 
 @dataclass
@@ -154,10 +155,11 @@ class Product:
         m, n, _, _ = self.decision.problem
         tile_rows, threads = self.decision.kernel.traits["rows"], site.threads
         products = prod(self.c.shape[:-2])
+        bias = ROW_BIAS if panels * panel_bytes <= 0.75 * site.cpu.l2 else STREAMED_ROW_BIAS
         if (
             threads == 1
             or panels == 1
-            or (m >= LEAST_ROWS_PER_THREAD * threads and ROW_BIAS * m >= n)
+            or (m >= LEAST_ROWS_PER_THREAD * threads and bias * m >= n)
             or products >= 4 * threads
         ):
             return {"unit_rows": tile_rows, "unit_panels": panels}

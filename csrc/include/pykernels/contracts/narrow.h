@@ -1,4 +1,4 @@
-// narrow.bf16: rounds f32 to bf16, ties to even, for the operands of gemm.bf16. Columns are contiguous.
+// narrow.bf16: rounds f32 to bf16, ties to even, for the weights of gemm.bf16. Columns are contiguous.
 #pragma once
 #include "map.h"
 

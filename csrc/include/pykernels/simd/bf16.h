@@ -7,4 +7,10 @@
 // Each lane of `sum` gains the two products of that lane's pairs.
 #define vdot_bf16(a, b, sum) ((vf32)_mm512_dpbf16_ps(sum, (__m512bh)(a), (__m512bh)(b)))
 #define vnarrow_bf16(x) ((vhalf)_mm512_cvtneps_pbh(x))
+
+// Two f32 values, rounded to bf16, in every lane.
+PK_INLINE vf32 vbroadcast_bf16_pair(uint64_t pair) {
+    const __m512 wide = (__m512)_mm512_set1_epi64((int64_t)pair);
+    return (vf32)_mm512_cvtne2ps_pbh(wide, wide);
+}
 #endif
