@@ -19,7 +19,8 @@ PK_KERNEL(move, any, runs) {
     pk_move_call held = *call;
     if (held.x_column == held.bytes && held.y_column == held.bytes)
         held.bytes *= held.columns, held.columns = 1;
-    if (held.columns < 8 && held.columns < held.rows) { // the longer loop goes inside
+    const int64_t few = held.bytes < RUN_GROUP_BYTES ? 8 : 2;
+    if (held.columns < few && held.columns < held.rows) { // the longer loop goes inside
         const int64_t columns = held.columns;
         held.columns = held.rows, held.x_column = call->x_row, held.y_column = call->y_row;
         held.rows = columns, held.x_row = call->x_column, held.y_row = call->y_column;

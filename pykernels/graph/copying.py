@@ -17,7 +17,9 @@ from pykernels.graph.blocks import (
     length,
     simplify,
 )
+from pykernels.plan.steps import Rows
 from pykernels.plan.tensor import Shape, Tensor
+from pykernels.registry.selection import select
 
 if TYPE_CHECKING:
     from pykernels.graph.site import Site
@@ -113,6 +115,21 @@ def _choose(shape: Shape, x_strides: Shape, y_strides: Shape, itemsize: int, cac
     return describe(dims, element, blocking or _as_runs(dims, element))
 
 
+def _by_rows(site: "Site", source: Tensor, target: Tensor) -> Rows | None:
+    """Lets a large image's change of layout start a chain, if each of its rows is one block."""
+    if target.ndim != 4 or 2 * target.nbytes < site.cpu.l2 or not target.is_dense():
+        return None
+    row = _choose(target.shape[2:], source.strides[2:], target.strides[2:], target.itemsize, site.cpu.l3)
+    if row.units > 1:
+        return None
+    loops = (
+        *row.args["loops"],
+        *(Dim(target.shape[i], source.strides[i], target.strides[i]) for i in (1, 0)),
+    )
+    kernel = select(site.registry, row.contract, None, site.cpu).kernel
+    return Rows(source, target, row.args | {"kernel": kernel, "rank": len(loops), "loops": loops})
+
+
 def copy(site: "Site", source: Tensor, target: Tensor) -> None:
     if 0 in target.shape or source.same_place(target):
         return
@@ -122,4 +139,10 @@ def copy(site: "Site", source: Tensor, target: Tensor) -> None:
     contract, args, units, cycles = _choose(
         target.shape, source.strides, target.strides, target.itemsize, site.cpu.l3
     )
-    site.step(MOVE_DRIVER, {"kernel": site.kernel(contract), "x": source, "y": target} | args, units, cycles)
+    site.step(
+        MOVE_DRIVER,
+        {"kernel": site.kernel(contract), "x": source, "y": target} | args,
+        units,
+        cycles,
+        rows=_by_rows(site, source, target),
+    )

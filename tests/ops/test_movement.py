@@ -263,3 +263,14 @@ def test_traced_values_have_numpys_methods():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(pk.Error, match=message):
         call(noise(4, 6))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    "first", [lambda x: x.transpose(0, 2, 3, 1), lambda x: pk.resize(x.reshape(2, 600, 300, 3), (500, 400))]
+)
+def test_a_copy_or_a_resize_starts_a_chain_of_bands(first, threads):
+    x, conv = noise(2, 3, 600, 300), pk.Conv2d(noise(8, 3, 3, 3), stride=2, algorithm="first_layer")
+    net = pk.compile(lambda x: conv(first(x)), threads=threads, algorithm="first_layer")
+    assert [step.driver for step in net.explain(x).steps] == ["chain"]
+    assert_same(net(x), conv(pk.compile(first)(x)))

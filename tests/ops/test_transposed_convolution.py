@@ -89,6 +89,13 @@ def test_same_padding_multiplies_the_size_by_the_stride():
     assert_close(y, transposed(x, weight, 2, 1, (0, 1), (8, 10), 1))
 
 
+def test_outputs_that_no_tap_reaches_cost_one_fill():
+    x, weight, bias = noise(1, 2, 3, 4), noise(40, 2, 2, 4), noise(40)
+    layer = pk.ConvTranspose2d(weight, bias, stride=50)
+    assert_close(layer(x), transposed(x, weight, 50, 1, 0, (52, 102), 1) + bias)
+    assert len(layer.explain(x).steps) <= 10
+
+
 def test_empty_batch():
     assert pk.ConvTranspose2d(noise(2, 3, 3, 4), stride=2)(noise(0, 5, 5, 4)).shape == (0, 11, 11, 2)
 

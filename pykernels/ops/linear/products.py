@@ -10,7 +10,6 @@ from pykernels.graph.site import Site
 from pykernels.native.cpu import Cpu
 from pykernels.ops.checks import broadcast_shapes, flavor
 from pykernels.ops.epilogue import Epilogue
-from pykernels.ops.gemm.bf16 import as_operand
 from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.gemm.packing import pack_bias, pack_panels
@@ -71,7 +70,7 @@ class Operands(NamedTuple):
         """The product and its output. `panels`, which stands in for packed weights, has their axes."""
         batch, (m, n, k, _), kernel = self.batch, self.problem, decision.kernel
         panels = panels or pack_panels(site, self.weight, kernel, self.weight.ndim - 2)
-        a = as_operand(site, site.dense_rows(self.a), kernel)
+        a = site.dense_rows(self.a)
         y = site.output(gaps=site.outputs[0].shape[-1:] == (n,))
         product = Product(
             decision,

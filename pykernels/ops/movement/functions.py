@@ -78,7 +78,7 @@ def copy(x: Any, *, out: Any = None) -> Any:
 @operator_cache
 def _split(sizes: Any, axis: Any) -> Split:
     listed = _sizes(sizes, "split: sizes")
-    op = Split(whole_number(axis, "split: axis"), listed if np.ndim(sizes) else listed[0])
+    op = Split(whole_number(axis, "split: axis"), listed[0] if isinstance(sizes, Integral) else listed)
     if not 1 <= op.output_count <= MAX_PIECES:
         raise ArgumentError(f"split: {op.output_count} pieces were asked for; expected 1 to {MAX_PIECES}")
     return op
@@ -132,7 +132,7 @@ def pad(x: Any, amounts: Any, mode: str = "constant", value: float = 0, *, out: 
 def _block_shuffle(
     kind: type[BlockShuffle], what: str, block: Any, order: Any, layout: Any, out_layout: Any
 ) -> BlockShuffle:
-    if order not in ("dcr", "crd"):
+    if not isinstance(order, str) or order not in ("dcr", "crd"):
         raise ArgumentError(f"{what}: order is {order!r}; expected 'dcr' or 'crd'")
     channels_first = is_channels_first(layout, what)
     swaps_layout = out_layout is not None and is_channels_first(out_layout, what) != channels_first

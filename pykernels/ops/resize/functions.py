@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.traced_programs import operator_cache
 from pykernels.ops.checks import is_channels_first, real_number, whole_numbers
@@ -11,15 +13,17 @@ from pykernels.ops.resize.sampling import Sampling
 
 
 @operator_cache
-def _resize(rank: int, size: Any, scale: Any, layout: Any, antialias: bool, *names: Any) -> Resize:
+def _resize(rank: int, size: Any, scale: Any, layout: Any, antialias: Any, *names: Any) -> Resize:
     if rank < 3:
         raise ArgumentError(f"resize: the input has rank {rank}; expected a batch of images")
     if (size is None) == (scale is None):
         raise ArgumentError(f"resize: size is {size} and scale is {scale}; expected exactly one")
     if not all(isinstance(name, str) for name in names):
         raise DTypeError(f"resize: mode, coordinates and rounding are {names}; expected names")
+    if not isinstance(antialias, bool | np.bool_):
+        raise DTypeError(f"resize: antialias is {antialias!r}; expected True or False")
     mode, coordinates, rounding = names
-    sampling = Sampling(mode.removeprefix("bi"), coordinates, rounding, antialias)
+    sampling = Sampling(mode.removeprefix("bi"), coordinates, rounding, bool(antialias))
     axes = tuple(range(2, rank) if is_channels_first(layout, "resize") else range(1, rank - 1))
     if size is not None:
         return Resize(sampling, axes, whole_numbers(size, "resize: size", 0, len(axes)))
@@ -45,4 +49,4 @@ def resize(
     "nearest" have ONNX's names, such as "half_pixel", "align_corners", "asymmetric" and "floor".
     """
     rank = rank_of(x, "resize")
-    return _resize(rank, size, scale, layout, bool(antialias), mode, coordinates, rounding)(x, out=out)
+    return _resize(rank, size, scale, layout, antialias, mode, coordinates, rounding)(x, out=out)

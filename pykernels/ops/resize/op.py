@@ -1,7 +1,7 @@
 """The resize operator."""
 
-import math
 from dataclasses import dataclass
+from math import floor, prod
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from pykernels.ops.checks import axes_within, require_float
 from pykernels.ops.resize.sampling import COORDINATES, MODES, ROUNDINGS, Sampling, Stretch, Table, make_table
 from pykernels.ops.resize.step import interpolate, pick_nearest
 from pykernels.plan.tensor import Shape, Tensor
-
-TABLE_BYTES_PER_OUTPUT = 64
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,9 @@ class Resize(Op):
         found = {}
         for i, axis in enumerate(axes_within(self.axes, len(shape))):
             size = shape[axis]
-            output = self.sizes[i] if self.sizes else math.floor(size * (self.scales or ())[i])
+            output = self.sizes[i] if self.sizes else floor(size * (self.scales or ())[i])
             if output < 0 or (output and not size):
                 raise ArgumentError(f"axis {axis} of the shape {shape} cannot be resized to {output}")
-            check_fits(TABLE_BYTES_PER_OUTPUT * output, f"an axis of {output}")
             scale = self.scales[i] if self.scales else output / max(size, 1)
             found[axis] = Stretch(size, output, scale, self.regions[i] if self.regions else (0.0, 1.0))
         return found
@@ -88,6 +85,7 @@ class Resize(Op):
         return x
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
+        check_fits(prod(site.outputs[0].shape) * x.itemsize, "its result")  # before the tables are made
         if not (tables := self.tables(x.shape)):
             return x
         y = (pick_nearest if self.sampling.mode == "nearest" else interpolate)(site, x, tables)

@@ -11,7 +11,7 @@ from pykernels.native.memory import Array, round_up
 from pykernels.ops.checks import flavor
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.resize.sampling import Table
-from pykernels.plan.steps import Fields
+from pykernels.plan.steps import Fields, Rows
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.kernels import Contract, Kernel
 
@@ -83,7 +83,8 @@ def emit_resample(site: Site, kernel: Kernel, x: Tensor, y: Tensor, tables: Fiel
         "x_image_stride": x.strides[0],
         "y_image_stride": y.strides[0],
     }
-    site.step(RESAMPLE_DRIVER, args, prod(y.shape[:2]), cycles, scratch=scratch_bytes(tables))
+    rows = Rows(y, y, {})  # it can only start a chain, as the rows that it reads keep no fixed step
+    site.step(RESAMPLE_DRIVER, args, prod(y.shape[:2]), cycles, scratch=scratch_bytes(tables), rows=rows)
 
 
 def resample(site: Site, x: Tensor, y: Tensor, down: Table, across: Table) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from pykernels.graph.algorithms import Algorithm
 from pykernels.graph.arrays import F32
 from pykernels.graph.site import Site
+from pykernels.native.memory import check_fits
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.gemm.bf16 import as_operand
 from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.gemm.packing import pack_bias, pack_panels
@@ -36,6 +36,7 @@ class TransposedAlgorithm(Algorithm):
     ) -> None:
         self.site, self.conv, self.weight, self.bias = site, op, weight, bias
         self.x = x.transpose(op.forward.order)
+        check_fits(prod(site.outputs[0].shape) * x.itemsize, "its result")  # before any table is made
         self.estimate()
 
     def estimate(self) -> None:
@@ -89,7 +90,7 @@ class Blocks(TransposedAlgorithm):
         (part,) = sub_convolutions(site, self.conv, self.x, self.weight)
         # The batch is the images, and each axis but the last as its pixels and then its taps.
         taps = [size for each in part.phases[:-1] for size in (1, each.number)]
-        x = as_operand(site, part.x, kernel)[:, *[slice(None), None] * (len(taps) // 2)]
+        x = part.x[:, *[slice(None), None] * (len(taps) // 2)]
         batch = (x.shape[0], *map(max, x.shape[1:-2], taps))
         panels = pack_panels(site, part.weight.reshape((*taps, n, k)), kernel, len(taps))
         bias = self.bias and part.per_channel(site, self.bias)[:n]

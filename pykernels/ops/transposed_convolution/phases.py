@@ -5,6 +5,7 @@ Nothing here depends on the element type.
 """
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from math import gcd, prod
 from typing import NamedTuple
@@ -57,18 +58,23 @@ class Phases(NamedTuple):
 
 
 def split_axis(axis: Axis, joins: bool) -> list[Phases]:
+    """The phases that have taps."""
     stride, dilation = axis.stride, axis.dilation
     if joins and dilation == 1 and axis.kernel % stride == 0:
         taps, (skipped, cut) = axis.kernel // stride, divmod(axis.before, stride)
         steps = -(-(axis.output + cut) // stride)
         return [Phases(axis, stride, -cut, steps, skipped - taps + 1, 1, taps, axis.kernel - stride, stride)]
+    taps_by_origin = defaultdict(list)
+    for tap in range(axis.kernel):
+        taps_by_origin[(tap * dilation - axis.before) % stride].append(tap)
     found, common = [], gcd(stride, dilation)
-    for origin in range(min(stride, axis.output)):
-        taps_of = [t for t in range(axis.kernel) if (origin + axis.before - t * dilation) % stride == 0]
-        last, steps = max(taps_of, default=0), len(range(origin, axis.output, stride))
-        start = (origin + axis.before - last * dilation) // stride
+    for origin, (*others, last) in taps_by_origin.items():
+        steps, start = (
+            len(range(origin, axis.output, stride)),
+            (origin + axis.before - last * dilation) // stride,
+        )
         found.append(
-            Phases(axis, 1, origin, steps, start, dilation // common, len(taps_of), last, stride // common)
+            Phases(axis, 1, origin, steps, start, dilation // common, 1 + len(others), last, stride // common)
         )
     return found
 
@@ -110,7 +116,7 @@ def _merged(site: Site, tensor: Tensor, shape: Shape) -> Tensor:
 
 def _weight_of(site: Site, weight: Tensor, phases: tuple[Phases, ...]) -> Tensor:
     strides = weight.strides[1:-1]
-    counts, taps = [each.number for each in phases], [each.taps if each.inputs else 1 for each in phases]
+    counts, taps = [each.number for each in phases], [max(each.taps, 1) for each in phases]
     hops = [-each.tap_spacing * stride for each, stride in zip(phases, strides, strict=True)]
     shift = sum(each.first_tap * stride for each, stride in zip(phases, strides, strict=True))
     outputs, inputs = weight.shape[0], weight.shape[-1]
@@ -130,8 +136,15 @@ def split_axes(op: ConvTranspose, x: Shape, weight: Shape) -> list[list[Phases]]
 
 def sub_convolutions(site: Site, op: ConvTranspose, x: Tensor, weight: Tensor) -> Iterator[SubConvolution]:
     """`x` is channels-last. Convolve each, with its `per_channel` bias, and `deliver` the result."""
-    x = site.dense_rows(x)
-    for phases in itertools.product(*split_axes(op, x.shape, weight.shape)):
+    x, split = site.dense_rows(x), split_axes(op, x.shape, weight.shape)
+    live = [[each for each in axis if each.steps and each.inputs] for axis in split]
+    combinations, axes = list(itertools.product(*live)), [axis[0].axis for axis in split]
+    covered = prod(sum(min(each.steps * each.number, each.axis.output) for each in axis) for axis in live)
+    if covered < prod(axis.output for axis in axes):  # the bias goes everywhere first
+        combinations.insert(
+            0, tuple(Phases(axis._replace(stride=1), 1, 0, axis.output, 0, 1, 0, 0, 0) for axis in axes)
+        )
+    for phases in combinations:
         inputs, strides, before, after = zip(*(each.geometry() for each in phases), strict=True)
         window = Window(strides, tuple(each.dilation for each in phases), before + after)
         conv = Conv(window, op.groups, epilogue=op.epilogue)
