@@ -109,9 +109,23 @@ static void attend(const pk_attention_args *args, const head_part *head, int64_t
     }
 }
 
+static void prefetch_rows(const char *x, int64_t stride, int64_t floats, int64_t row, int64_t end) {
+    for (; row < end; row++)
+        for (int64_t i = 0; i < floats; i += 16) __builtin_prefetch(x + row * stride + i * F32, 0, 2);
+}
+
+// A head's rows are scattered, and another core may have written them.
+static void prefetch_head(const pk_attention_args *args, const head_part *head, int64_t top, int64_t end) {
+    prefetch_rows(head->q, args->rows.q, args->depth, top, PK_MIN(end, head->rows));
+    prefetch_rows(head->k, args->rows.k, args->depth, top, PK_MIN(end, args->keys));
+    prefetch_rows(head->v, args->rows.v, args->width, top, PK_MIN(end, args->keys));
+}
+
 PK_DRIVER(attention) {
+    head_part next = locate(args, context, begin);
     for (int64_t unit = begin; unit < end; unit++) {
-        const head_part head = locate(args, context, unit);
+        const head_part head = next;
+        next = locate(args, context, unit + 1); // past the last unit, it wraps around
         for (int64_t row = 0; row < head.rows; row++)
             head.statistics[row] = -FLT_MAX, head.statistics[args->unit_rows + row] = 0;
         // Even rows that see nothing go through the first block, which makes their totals zero.
@@ -122,6 +136,7 @@ PK_DRIVER(attention) {
             for (int64_t top = 0; top < head.rows; top += args->tile_rows) {
                 const int64_t rows = PK_MIN(args->tile_rows, head.rows - top);
                 const int64_t keys = PK_MIN(head.visible + top + rows - 1 - first, packed);
+                if (first == 0 && args->prefetches) prefetch_head(args, &next, top, top + rows);
                 if (keys > 0 || first == 0) attend(args, &head, top, rows, first, PK_MAX(keys, 0));
             }
         }

@@ -13,9 +13,9 @@ static vf32 positive_power(vf32 a, vf32 b) {
     vf32 tail = vpolynomial(NARROW(z), 1.0f / 13, 1.0f / 11, 1.0f / 9, 1.0f / 7, 1.0f / 5);
     vf64 logarithm = s * 2.8853900817779268 * (1 + z * (1.0 / 3 + z * WIDE(tail))); // 2 atanh(s) / ln 2
     vf64 product = (logarithm + WIDE(vlog_limits(a, exponent))) * WIDE(b);
-    vf32 rough = NARROW(product), n = vrint(rough), carry;
-    vf32 less_one = vexp_parts(NARROW((product - WIDE(n)) * 0.6931471805599453), &carry);
-    return vselect((rough > -125.5f) & (rough < 128.25f), vscale(less_one + 1, n + carry), vexp2(rough));
+    vf32 rough = NARROW(product), n = vrint(rough);
+    vf32 less_one = vexpm1_near_zero(NARROW((product - WIDE(n)) * 0.6931471805599453));
+    return vselect((rough > -125.5f) & (rough < 128.25f), vscale(less_one + 1, n), vexp2(rough));
 }
 
 static vf32 power(vf32 a, vf32 b) {

@@ -21,6 +21,9 @@ typedef vf32 (*line_term)(const line_part *);
 typedef vf32 (*line_combiner)(vf32, vf32);
 
 PK_INLINE vf32 load_part(const line_part *part) { return vload_first(part->type, part->x, part->count); }
+PK_INLINE vf32 stream_part(const line_part *part) { // for the first pass over a line
+    return __builtin_prefetch(part->x + 1536), load_part(part);
+}
 PK_INLINE vf32 store_part(const line_part *part, vf32 y) {
     return vstore_first(part->type, part->y, y, part->count), y;
 }
@@ -47,36 +50,39 @@ PK_INLINE vf32 combine_rows(line_combiner combine, const vf32 *rows) {
     return parts[0];
 }
 
-PK_INLINE vf32 next_term(line_term term, line_part *part, int64_t x_step, int64_t y_step, int j_step) {
-    vf32 value = term(part);
-    part->x += x_step, part->y += y_step, part->j += j_step;
-    return value;
+// How a walk's parts lie: `k` elements along the lines is `k * step` bytes on.
+typedef struct {
+    int64_t x_step, y_step;
+    int stride; // elements from one part to the next
+} line_walk;
+
+PK_INLINE vf32 term_at(line_term term, line_part part, line_walk walk, int64_t k) {
+    part.x += k * walk.x_step, part.y += k * walk.y_step, part.j += (int32_t)k;
+    return term(&part);
 }
 
-// Sums have two levels, so that their error grows slowly with the length.
-PK_INLINE vf32 fold_terms(line_combiner combine, vf32 identity, line_term term, line_part *part,
-                          int64_t terms, int64_t x_step, int64_t y_step, int j_step) {
-    vf32 total = identity;
-    while (terms >= 4) {
-        vf32 ways[4] = {identity, identity, identity, identity};
-        const int64_t stop = PK_MAX(terms - 64, 3);
-        for (; terms > stop; terms -= 4)
-            PK_UNROLLED(i, 4) ways[i] = combine(ways[i], next_term(term, part, x_step, y_step, j_step));
-        total = combine(total, combine(combine(ways[0], ways[1]), combine(ways[2], ways[3])));
+// The parts that start before `end`. Long sums have two levels, so that their error grows slowly.
+PK_INLINE vf32 fold_terms(line_combiner combine, vf32 identity, line_term term, line_part part, line_walk walk, int64_t end) {
+    const int64_t group = 4 * walk.stride, grouped = end & -group;
+    vf32 total = identity, recent = identity;
+    for (int64_t k = 0; k < grouped; k += group) {
+        vf32 terms[4];
+        PK_UNROLLED(i, 4) terms[i] = term_at(term, part, walk, k + i * walk.stride);
+        recent = combine(recent, combine(combine(terms[0], terms[1]), combine(terms[2], terms[3])));
+        if (__builtin_expect(((k + group) & (32 * group - 1)) == 0, 0)) total = combine(total, recent), recent = identity;
     }
-    for (; terms; terms--) total = combine(total, next_term(term, part, x_step, y_step, j_step));
-    return total;
+    for (int64_t k = grouped; k < end; k += walk.stride) recent = combine(recent, term_at(term, part, walk, k));
+    return combine(total, recent);
 }
 
 // One contiguous line, not yet combined across lanes.
-PK_INLINE vf32 fold_row(line_combiner combine, vf32 identity, line_term term, line_part part,
-                        int64_t length) {
-    const int step = PK_LANES * part.type;
+PK_INLINE vf32 fold_row(line_combiner combine, vf32 identity, line_term term, line_part part, int64_t length) {
+    const line_walk walk = {part.type, part.type, PK_LANES};
+    const int64_t whole = length & -PK_LANES;
     part.count = PK_LANES, part.j = vlane_numbers();
-    vf32 total = fold_terms(combine, identity, term, &part, (int64_t)((uint64_t)length / PK_LANES), step,
-                            step, PK_LANES);
-    part.count = (int64_t)((uint64_t)length % PK_LANES);
-    return part.count ? combine(total, first_lanes_of(term(&part), part.count, identity)) : total;
+    vf32 total = fold_terms(combine, identity, term, part, walk, whole);
+    part.count = length - whole;
+    return part.count ? combine(total, first_lanes_of(term_at(term, part, walk, whole), part.count, identity)) : total;
 }
 
 // `batch` has at most a vector's worth of lines. Line i's terms get first[i] and second[i].
@@ -84,7 +90,7 @@ PK_INLINE vf32 fold_lines(pk_float type, int by_rows, line_combiner combine, vf3
                           const pk_lines_call *batch, vf32 first, vf32 second) {
     line_part part = {type, batch->x, batch->y, batch->count, {0}, first, second};
     if (!by_rows)
-        return fold_terms(combine, identity, term, &part, batch->length, batch->x_step, batch->y_step, 1);
+        return fold_terms(combine, identity, term, part, (line_walk){batch->x_step, batch->y_step, 1}, batch->length);
     vf32 rows[PK_LANES];
     float firsts[PK_LANES], seconds[PK_LANES];
     vstore(PK_f32, firsts, first), vstore(PK_f32, seconds, second);
@@ -97,8 +103,9 @@ PK_INLINE vf32 fold_lines(pk_float type, int by_rows, line_combiner combine, vf3
     return combine_rows(combine, rows);
 }
 
+// A multiple of four where possible, which suits kernels that write rows in groups.
 PK_INLINE int64_t batch_rows(int64_t length) {
-    return length <= BATCH_ELEMENTS / PK_LANES ? PK_LANES : PK_MAX(BATCH_ELEMENTS / length, 1);
+    return length <= BATCH_ELEMENTS / PK_LANES ? PK_LANES : PK_MAX(BATCH_ELEMENTS / length / 4 * 4, 1);
 }
 
 typedef void (*batch_function)(pk_float type, int by_rows, const pk_lines_call *batch);

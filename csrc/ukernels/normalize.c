@@ -38,61 +38,51 @@ PK_INLINE moments find_moments(pk_float type, const pk_lines_call *batch, const 
     return (moments){combine_rows(plus, sums) / length, combine_rows(plus, squares) / length};
 }
 
+// y = (x - pivot) * scale + shift, before the weight and the bias.
 typedef struct {
-    const char *x;
-    char *y;
-    vf32 pivot, scale, shift;
-} row_map;
+    float pivots[PK_LANES], scales[PK_LANES], shifts[PK_LANES];
+} row_maps;
 
-PK_INLINE void write_columns(pk_float type, const pk_lines_call *batch, const row_map *rows, int64_t j,
-                             int64_t count) {
+PK_INLINE void write_columns(pk_float type, int rows, const pk_lines_call *batch, const row_maps *maps, int64_t top,
+                             int64_t j, int64_t count) {
     const vf32 weight = batch->weight ? vload_first(type, batch->weight + j * type, count) : vsplat(1);
     const vf32 bias = batch->bias ? vload_first(type, batch->bias + j * type, count) : vsplat(-0.0f);
     vf32 x[TOGETHER];
-    PK_UNROLLED(r, TOGETHER) x[r] = vload_first(type, rows[r].x + j * type, count);
-    PK_UNROLLED(r, TOGETHER) {
-        vf32 normal = vfma(x[r] - rows[r].pivot, rows[r].scale, rows[r].shift);
-        vstore_first(type, rows[r].y + j * type, vfma(normal, weight, bias), count);
+    PK_UNROLLED(r, rows) x[r] = vload_first(type, batch->x + (top + r) * batch->x_stride + j * type, count) - maps->pivots[r];
+    PK_UNROLLED(r, rows) {
+        vf32 y = vfma(vfma(x[r], vsplat(maps->scales[r]), vsplat(maps->shifts[r])), weight, bias);
+        vstore_first(type, batch->y + (top + r) * batch->y_stride + j * type, y, count);
     }
 }
 
-PK_INLINE void normalize(pk_float type, int is_centered, const pk_lines_call *batch) {
-    float pivots[PK_LANES] = {0}, scales[PK_LANES], shifts[PK_LANES];
-    moments found = find_moments(type, batch, 0);
+PK_INLINE void write_rows(pk_float type, int rows, const pk_lines_call *batch, const row_maps *all, int64_t top) {
+    row_maps maps; // a copy that stays in registers
+    PK_UNROLLED(r, rows) {
+        maps.pivots[r] = all->pivots[top + r], maps.scales[r] = all->scales[top + r], maps.shifts[r] = all->shifts[top + r];
+    }
+    int64_t j = 0, part = vlanes_to_boundary(type, batch->y + top * batch->y_stride, batch->length);
+    do {
+        if (part) write_columns(type, rows, batch, &maps, top, j, part);
+        for (j += part; j + PK_LANES <= batch->length; j += PK_LANES) write_columns(type, rows, batch, &maps, top, j, PK_LANES);
+    } while ((part = batch->length - j));
+}
+
+PK_INLINE void normalize(pk_float type, int by_rows, const pk_lines_call *batch) {
+    row_maps maps = {0};
+    moments found = ((void)by_rows, find_moments(type, batch, 0));
     // Where the variance would come from cancellation, a second pass measures from the mean.
     const vi32 cancels = 2 * found.mean * found.mean > found.square;
-    if (is_centered && vany(cancels)) {
-        vstore(PK_f32, pivots, vselect(cancels, found.mean, (vf32){0}));
-        found = find_moments(type, batch, pivots);
+    if (batch->centers && vany(cancels)) {
+        vstore(PK_f32, maps.pivots, vselect(cancels, found.mean, (vf32){0}));
+        found = find_moments(type, batch, maps.pivots);
     }
-    const vf32 mean = is_centered ? found.mean : (vf32){0};
+    const vf32 mean = batch->centers ? found.mean : (vf32){0};
     const vf32 scale = 1 / vsqrt(vat_least((vf32){0}, vfma(-mean, mean, found.square)) + batch->epsilon);
-    vstore(PK_f32, scales, scale), vstore(PK_f32, shifts, -mean * scale);
-    for (int64_t top = 0; top < batch->count; top += TOGETHER) {
-        row_map rows[TOGETHER];
-        PK_UNROLLED(r, TOGETHER) {
-            const int64_t i = PK_MIN(top + r, batch->count - 1); // the last row fills in for absent ones
-            rows[r] = (row_map){batch->x + i * batch->x_stride, batch->y + i * batch->y_stride,
-                                vsplat(pivots[i]), vsplat(scales[i]), vsplat(shifts[i])};
-        }
-        const int64_t length = batch->length;
-        int64_t j = 0, part = vlanes_to_boundary(type, rows[0].y, length);
-        do {
-            if (part) write_columns(type, batch, rows, j, part);
-            for (j += part; j + PK_LANES <= length; j += PK_LANES)
-                write_columns(type, batch, rows, j, PK_LANES);
-        } while ((part = length - j));
-    }
+    vstore(PK_f32, maps.scales, scale), vstore(PK_f32, maps.shifts, -mean * scale);
+    int64_t top = 0;
+    for (; top + TOGETHER <= batch->count; top += TOGETHER) write_rows(type, TOGETHER, batch, &maps, top);
+    for (; top < batch->count; top++) write_rows(type, 1, batch, &maps, top);
 }
 
-PK_INLINE void layer(pk_float type, int by_rows, const pk_lines_call *batch) {
-    (void)by_rows, normalize(type, 1, batch);
-}
-PK_INLINE void rms(pk_float type, int by_rows, const pk_lines_call *batch) {
-    (void)by_rows, normalize(type, 0, batch);
-}
-
-#define NORMALIZE(type, name)                                                                                \
-    PK_KERNEL(normalize, name##_##type, vector) { for_batches(PK_##type, 1, name, call); }
-PK_FOR_FLOATS(NORMALIZE, layer)
-PK_FOR_FLOATS(NORMALIZE, rms)
+PK_KERNEL(normalize, f32, vector) { for_batches(PK_f32, 1, normalize, call); }
+PK_KERNEL(normalize, f16, vector) { for_batches(PK_f16, 1, normalize, call); }

@@ -2,9 +2,9 @@
 #include "lines.h"
 #include "pykernels/contracts/attention.h"
 
-PK_INLINE vf32 exp_below(vf32 x, vf32 peak) { return vexp2((x - peak) * PK_LOG2_E); }
+PK_INLINE vf32 shifted_exp(vf32 x, vf32 shift) { return vexp2((x - shift) * PK_LOG2_E); }
 
-PK_INLINE vf32 power_term(const line_part *part) { return exp_below(load_part(part), part->first); }
+PK_INLINE vf32 power_term(const line_part *part) { return shifted_exp(load_part(part), part->first); }
 PK_INLINE vf32 keep_power(const line_part *part) { return store_part(part, power_term(part)); }
 PK_INLINE vf32 write_scaled_power(const line_part *part) {
     return store_part(part, power_term(part) * part->second);
@@ -18,15 +18,24 @@ PK_INLINE vf32 write_difference(const line_part *part) {
 
 PK_INLINE vf32 find_peaks(pk_float type, int by_rows, const pk_lines_call *batch) {
     const vf32 least = vsplat(-PK_INFINITY);
-    return fold_lines(type, by_rows, larger_number, least, load_part, batch, least, least);
+    return fold_lines(type, by_rows, larger_number, least, stream_part, batch, least, least);
 }
 
+// The peak of a line's first few elements is nearly always close enough to its true peak to keep the powers
+// in range and precise. That saves a pass; a sum that is too large shows when it is not.
 PK_INLINE void softmax(pk_float type, int by_rows, const pk_lines_call *batch) {
     const int keeps = type == PK_f32; // a narrower y would round the powers twice
-    const vf32 zero = {0}, peaks = find_peaks(type, by_rows, batch);
-    vf32 sums = fold_lines(type, by_rows, plus, zero, keeps ? keep_power : power_term, batch, peaks, zero);
-    fold_lines(type, by_rows, plus, zero, keeps ? scale_kept_power : write_scaled_power, batch, peaks,
-               1 / sums);
+    const vf32 zero = {0};
+    pk_lines_call start = *batch;
+    start.length = PK_MIN(batch->length, PK_LANES);
+    vf32 shifts = find_peaks(type, by_rows, &start), sums;
+    for (int is_exact = start.length == batch->length;; is_exact = 1) {
+        sums = fold_lines(type, by_rows, plus, zero, keeps ? keep_power : power_term, batch, shifts, zero);
+        const vi32 strays = ~(sums < 0x1p32f) & (vlane_numbers() < (int32_t)batch->count);
+        if (is_exact || !vany(strays)) break;
+        shifts = vselect(strays, find_peaks(type, by_rows, batch), shifts);
+    }
+    fold_lines(type, by_rows, plus, zero, keeps ? scale_kept_power : write_scaled_power, batch, shifts, 1 / sums);
 }
 
 PK_INLINE vf32 count_peak(const line_part *part) {
@@ -69,7 +78,7 @@ PK_INLINE void attend(const pk_attention_call *call, int64_t top, int64_t count)
     }
     const vf32 earlier = vload_first(PK_f32, call->peaks + top, count);
     const vf32 peaks = vat_least(earlier, combine_rows(larger_number, rows)),
-               decays = exp_below(earlier, peaks);
+               decays = shifted_exp(earlier, peaks);
     for (int64_t i = 0; i < count; i++) {
         const int64_t seen = PK_MAX(PK_MIN(call->visible + top + i, call->keys), 0);
         part.x = part.y = (char *)call->scores + (top + i) * call->scores_stride,

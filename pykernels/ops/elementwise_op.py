@@ -93,7 +93,7 @@ def _integer_hop(source: DType, goal: DType) -> tuple[DType, DType]:
 
 def _float_hop(source: DType, goal: DType) -> DType:
     if source.kind in "iu":
-        if source.itemsize == 8 or (source in (UINT8, INT32) and goal != F64):
+        if source.itemsize == 8 or ((source.itemsize == 1 or source == INT32) and goal != F64):
             return F64 if goal == F64 else F32
         return INT32 if source.itemsize < 4 else INT64
     if source.itemsize < 4 or goal.kind not in "iu":

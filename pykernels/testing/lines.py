@@ -28,7 +28,7 @@ def run_lines(kernel: Kernel, x: Array, y: Array, **fields: Any) -> Array:
 def _lines(rng: np.random.Generator, dtype: DType, both_ways: bool = True) -> Iterator[Array]:
     """Matrices whose rows are contiguous, and whose columns are."""
     for width in (*WIDTHS, 2100):
-        x = sample(rng, (19 if width < 1000 else 3, width), dtype)
+        x = sample(rng, (19 if width < 1000 else 6, width), dtype)
         yield from (x, x.T) if both_ways else (x,)
 
 
@@ -55,7 +55,7 @@ def check_reduce(kernel: Kernel, rng: np.random.Generator) -> None:
 
 def check_argmax(kernel: Kernel, rng: np.random.Generator) -> None:
     for x in _lines(rng, split_flavor(kernel)[1]):
-        x[...] = np.clip(x, 0, 1)  # makes ties
+        x[::2] = np.clip(x[::2], 0, 1)  # makes ties
         for function, scale, last in (
             ("argmax", 1, 0),
             ("argmax", 1, 1),
@@ -79,11 +79,9 @@ def check_softmax(kernel: Kernel, rng: np.random.Generator) -> None:
 
 
 def check_normalize(kernel: Kernel, rng: np.random.Generator) -> None:
-    function, dtype = split_flavor(kernel)
-    op = LayerNorm(epsilon=0.25, rms=function == "rms")
-    for x in _lines(rng, dtype, both_ways=False):
+    for x in _lines(rng, split_flavor(kernel)[1], both_ways=False):
         x[::2] += 1000
-        weight, bias = (guarded(rng.normal(size=x.shape[1]), dtype) for _ in range(2))
-        for terms in ((weight, bias), (weight, None), (None, None)):
-            y = run_lines(kernel, x, _junk_like(x), weight=terms[0], bias=terms[1], epsilon=op.epsilon)
-            assert_close(y, op.reference(widened(x), *terms))
+        w, b = (guarded(rng.normal(size=x.shape[1]), x.dtype) for _ in range(2))
+        for weight, bias, centers in ((w, b, 1), (w, None, 0), (None, b, 0), (None, None, 1)):
+            y = run_lines(kernel, x, _junk_like(x), weight=weight, bias=bias, epsilon=0.25, centers=centers)
+            assert_close(y, LayerNorm(epsilon=0.25, rms=not centers).reference(widened(x), weight, bias))

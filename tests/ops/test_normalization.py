@@ -30,6 +30,15 @@ def test_softmax_of_extreme_logits(isa):
     np.testing.assert_array_equal(run_native(lambda x: pk.softmax(x, 0), x.T.copy(), isa=isa).T, expected)
 
 
+@pytest.mark.parametrize("isa", ISAS)
+def test_softmax_is_right_however_far_the_peak_is_from_the_first_logits(isa):
+    x = noise(40, 70)
+    x[:, :20] -= np.float32([*np.arange(0, 108, 3), 1e4, 1e30, np.inf, np.inf])[:, None]
+    expected = softmax(x.astype(float), 1)
+    assert_close(run_native(pk.softmax, x, isa=isa), expected)
+    assert_close(run_native(lambda x: pk.softmax(x, 0), x.T.copy(), isa=isa).T, expected)
+
+
 def test_log_softmax_keeps_the_precision_of_a_dominant_logit():
     assert pk.log_softmax(np.float32([0, -18, -18]))[0] == pytest.approx(-2 * np.exp(-18), rel=1e-5, abs=0)
 

@@ -1,5 +1,6 @@
 """The public functions of one array."""
 
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -21,6 +22,9 @@ def _unary(function: str, *params: Any) -> Unary:
     return Unary(function, tuple(real_number(param, f"{function}: a parameter") for param in params))
 
 
+_plain = cache(_unary)  # a faster way in, for functions with no parameters
+
+
 @operator_cache
 def _clamp(low: Any, high: Any) -> Unary:
     return Unary("clamp", clamp_range(low, high, "clamp"))
@@ -40,7 +44,7 @@ def _cast(dtype: Any) -> Cast:
 
 def _public(name: str, *methods: str) -> UnaryFunction:
     def function(x: Any, *, out: Any = None) -> Any:
-        return _unary(name)(x, out=out)
+        return _plain(name)(x, out=out)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{name} of each element of x."
@@ -126,7 +130,7 @@ def gelu(x: Any, approximate: str = "none", *, out: Any = None) -> Any:
     """The exact form, or with `approximate="tanh"` the tanh form."""
     if not isinstance(approximate, str) or approximate not in ("none", "tanh"):
         raise ArgumentError(f"gelu: approximate is {approximate!r}; expected 'none' or 'tanh'")
-    return _unary("gelu" if approximate == "none" else "gelu_tanh")(x, out=out)
+    return _plain("gelu" if approximate == "none" else "gelu_tanh")(x, out=out)
 
 
 @traced_method("astype")

@@ -12,6 +12,7 @@ from pykernels.ops.checks import axis_within, flavor, require_broadcastable, req
 from pykernels.ops.elementwise.ternary import MultiplyAdd
 from pykernels.ops.elementwise_op import scalar
 from pykernels.ops.reduction.lines import emit_lines
+from pykernels.plan.steps import Fields
 from pykernels.plan.tensor import Tensor
 
 
@@ -45,7 +46,8 @@ class LayerNorm(Op):
         return np.asarray(y if bias is None else y + bias)
 
     def lower(self, site: Site, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-        kernel = site.kernel(f"normalize.{'rms' if self.rms else 'layer'}_{flavor(x.dtype)}")
+        kernel = site.kernel(f"normalize.{flavor(x.dtype)}")
+        fields: Fields = {"epsilon": self.epsilon, "centers": int(not self.rms)}
         line = x.shape[self.axis :]
         shape = (x.size // prod(line), prod(line), 1)
         rows = x.try_reshape(shape)
@@ -54,9 +56,9 @@ class LayerNorm(Op):
         if all(term.size == prod(line) and term.shape[-len(line) :] == line for term in terms):
             y, (weight, bias) = site.output(), (term and site.dense(term) for term in (weight, bias))
             emit_lines(
-                site, kernel, rows, y.reshape(shape), 4, weight=weight, bias=bias, epsilon=self.epsilon
+                site, kernel, rows, y.reshape(shape), 4, weight=weight, bias=bias, **fields
             )
             return y
         plain = Tensor.empty(x.shape, x.dtype)
-        emit_lines(site, kernel, rows, plain.reshape(shape), 4, epsilon=self.epsilon)
+        emit_lines(site, kernel, rows, plain.reshape(shape), 4, **fields)
         return MultiplyAdd().lower(site, plain, weight or scalar(1, x.dtype), bias or scalar(0, x.dtype))

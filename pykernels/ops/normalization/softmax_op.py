@@ -8,7 +8,7 @@ from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array
 from pykernels.ops.checks import axis_within, flavor, require_float, widened
-from pykernels.ops.reduction.lines import as_cube, emit_lines
+from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
 from pykernels.plan.tensor import Tensor
 
 
@@ -33,5 +33,9 @@ class Softmax(Op):
     def lower(self, site: Site, x: Tensor) -> Tensor:
         kernel, order = site.kernel(f"softmax.{'log_' * self.log}{flavor(x.dtype)}"), x.order
         cube, y = as_cube(site, x.transpose(order), order.index(self.axis % x.ndim)), site.output(order)
-        emit_lines(site, kernel, cube, y.transpose(order).reshape(cube.shape), 7)
+        target, turned = y.transpose(order).reshape(cube.shape), side_by_side(site, cube, 16)
+        result = target if turned is cube else Tensor.empty(turned.shape, x.dtype)
+        emit_lines(site, kernel, turned, result, 8)
+        if result is not target:
+            site.copy(result.transpose((2, 1, 0)), target)
         return y

@@ -14,6 +14,7 @@ REDUCE, ARGMAX, CUMSUM, SOFTMAX, NORMALIZE = [
     for family in ("reduce", "argmax", "cumsum", "softmax", "normalize")
 ]
 UNIT_COLUMNS, UNIT_ELEMENTS, MOST_UNIT_ROWS = 64, 4096, 16
+LEAST_TURNED_ROWS = 256
 
 
 def as_cube(site: Site, x: Tensor, axis: int) -> Tensor:
@@ -27,6 +28,13 @@ def as_cube(site: Site, x: Tensor, axis: int) -> Tensor:
     ):
         return cube
     return site.dense(x).reshape(shape)
+
+
+def side_by_side(site: Site, cube: Tensor, longest: int) -> Tensor:
+    """Many rows no longer than `longest`, copied to [1, length, rows] so that they fill vectors."""
+    outer, length, inner = cube.shape
+    is_worth_it = inner == 1 and 1 < length <= longest and outer >= LEAST_TURNED_ROWS
+    return site.dense(cube.transpose((2, 1, 0))) if is_worth_it else cube
 
 
 def emit_lines(

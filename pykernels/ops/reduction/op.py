@@ -16,7 +16,7 @@ from pykernels.ops.checks import FLAVORS, axes_within, flavor, require_kind, wid
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise_op import scalar, unsigned
-from pykernels.ops.reduction.lines import as_cube, emit_lines
+from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
 from pykernels.ops.unary_op import Unary
 from pykernels.plan.tensor import Shape, Tensor
 
@@ -118,7 +118,7 @@ class Reduce(Op):
             is_last = axis == axes[-1]
             shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
             result = y if is_last and y.dtype == dtype and not divides else Tensor.empty(shape, dtype)
-            _reduce_cube(site, function, as_cube(site, x, axis), result, scale if is_last else 1)
+            _reduce_cube(site, function, side_by_side(site, as_cube(site, x, axis), 4), result, scale if is_last else 1)
             function, x = function.removesuffix("_squares"), result
         if divides:
             x = site.lower(Binary("divide"), x, scalar(count, dtype))

@@ -12,7 +12,7 @@ from pykernels.native.memory import Array
 from pykernels.ops.checks import INT64, axis_within, flavor, require_kind, widened
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise_op import INT32, scalar, unsigned
-from pykernels.ops.reduction.lines import as_cube, emit_lines
+from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.selection import Declined
 
@@ -51,6 +51,7 @@ class ArgReduce(Op):
             raise Declined("its kernels count in 32 bits")
         y_order = order if self.keepdims else [other - (other > axis) for other in order if other != axis]
         cube, y = as_cube(site, x.transpose(order), order.index(axis)), site.output(y_order)
+        cube = side_by_side(site, cube, 16)
         found = y.transpose(y_order).reshape((cube.shape[0], 1, cube.shape[2]))
         emit_lines(
             site, kernel, cube, found, 4, scale=1 if self.function == "argmax" else -1, last=int(self.last)

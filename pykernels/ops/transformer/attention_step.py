@@ -63,6 +63,7 @@ def emit_attention(site: Site, operands: dict[str, Tensor], scale: float, visibl
         "width": width,
         "visible": visible,
         "scale": scale,
+        "prefetches": int(site.threads > 1),
         "rows": {name: x.strides[-2] for name, x in operands.items()},
         "head_rank": len(sizes),
         "head_sizes": sizes,

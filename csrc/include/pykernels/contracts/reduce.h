@@ -5,7 +5,8 @@
 //              The scale is 1 or -1, and y is int64.
 //   cumsum:    y[i][j] = x[i][0] + ... + x[i][j], with any strides.
 //   softmax:   y[i] = softmax(x[i]), or in the log flavors its logarithm.
-//   normalize: y[i] = layer or RMS normalization of x[i], times weight, plus bias. j is contiguous.
+//   normalize: y[i] = x[i], less its mean if `centers` is set, over the root of its mean square plus
+//              epsilon, times weight, plus bias. j is contiguous.
 #pragma once
 #include <stdint.h>
 
@@ -23,7 +24,7 @@ typedef struct {
     int64_t y_stride, y_step;
     const char *weight, *bias; // optional, contiguous along j
     float scale, epsilon;
-    int32_t last;
+    int32_t last, centers;
 } pk_lines_call;
 
 typedef pk_lines_call pk_reduce_call, pk_argmax_call, pk_cumsum_call, pk_softmax_call, pk_normalize_call;

@@ -21,26 +21,29 @@ PK_INLINE vf32 vexp2(vf32 x) {
     return vscale(vpolynomial(f, 0.0018669525f, 0.009017481f, 0.055799514f, 0.2401646f, 0.6931513f, 1), n);
 }
 
-// Finds n such that x = n ln 2 + r, and returns e^r - 1.
-PK_INLINE vf32 vexp_parts(vf32 x, vf32 *n) {
+// Finds n such that x = n ln 2 + r, and returns r, which is within ln 2 / 2.
+PK_INLINE vf32 vexp_remainder(vf32 x, vf32 *n) {
     *n = vfma(x, vsplat(PK_LOG2_E), vsplat(PK_ROUNDER)) - PK_ROUNDER;
-    vf32 r = vfma(*n, vsplat(-PK_LN2_LOW), vfma(*n, vsplat(-PK_LN2_HIGH), x)); // within ln 2 / 2
-    return vfma(vpolynomial(r, 0.0013870696f, 0.008366272f, 0.041667435f, 0.16666546f, 0.49999997f), r * r,
-                r);
+    return vfma(*n, vsplat(-PK_LN2_LOW), vfma(*n, vsplat(-PK_LN2_HIGH), x));
+}
+
+// For r within ln 2 / 2.
+PK_INLINE vf32 vexpm1_near_zero(vf32 r) {
+    return vfma(vpolynomial(r, 0.0013870696f, 0.008366272f, 0.041667435f, 0.16666546f, 0.49999997f), r * r, r);
 }
 
 // e^x / 2^halvings, which stays finite for larger x than e^x does.
 PK_INLINE vf32 vexp_halved(vf32 x, float halvings) {
-    vf32 n, less_one = vexp_parts(vclamp(x, vsplat(halvings - 87.6f), vsplat(89 + halvings * 0.7f)), &n);
-    return vscale(less_one + 1, n - halvings);
+    vf32 n, r = vexp_remainder(vclamp(x, vsplat(halvings - 87.6f), vsplat(89 + halvings * 0.7f)), &n);
+    return vscale(vpolynomial(r, 0.008289837f, 0.04189853f, 0.16667648f, 0.49999145f, 0.9999997f, 1), n - halvings);
 }
 
 PK_INLINE vf32 vexp(vf32 x) { return vexp_halved(x, 0); }
 
 // For x up to 88.
 PK_INLINE vf32 vexpm1(vf32 x) {
-    vf32 n, less_one = vexp_parts(vat_least(vsplat(-20), x), &n), power = vscale(vsplat(1), n);
-    return vfma(less_one, power, power - 1);
+    vf32 n, r = vexp_remainder(vat_least(vsplat(-20), x), &n), power = vscale(vsplat(1), n);
+    return vfma(vexpm1_near_zero(r), power, power - 1);
 }
 
 // Splits a positive normal x into 2^exponent times the result, which is within a factor of sqrt 2 of 1.
@@ -74,8 +77,12 @@ PK_INLINE vf32 vlog1p(vf32 x) {
 
 PK_INLINE vf32 vsigmoid_times(vf32 x, vf32 factor) { return factor / (1 + vexp(-x)); }
 
+// With t = e^(-2|x|) - 1. One part of ln 2 is enough, as its error fades with the exponential.
 PK_INLINE vf32 vtanh(vf32 x) {
-    vf32 t = vexpm1(-2 * vabs(x));
+    const vf32 a = vat_most(vsplat(10), vabs(x)), rounder = vsplat(PK_ROUNDER + 127);
+    const vf32 biased = vfma(a, vsplat(-2 * PK_LOG2_E), rounder), power = (vf32)((vu32)biased << 23);
+    const vf32 r = vfma(biased - rounder, vsplat(-0.6931472f), -(a + a));
+    const vf32 t = vfma(vexpm1_near_zero(r), power, power - 1);
     return vcopysign(t / (t + 2), x);
 }
 
@@ -114,12 +121,32 @@ PK_INLINE vf32 verf(vf32 x) {
     return vcopysign(vexpm1(a * series), x);
 }
 
+#ifdef PK_ISA_AVX512
+// Each lane picks one of 16 short polynomials for the normal distribution's tail. Number i holds around
+// |x| = i / 2.5625, and the last is zero.
+PK_INLINE vf32 vgelu(vf32 x) {
+    static const vf32 coefficients[] = {
+    {-8.647162e-05f, -5.9633327e-05f, 6.827876e-06f, 5.040847e-05f, 4.9935978e-05f, 2.3560962e-05f, -5.14236e-07f, -9.980489e-06f, -8.966126e-06f, -5.0177428e-06f, -2.0785683e-06f, -6.754464e-07f, -1.7710641e-07f, -3.8067757e-08f, -6.7758625e-09f},
+    {-3.5081969e-06f, -0.0003912897f, -0.0005268821f, -0.0003692449f, -0.00010130533f, 8.872131e-05f, 0.00014346789f, 0.000112438225f, 6.231138e-05f, 2.6719383e-05f, 9.201981e-06f, 2.5954932e-06f, 6.0665377e-07f, 1.1840703e-07f, 1.9401941e-08f},
+    {0.0039527803f, 0.003104434f, 0.0011386935f, -0.0007380015f, -0.0016786894f, -0.0016530323f, -0.0011422167f, -0.0006119898f, -0.00026437402f, -9.391589e-05f, -2.7752238e-05f, -6.872184e-06f, -1.4332129e-06f, -2.526478e-07f, -3.7746574e-08f},
+    {-1.7910178e-07f, 0.010984642f, 0.017483719f, 0.017921813f, 0.014022974f, 0.0088334605f, 0.0045872172f, 0.001988788f, 0.0007253118f, 0.00022359904f, 5.8460868e-05f, 1.2993854e-05f, 2.4594926e-06f, 3.9697454e-07f, 5.469356e-08f},
+    {-0.15568478f, -0.14427026f, -0.114807025f, -0.07845514f, -0.046040025f, -0.02320122f, -0.010040316f, -0.0037311674f, -0.0011907008f, -0.00032630257f, -7.6788725e-05f, -1.5517875e-05f, -2.6929195e-06f, -4.0129953e-07f, -5.1352963e-08f},
+    {0.5f, 0.34817812f, 0.2175519f, 0.12085332f, 0.059264753f, 0.025515467f, 0.009604153f, 0.0031503541f, 0.00089828373f, 0.00022221102f, 4.761424e-05f, 8.826398e-06f, 1.4140511e-06f, 1.956237e-07f, 2.3353664e-08f},
+    };
+    const vf32 pieces = vsplat(2.5625f), a = _mm512_range_ps(x, 15 / pieces, 10); // the smaller magnitude
+    const vf32 piece = vfma(a, pieces, vsplat(PK_ROUNDER)), r = vfma(a, pieces, PK_ROUNDER - piece);
+    vf32 tail = _mm512_permutexvar_ps((__m512i)piece, coefficients[0]);
+    PK_UNROLLED(i, 5) tail = vfma(tail, r, _mm512_permutexvar_ps((__m512i)piece, coefficients[i + 1]));
+    return x * _mm512_mask_sub_ps(tail, _mm512_cmp_ps_mask(x, vsplat(0), _CMP_GE_OQ), vsplat(1), tail);
+}
+#else
 PK_INLINE vf32 vgelu(vf32 x) {
     // The polynomial is log2 of the normal distribution's tail from 0 to 6, and keeps falling.
     vf32 tail = vexp2(vpolynomial(vabs(x), -2.1065503e-06f, 3.0804844e-05f, -0.00014632421f, -0.00023056111f,
                                   0.0071812496f, -0.052573506f, -0.45918474f, -1.1511075f, -1));
     return x * vselect(x < 0, tail, 1 - tail);
 }
+#endif
 
 PK_INLINE vf32 vgelu_tanh(vf32 x) {
     return x / (1 + vexp2(x * vpolynomial(x * x, -0.10294324f, -2.3022082f)));
@@ -128,8 +155,9 @@ PK_INLINE vf32 vgelu_tanh(vf32 x) {
 PK_INLINE vf32 vsoftplus(vf32 x) { return vat_least(vsplat(0), x) + vlog1p(vexp(-vabs(x))); }
 
 PK_INLINE vf32 vmish(vf32 x) {
-    vf32 power = vexp(vat_most(vsplat(20), x)), n = vfma(power, power, power + power);
-    return x * (n / (n + 2));
+    vf32 n, r = vexp_remainder(vclamp(x, vsplat(-87.6f), vsplat(20)), &n);
+    vf32 power = vscale(vexpm1_near_zero(r) + 1, n), t = vfma(power, power, power + power); // closer than vexp
+    return x * (t / (t + 2));
 }
 
 PK_INLINE vf32 vcbrt(vf32 x) {
