@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.errors import Error, UnsupportedError
+from pykernels.errors import Error, OutOfMemoryError, UnsupportedError
 from pykernels.graph.ir import Graph, Node, Value, ancestors, constant
 from pykernels.graph.op import Spec, ValueNeeded, as_list, run_reference
 from pykernels.native.memory import Array, check_fits
 
+MAX_RANK = 32  # NumPy broadcasts no more
+MAX_ELEMENTS = 2**59  # so that offsets in bytes fit 64 bits
 # Planning computes a shape from the contents of inputs only if that is this little work.
 MAX_VALUE_SIZE, MAX_VALUE_NODES = 256, 24
 
@@ -34,7 +36,13 @@ def blame(node: Node, error: Error) -> Error:
 
 def infer(node: Node, specs: Sequence[Spec | None]) -> list[Spec]:
     try:
-        return as_list(node.op.infer(*specs))
+        results = as_list(node.op.infer(*specs))
+        for shape, _, _ in results:
+            if len(shape) > MAX_RANK:
+                raise UnsupportedError(f"its result has rank {len(shape)}; expected at most {MAX_RANK}")
+            if prod(filter(None, shape)) >= MAX_ELEMENTS:
+                raise OutOfMemoryError(f"its result of shape {shape} is too large to address")
+        return results
     except Error as error:
         raise blame(node, error) from None
 

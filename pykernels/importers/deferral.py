@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
-from pykernels.errors import Error, ModelError
+from pykernels.errors import Error, ModelError, OutOfMemoryError
 from pykernels.graph.ir import Graph, Value
 from pykernels.graph.op import Op
 from pykernels.native.memory import Array, DType
@@ -30,7 +30,9 @@ def reporting_nonsense() -> Iterator[None]:
         yield
     except Error:
         raise
-    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+    except MemoryError as error:
+        raise OutOfMemoryError(str(error)) from error
+    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RuntimeError) as error:
         raise ModelError(f"its attributes or inputs are invalid ({error})") from error
 
 

@@ -31,7 +31,8 @@ VIEWS = (Transpose, Reshape, Reshaped, Broadcast, Slice)
 
 # ONNX operators whose first output has the rank of their first input, however they are translated.
 KEEPS_RANK = frozenset(
-    """AveragePool BatchNormalization Clip Concat Conv ConvInteger ConvTranspose CumSum DepthToSpace
+    """AveragePool BatchNormalization CastLike
+    Clip Concat Conv ConvInteger ConvTranspose CumSum DepthToSpace
     DequantizeLinear DynamicQuantizeLinear GatherElements GlobalAveragePool GlobalMaxPool Gemm
     GroupNormalization InstanceNormalization LayerNormalization LogSoftmax LpNormalization LRN MaxPool Pad
     QLinearConv QuantizeLinear RMSNormalization Resize ScatterElements ScatterND Slice Softmax SpaceToDepth
@@ -115,6 +116,8 @@ def note_output_facts(node: OnnxNode, inputs: Sequence[Value | None], outputs: S
         return
     rank = _first_rank(node.operator, [value for value in inputs if value])
     types = node.signature.output_types if node.signature else []
+    if node.operator == "ConstantOfShape":
+        types = [node.get("value", np.float32(0)).dtype]
     for index, value in enumerate(outputs):
         source = types[min(index, len(types) - 1)] if types else None
         if isinstance(source, int):

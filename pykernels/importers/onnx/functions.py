@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from onnx import FunctionProto, helper
+from onnx.shape_inference import InferenceError
 
 from pykernels.graph.ir import Value
 from pykernels.importers.deferral import NotYet, dtype_of
@@ -33,7 +34,7 @@ def body_of(node: OnnxNode, inputs: Sequence[Value | None]) -> FunctionProto | N
             body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
                 _nearest(versions, node.opset), node.proto.SerializeToString(), types
             )
-        except RuntimeError:
+        except (RuntimeError, InferenceError):
             body = b""
         if not body and any(value and not value.spec for value in inputs):
             raise NotYet

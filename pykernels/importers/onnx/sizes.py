@@ -7,7 +7,7 @@ import numpy as np
 
 from pykernels.graph.ir import Value, apply
 from pykernels.graph.op import Op, Spec
-from pykernels.importers.deferral import shape_of
+from pykernels.importers.deferral import reporting_nonsense, shape_of
 from pykernels.native.memory import Array
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise_op import Elementwise
@@ -41,7 +41,8 @@ class Reshaped(Op):
         return "Reshape"
 
     def expand(self, x: Value, *others: Value) -> Value:
-        return apply(Reshape(self.target(shape_of(x), *map(shape_of, others))), x)
+        with reporting_nonsense():
+            return apply(Reshape(self.target(shape_of(x), *map(shape_of, others))), x)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from pykernels.errors import ModelError, UnsupportedError
 from pykernels.graph.importing import Source, TensorInfo
+from pykernels.graph.shapes import MAX_ELEMENTS, MAX_RANK
 from pykernels.native.memory import Array, DType, check_fits
-
-MAX_RANK = 32
 
 
 def numpy_type(code: int) -> DType:
@@ -39,7 +38,7 @@ def describe(info: onnx.ValueInfoProto) -> TensorInfo:
 
 def _checked_shape(tensor: TensorProto | onnx.SparseTensorProto, name: str) -> tuple[int, ...]:
     shape = tuple(tensor.dims)
-    if len(shape) > MAX_RANK or min(shape, default=0) < 0 or prod(size or 1 for size in shape) >= 2**59:
+    if len(shape) > MAX_RANK or min(shape, default=0) < 0 or prod(filter(None, shape)) >= MAX_ELEMENTS:
         raise ModelError(f"tensor {name!r} has the impossible shape {shape}")
     return shape
 

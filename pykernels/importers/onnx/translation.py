@@ -21,6 +21,7 @@ from pykernels.importers.onnx.functions import body_of
 from pykernels.importers.onnx.node import OnnxNode, Rule, captured_names
 from pykernels.importers.onnx.signatures import attribute_value, find_signature, is_standard
 from pykernels.importers.onnx.tensors import is_plain, read_sparse_tensor, read_tensor
+from pykernels.ops.elementwise_op import Elementwise
 from pykernels.registry.plugins import get_registry
 
 MAX_NESTING = 32
@@ -175,6 +176,8 @@ class Scope:
             raise ModelError(f"it has {node.output_count} outputs; expected at most {len(results)}")
         results = results[: node.output_count]
         for new in ancestors(results, _Named(inputs)):
+            if isinstance(new.op, Elementwise) and not all(new.inputs[:2]):
+                raise ModelError("it omits an input that it needs")
             new.name = node.name
             note_facts(new)
         return results

@@ -13,6 +13,7 @@ from pykernels.importers.deferral import Deferred, shape_of
 from pykernels.importers.onnx.building import ALL, binary, index, like, reshape, transpose, unary
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.control import check_steps, stack
+from pykernels.ops.checks import whole_number
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.linear.op import Dense
 from pykernels.ops.movement.views import Broadcast, Split
@@ -111,6 +112,7 @@ def _recurrent(
 ) -> list[Value]:
     bias, lengths, h, c, peepholes = (*optional, *[None] * 5)[:5]
     is_batch_first, size = node.get("layout"), node.get("hidden_size") or shape_of(recurrence)[-1]
+    whole_number(size, "hidden_size", 1)
     directions = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[node["direction"]]
     functions, each = list(_activations(node, len(directions))), len(USUAL_ACTIVATIONS[node.operator])
     if len(functions) < each * len(directions):

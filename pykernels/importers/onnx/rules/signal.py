@@ -25,7 +25,8 @@ def _stft(
     if size > MAX_FRAME:
         raise UnsupportedError(f"its frames are longer than {MAX_FRAME}")
     is_real = node["onesided"] or shape_of(x)[2:] != (2,)
-    turns = np.fft.fft(np.eye(size))[: size // 2 + 1 if node["onesided"] else size]
+    frequencies = np.arange(size // 2 + 1 if node["onesided"] else size)
+    turns = np.exp(-2j * np.pi / size * np.outer(frequencies, np.arange(size)))
     # [frequency, real or imaginary output, time, real or imaginary input]
     basis = np.stack([np.stack([part.real, part.imag], 1) for part in (turns, 1j * turns)], -1)
     weight = like(x, basis.reshape(-1, size, 2)[..., : 1 if is_real else 2])
