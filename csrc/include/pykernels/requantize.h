@@ -17,6 +17,11 @@ PK_INLINE vnarrowing vnarrowing_of(const pk_narrowing *target) {
     return (vnarrowing){vsplat_word(target->offset), vsplat_word(target->span), vsplat_word(target->base)};
 }
 
+// Whether narrowing is only saturation to uint8, as it usually is after a ReLU.
+PK_INLINE int only_saturates(const pk_narrowing *target) {
+    return !target->offset[0] && target->span[0] == 255 && !target->base[0];
+}
+
 PK_INLINE vi32 vrescale(vi32 sum, vf32 scale) { return vround_to_int(vto_float(sum) * scale); }
 
 // The codes of `count` (up to four) rescaled vectors, in packed order.

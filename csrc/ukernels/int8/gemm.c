@@ -1,129 +1,226 @@
-// 8-bit GEMM. One body gives codes, f32 or int32; the last two leave the registers through memory.
+// 8-bit GEMM. A dot product does so much that a short depth leaves no time for bookkeeping. So whole tiles of
+// codes have a loop of their own here, and all the rest takes the shared body and finishes through memory.
 #include "pykernels/requantize.h"
 
 typedef int gemm_format;
-#define GEMM_FINISH_TILE finish_tile
+#define GEMM_FINISH_TILE finish_through_memory
 #include "gemm_dot.h"
 
-PK_INLINE void finish_tile(gemm_format, int rows, int vectors, const pk_gemm_call *, int64_t first,
-                           void *sums);
+PK_INLINE void finish_through_memory(gemm_format, int rows, int vectors, const pk_gemm_call *, int64_t first,
+                                     void *sums);
 #include "pykernels/gemm_body.h"
 
-enum { SCALES, BIASES, ROW_FACTORS, OUTLIERS };
+enum { SCALES, BIASES, ROW_FACTORS, OUTLIERS, MAX_ROWS = 8, MAX_VECTORS = 4 };
+typedef vi32 tile[MAX_ROWS][MAX_VECTORS];
 
-PK_INLINE const char *column_row(const pk_gemm_call *call, int vectors, int row) {
-    return call->column_data + row * vectors * PK_VECTOR_BYTES;
+PK_INLINE const vi32 *column_row(const pk_gemm_call *call, int vectors, int row) {
+    return (const vi32 *)call->column_data + row * vectors;
+}
+
+PK_INLINE int has_corrections(const pk_gemm_call *call, int vectors) {
+    return call->row_data || ((const pk_outlier *)column_row(call, vectors, OUTLIERS))->taps_back;
 }
 
 // Adds what the weights' zero points leave over: a few outliers, or a multiple of each row's sum.
-PK_INLINE void add_corrections(int rows, int vectors, const pk_gemm_call *call, int64_t first,
-                               gemm_sums sums) {
-    const char *entry = column_row(call, vectors, OUTLIERS);
-    for (; __builtin_expect(((const pk_outlier *)entry)->taps_back, 0);
-         entry += 2 * vectors * PK_VECTOR_BYTES) {
-        const pk_outlier outlier = *(const pk_outlier *)entry;
-        const char *a[GEMM_MAX_ROWS];
+PK_INLINE void add_corrections(int rows, int vectors, const pk_gemm_call *call, int64_t first, tile sums) {
+    const vi32 *entry = column_row(call, vectors, OUTLIERS);
+    for (pk_outlier outlier; (outlier = *(const pk_outlier *)entry).taps_back; entry += 2 * vectors) {
+        const int64_t tap = call->taps - outlier.taps_back, offset = call->depth - outlier.bytes_back;
         PK_UNROLLED(r, rows) {
-            a[r] = call->table
-                       ? call->table[(call->taps - outlier.taps_back) * call->table_stride + first + r]
-                       : call->a + (first + r) * call->a_stride;
+            const char *a = call->table ? call->table[tap * call->table_stride + first + r]
+                                        : call->a + (first + r) * call->a_stride;
+            PK_UNROLLED(v, vectors)
+                sums[r][v] = vdot(sums[r][v], vsplat_word(a + offset), entry[vectors + v]);
         }
-        gemm_advance(0, rows, vectors, sums, a, call->depth - outlier.bytes_back, 4,
-                     entry + vectors * PK_VECTOR_BYTES);
     }
-    if (__builtin_expect(call->row_data != 0, 0)) {
-        PK_UNROLLED(v, vectors) {
-            const vu32 factors =
-                (vu32)vload_ints(column_row(call, vectors, ROW_FACTORS) + v * PK_VECTOR_BYTES);
-            PK_UNROLLED(r, rows)
-                sums[r][v] =
-                    (vf32)((vu32)sums[r][v] + factors * ((const uint32_t *)call->row_data)[first + r]);
-        }
+    if (!call->row_data) return;
+    PK_UNROLLED(r, rows) {
+        const uint32_t total = ((const uint32_t *)call->row_data)[first + r];
+        PK_UNROLLED(v, vectors)
+            sums[r][v] =
+                vadd_wrapping(sums[r][v], (vi32)((vu32)column_row(call, vectors, ROW_FACTORS)[v] * total));
     }
 }
 
-static __attribute__((noinline)) void store_wide(const pk_gemm_call *call, int64_t first, int rows,
-                                                 int vectors, const vf32 *sums) {
+typedef enum { SATURATE, NARROW, NARROW_AND_ADD } ending;
+
+// Where a tile's codes go. The pointers are for its first row.
+typedef struct {
+    char *c;
+    const char *residual;
+    int64_t c_stride, residual_stride, columns;
+    const vf32 *scales;
+    const pk_gemm_int8_params *params;
+} destination;
+
+PK_INLINE destination destination_of(const pk_gemm_call *call) {
+    return (destination){call->c,        call->residual,
+                         call->c_stride, call->residual_stride,
+                         call->columns,  (const vf32 *)call->column_data,
+                         call->params};
+}
+
+// Two rows of a narrow tile share one vector of bytes.
+PK_INLINE void store_codes(ending end, int rows, int vectors, destination to, tile sums) {
+    const int is_paired = vectors <= 2 && rows % 2 == 0, quarters = is_paired ? 4 : vectors;
+    const vnarrowing target = vnarrowing_of(&to.params->target);
+    const pk_code_params addition = to.params->addition;
+    PK_UNROLLED(v, vectors) {
+        const vf32 scale = to.scales[v];
+        PK_UNROLLED(r, rows) sums[r][v] = vrescale(sums[r][v], scale);
+    }
+    PK_UNROLLED(pack, rows >> is_paired) {
+        const int r = pack << is_paired;
+        vi32 steps[4];
+        PK_UNROLLED(i, 4) steps[i] = sums[r + is_paired * i / 2][i % (is_paired ? 2 : 4) % vectors];
+        vi32 codes = end == SATURATE ? vpack_bytes(steps) : vnarrow(steps, 4, target);
+        if (end == NARROW_AND_ADD) {
+            const char *residual = to.residual + r * to.residual_stride;
+            const vi32 other = is_paired ? vjoin_halves(vload_half(residual, to.columns),
+                                                        vload_half(residual + to.residual_stride, to.columns))
+                                         : vload_first_bytes(residual, to.columns);
+            codes = vadd_codes(codes, vto_packed_order(other), quarters, &addition);
+        }
+        codes = vto_memory_order(codes);
+        if (vectors > 2)
+            vstore_first_bytes(to.c + r * to.c_stride, codes, to.columns);
+        else
+            PK_UNROLLED(i, 1 + is_paired)
+                vstore_half(to.c + (r + i) * to.c_stride, vhalf_of(codes, i), to.columns);
+    }
+}
+
+PK_INLINE void finish_rows(int vectors, const pk_gemm_call *call, int64_t first, int rows,
+                           const vi32 *spilled) {
     const pk_gemm_call held = *call;
-    const int is_float = ((const pk_gemm_int8_params *)held.params)->output == PK_OUTPUT_F32;
-    for (int v = 0; v * PK_LANES < held.columns; v++) {
-        const vf32 scale = vload(PK_f32, column_row(&held, vectors, SCALES) + v * PK_VECTOR_BYTES);
-        const vf32 bias = vload(PK_f32, column_row(&held, vectors, BIASES) + v * PK_VECTOR_BYTES);
-        for (int r = 0; r < rows; r++) {
-            vf32 y = sums[r * vectors + v];
-            if (is_float) y = vclamp(vto_float((vi32)y) * scale + bias, vsplat(held.low), vsplat(held.high));
-            vstore_first(PK_f32, held.c + (first + r) * held.c_stride + v * PK_VECTOR_BYTES, y,
-                         held.columns - v * PK_LANES);
-        }
-    }
-}
-
-// Up to `quarters` quarters of a vector, by the narrowest access that holds them.
-PK_INLINE vi32 load_quarters(const char *p, int quarters, int64_t count) {
-    if (!PK_MASKED_ACCESS && quarters < 3 && count == quarters * PK_LANES) {
-        vi32 x = {0};
-        PK_UNROLLED(i, quarters * PK_LANES / 4) x[i] = vsplat_word(p + 4 * i)[0];
-        return x;
-    }
-    return vload_first_bytes(p, count);
-}
-
-PK_INLINE void store_quarters(char *p, vi32 x, int quarters, int64_t count) {
-    if (quarters <= 2)
-        vstore_half(p, vhalf_of(x, 0), count);
-    else
-        vstore_first_bytes(p, x, count);
-}
-
-PK_INLINE void store_codes(int rows, int vectors, const pk_gemm_call *call, int64_t first, gemm_sums sums,
-                           int has_residual) {
-    const pk_gemm_int8_params *params = call->params;
-    const pk_code_params addition = params->addition;
-    const vnarrowing target = vnarrowing_of(&params->target);
-    const int64_t c_stride = call->c_stride, residual_stride = call->residual_stride;
-    PK_UNROLLED(group, PK_CEIL_DIV(vectors, 4)) {
-        const int quarters = PK_MIN(vectors - 4 * group, 4), column = group * PK_VECTOR_BYTES;
-        const int64_t count = PK_MIN(call->columns - column, quarters * PK_LANES);
-        if (group && count <= 0) return;
-        char *c = call->c + first * c_stride + column;
-        const char *residual = has_residual ? call->residual + first * residual_stride + column : 0;
-        vf32 scales[4];
-        PK_UNROLLED(v, quarters)
-            scales[v] = vload(PK_f32, call->column_data + 4 * column + v * PK_VECTOR_BYTES);
-        PK_UNROLLED(r, rows) {
-            vi32 steps[4];
-            PK_UNROLLED(v, quarters) steps[v] = vrescale((vi32)sums[r][4 * group + v], scales[v]);
-            vi32 codes = vnarrow(steps, quarters, target);
-            if (has_residual) {
-                const vi32 other = load_quarters(residual + r * residual_stride, quarters, count);
-                codes = vadd_codes(codes, vto_packed_order(other), quarters, &addition);
+    const int output = ((const pk_gemm_int8_params *)held.params)->output,
+              corrects = has_corrections(&held, vectors);
+    for (int64_t row = first; row < first + rows; row++, spilled += vectors) {
+        destination to = destination_of(&held);
+        to.c += row * to.c_stride;
+        tile sums;
+        PK_UNROLLED(v, vectors) sums[0][v] = spilled[v];
+        if (corrects) add_corrections(1, vectors, call, row, sums);
+        if (output != PK_OUTPUT_CODES) {
+            PK_UNROLLED(v, vectors) {
+                const vf32 real =
+                    vto_float(sums[0][v]) * to.scales[v] + (vf32)column_row(&held, vectors, BIASES)[v];
+                const vf32 y = output == PK_OUTPUT_F32 ? vclamp(real, vsplat(held.low), vsplat(held.high))
+                                                       : (vf32)sums[0][v];
+                vstore_first(PK_f32, to.c + v * PK_VECTOR_BYTES, y, to.columns - v * PK_LANES);
             }
-            store_quarters(c + r * c_stride, vto_memory_order(codes), quarters, count);
+        } else if (to.residual) {
+            to.residual += row * to.residual_stride;
+            store_codes(NARROW_AND_ADD, 1, vectors, to, sums);
+        } else {
+            store_codes(NARROW, 1, vectors, to, sums);
         }
     }
 }
 
-PK_INLINE void finish_tile(gemm_format format, int rows, int vectors, const pk_gemm_call *call, int64_t first,
-                           void *tile) {
-    vf32(*sums)[GEMM_MAX_VECTORS] = ((void)format, tile);
-    if (!call->partial) add_corrections(rows, vectors, call, first, sums);
-    if (call->partial || ((const pk_gemm_int8_params *)call->params)->output != PK_OUTPUT_CODES) {
-        vf32 spilled[GEMM_MAX_ROWS * GEMM_MAX_VECTORS];
-        char *place = call->partial ? call->partial + first * vectors * PK_VECTOR_BYTES : (char *)spilled;
-        PK_UNROLLED(r, rows)
-            PK_UNROLLED(v, vectors) vstore(PK_f32, place + (r * vectors + v) * PK_VECTOR_BYTES, sums[r][v]);
-        if (!call->partial) store_wide(call, first, rows, vectors, spilled);
-    } else if (call->residual) {
-        store_codes(rows, vectors, call, first, sums, 1);
-    } else {
-        store_codes(rows, vectors, call, first, sums, 0);
+#define FINISH_ROWS(vectors)                                                                                 \
+    static __attribute__((noinline, unused)) void finish_rows_##vectors(                                     \
+        const pk_gemm_call *call, int64_t first, int rows, const vi32 *spilled) {                            \
+        finish_rows(vectors, call, first, rows, spilled);                                                    \
     }
+FINISH_ROWS(1)
+FINISH_ROWS(2) FINISH_ROWS(3) FINISH_ROWS(4)
+
+    PK_INLINE void finish_through_memory(gemm_format format, int rows, int vectors, const pk_gemm_call *call,
+                                         int64_t first, void *bits) {
+    vf32(*sums)[GEMM_MAX_VECTORS] = ((void)format, bits);
+    vi32 spilled[MAX_ROWS * MAX_VECTORS];
+    char *place = call->partial ? call->partial + first * vectors * PK_VECTOR_BYTES : (char *)spilled;
+    PK_UNROLLED(r, rows)
+        PK_UNROLLED(v, vectors) vstore(PK_f32, place + (r * vectors + v) * PK_VECTOR_BYTES, sums[r][v]);
+    if (call->partial) return;
+    (vectors == 1   ? finish_rows_1
+     : vectors == 2 ? finish_rows_2
+     : vectors == 3 ? finish_rows_3
+                    : finish_rows_4)(call, first, rows, spilled);
 }
+
+// The first `count` rows, which are whole tiles of whole steps. Moves the call's prefetch on.
+PK_INLINE void whole_tiles(int rows, int vectors, int has_table, pk_gemm_call *call, int64_t count) {
+    const int lines = vectors > 2 ? 2 : 1, corrects = has_corrections(call, vectors);
+    const int64_t depth = call->depth, a_stride = call->a_stride,
+                  prefetch_step = PK_MIN(call->prefetch_step, 64 * lines);
+    const char *ahead = call->prefetch, *first_row = call->a;
+    destination to = destination_of(call);
+    const ending end = to.residual ? NARROW_AND_ADD : only_saturates(&to.params->target) ? SATURATE : NARROW;
+    for (int64_t first = 0; first < count; first += rows) {
+        tile sums;
+        PK_UNROLLED(v, vectors) {
+            const vi32 initial = vload_ints(call->initial + v * PK_VECTOR_BYTES);
+            PK_UNROLLED(r, rows) sums[r][v] = initial;
+        }
+        const vi32 *weights = (const vi32 *)call->weights;
+        int64_t tap = 0;
+        do {
+            const char *a[MAX_ROWS];
+            PK_UNROLLED(r, rows)
+                a[r] =
+                    has_table ? call->table[tap * call->table_stride + first + r] : first_row + r * a_stride;
+            int64_t offset = 0;
+            do {
+                vi32 w[MAX_VECTORS];
+                PK_UNROLLED(line, lines) __builtin_prefetch(ahead + 64 * line);
+                PK_UNROLLED(v, vectors) w[v] = weights[v];
+                PK_UNROLLED(r, rows) {
+                    const vi32 x = vsplat_word(a[r] + offset);
+                    PK_UNROLLED(v, vectors) sums[r][v] = vdot(sums[r][v], x, w[v]);
+                }
+                weights += vectors, ahead += prefetch_step;
+            } while ((offset += 4) < depth);
+        } while (has_table && ++tap < call->taps);
+        if (__builtin_expect(corrects, 0)) add_corrections(rows, vectors, call, first, sums);
+        if (end == SATURATE) {
+            store_codes(SATURATE, rows, vectors, to, sums);
+        } else if (end == NARROW) {
+            store_codes(NARROW, rows, vectors, to, sums);
+        } else {
+            store_codes(NARROW_AND_ADD, rows, vectors, to, sums);
+            to.residual += rows * to.residual_stride;
+        }
+        to.c += rows * to.c_stride;
+        if (!has_table) first_row += rows * a_stride;
+    }
+    call->prefetch = ahead;
+}
+
+// The rows that `whole_tiles` takes. A sliver at the end would be slow alone, so it gets a tile's company.
+PK_INLINE int64_t whole_rows(int rows, const pk_gemm_call *call) {
+    const int output = ((const pk_gemm_int8_params *)call->params)->output;
+    if (output != PK_OUTPUT_CODES || call->partial || call->initial_stride || !call->depth || call->depth % 4)
+        return 0;
+    const int64_t rest = call->rows % rows;
+    return PK_MAX(call->rows - rest - (rest && rest < rows / 2 ? rows : 0), 0);
+}
+
+PK_INLINE void skip_rows(pk_gemm_call *call, int64_t rows) {
+    call->rows -= rows, call->c += rows * call->c_stride;
+    if (call->residual) call->residual += rows * call->residual_stride;
+    if (call->row_data) call->row_data += rows * (int64_t)sizeof(int32_t);
+    if (call->table)
+        call->table += rows;
+    else
+        call->a += rows * call->a_stride;
+}
+
+// Each loop is a function of its own, which keeps the compiler from spilling one's registers for another.
+#define PART(name, ...)                                                                                      \
+    static __attribute__((noinline)) void name(pk_gemm_call *call, int64_t count) { __VA_ARGS__; }
 
 #define GEMM(height, vectors)                                                                                \
+    PART(matrix_##height##x##vectors, whole_tiles(height, vectors, 0, call, count))                          \
+    PART(table_##height##x##vectors, whole_tiles(height, vectors, 1, call, count))                           \
+    PART(rest_##height##x##vectors, skip_rows(call, count), gemm(0, height, vectors, call))                  \
     PK_KERNEL(gemm, int8, height##x##vectors##v, rows = height, columns = vectors * PK_LANES, step = 4,      \
               DOT_TRAITS) {                                                                                  \
-        gemm(0, height, vectors, call);                                                                      \
+        pk_gemm_call own = *call;                                                                            \
+        const int64_t count = whole_rows(height, call);                                                      \
+        if (count) (call->table ? table_##height##x##vectors : matrix_##height##x##vectors)(&own, count);    \
+        if (count < call->rows) rest_##height##x##vectors(&own, count);                                      \
     }
 
 #if PK_DOT_INSTRUCTIONS > 1 // widened operands take twice the registers
@@ -133,7 +230,10 @@ GEMM(4, 4)
 #endif
 #elif PK_REGISTERS >= 32
 GEMM(8, 1)
+GEMM(4, 2)
 GEMM(6, 2)
+GEMM(4, 3)
+GEMM(3, 4)
 GEMM(7, 3)
 GEMM(6, 4)
 #else

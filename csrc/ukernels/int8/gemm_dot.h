@@ -19,10 +19,8 @@ PK_INLINE vf32 gemm_load_a(gemm_format format, const char *p, int count) {
     return (void)format, (vf32)vsplat_int(word);
 }
 
-PK_INLINE vf32 gemm_load_weights(gemm_format format, const char *p) {
-    return (void)format, (vf32)vload_ints(p);
-}
+PK_INLINE vf32 gemm_load_weights(gemm_format format, const char *p) { return (void)format, vload(PK_f32, p); }
 
 PK_INLINE vf32 gemm_multiply_add(gemm_format format, vf32 a, vf32 weights, vf32 sum) {
-    return (void)format, (vf32)vdot((vi32)sum, (vi32)a, (vi32)weights);
+    return (void)format, vdot_bits(sum, a, weights);
 }

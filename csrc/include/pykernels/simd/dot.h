@@ -2,6 +2,7 @@
 //
 //   vdot(sum, a, b)        adds a[0] * b[0] + ... + a[3] * b[3] to each lane, wrapping at 32 bits.
 //                          b's bytes are signed. a's are signed if PK_DOT_SIGNED, and unsigned otherwise.
+//   vdot_bits(sum, a, b)   the same on vf32, as GCC would copy each sum around a cast.
 //   vdot_small(sum, a, b)  the same, where the caller knows that two products add up within 16 bits.
 //   vdot16(sum, a, b)      the same for two signed 16-bit values on each side.
 //   PK_DOT_INSTRUCTIONS    what one vdot costs, in multiply-adds.
@@ -40,7 +41,12 @@ PK_INLINE vi32 vnni_dot16(vi32 sum, vi32 a, vi32 b) {
     __asm__(PK_VNNI("vpdpwssd") : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 }
+PK_INLINE vf32 vnni_dot_bits(vf32 sum, vf32 a, vf32 b) {
+    __asm__(PK_VNNI("vpdpbusd") : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
 #define vdot vnni_dot
+#define vdot_bits vnni_dot_bits
 #define vdot_small vnni_dot
 #define vdot16 vnni_dot16
 #define PK_DOT_INSTRUCTIONS 1
@@ -82,6 +88,10 @@ PK_INLINE vi32 vdot(vi32 sum, vi32 a, vi32 b) {
     sum = vdot16(sum, veven_bytes(PK_DOT_SIGNED, a), veven_bytes(1, b));
     return vdot16(sum, vodd_bytes(PK_DOT_SIGNED, a), vodd_bytes(1, b));
 }
+#endif
+
+#ifndef vdot_bits
+PK_INLINE vf32 vdot_bits(vf32 sum, vf32 a, vf32 b) { return (vf32)vdot((vi32)sum, (vi32)a, (vi32)b); }
 #endif
 
 #ifndef vdot_small

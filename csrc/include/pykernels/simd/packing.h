@@ -20,7 +20,11 @@ PK_INLINE vi32 sse2_pack_codes(const vi32 x[4], vi32 offset) {
     vi32 low = PK_SSE2(adds_epi16, PK_SSE2(packs_epi32, x[0], x[1]), offset);
     return PK_SSE2(packus_epi16, low, PK_SSE2(adds_epi16, PK_SSE2(packs_epi32, x[2], x[3]), offset));
 }
+PK_INLINE vi32 sse2_pack_bytes(const vi32 x[4]) {
+    return PK_SSE2(packus_epi16, PK_SSE2(packs_epi32, x[0], x[1]), PK_SSE2(packs_epi32, x[2], x[3]));
+}
 #define vpack_codes sse2_pack_codes
+#define vpack_bytes sse2_pack_bytes
 #endif
 
 #if PK_ISA_AVX512
@@ -48,6 +52,7 @@ PK_INLINE vi32 avx512_lookup_bytes(const char *table, vi32 x) {
     }
     return (vi32)(((vu16)found[0] & 0xff) | (vu16)found[1] << 8);
 }
+#define vjoin_halves avx512_join
 #define vinterleave4 avx512_interleave4
 #define vlookup_bytes avx512_lookup_bytes
 #define vpermute_lanes(x, lanes) ((vi32)_mm512_permutexvar_epi32((__m512i)(lanes), (__m512i)(x)))
@@ -77,6 +82,7 @@ PK_INLINE vi32 avx2_lookup_bytes(const char *table, vi32 x) {
             found[i] = _mm256_blendv_epi8(found[2 * i], found[2 * i + 1], (__m256i)((vu16)x << (3 - level)));
     return (vi32)found[0];
 }
+#define vjoin_halves(low, high) ((vi32)_mm256_set_m128i((__m128i)(high), (__m128i)(low)))
 #define vinterleave4 avx2_interleave4
 #define vlookup_bytes avx2_lookup_bytes
 #define vpermute_lanes(x, lanes) ((vi32)_mm256_permutevar8x32_epi32((__m256i)(x), (__m256i)(lanes)))
@@ -134,6 +140,10 @@ PK_INLINE vi32 vpack_codes(const vi32 x[4], vi32 offset) {
 }
 #endif
 
+#ifndef vpack_bytes
+PK_INLINE vi32 vpack_bytes(const vi32 x[4]) { return vpack_codes(x, (vi32){0}); }
+#endif
+
 #ifndef vhalf_of
 typedef union {
     vi32 whole;
@@ -142,14 +152,19 @@ typedef union {
 PK_INLINE vhalf vhalf_of(vi32 x, int high) { return (vhalves){x}.halves[high]; }
 #endif
 
+#ifndef vjoin_halves
+PK_INLINE vi32 vjoin_halves(vhalf low, vhalf high) {
+    typedef int64_t vi64 __attribute__((vector_size(16)));
+    return (vi32)(vi64){(int64_t)low, (int64_t)high};
+}
+#endif
+
 #ifndef vload_half_bytes
 PK_INLINE vhalf vload_half_bytes(const void *p, int64_t count) {
     return vhalf_of(vload_first_bytes(p, count), 0);
 }
 PK_INLINE void vstore_half_bytes(void *p, vhalf x, int64_t count) {
-    vi32 whole = {0};
-    memcpy(&whole, &x, sizeof x);
-    vstore_first_bytes(p, whole, count);
+    vstore_first_bytes(p, vjoin_halves(x, x), count);
 }
 #endif
 
@@ -171,9 +186,8 @@ PK_INLINE void vstore_half(void *p, vhalf x, int64_t count) {
 // Lane i of y[0] followed by y[1] holds byte i of each x.
 #ifndef vinterleave4
 PK_INLINE void vinterleave4(const vhalf x[4], vi32 y[2]) {
-    typedef int64_t vi64 __attribute__((vector_size(16)));
     vi32 whole[4];
-    PK_UNROLLED(i, 4) whole[i] = (vi32)(vi64){(int64_t)x[i], 0};
+    PK_UNROLLED(i, 4) whole[i] = vjoin_halves(x[i], (vhalf){0});
     PK_UNROLLED(i, 2) y[i] = vzip16(vzip8(whole[0], whole[1], 0), vzip8(whole[2], whole[3], 0), i);
 }
 #endif
