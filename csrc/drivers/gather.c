@@ -16,7 +16,7 @@ static const char *edge_run(const pk_gather *gather, const char *line, int64_t c
     int64_t begin = PK_MAX(column, 0), end = PK_MIN(column + gather->run_pixels, gather->width.input);
     if (begin >= end) return gather->padding;
     char *patch = *patches;
-    const int64_t pixel = gather->width.input_stride;
+    const int64_t pixel = gather->run_bytes / gather->run_pixels; // an image one pixel wide has any stride
     memcpy(patch, gather->padding, (size_t)gather->run_bytes);
     memcpy(patch + (begin - column) * pixel, line + begin * pixel, (size_t)((end - begin) * pixel));
     *patches += gather->run_bytes;

@@ -149,3 +149,8 @@ def test_bad_parameters_are_refused_at_creation(shape, parameters, message):
 def test_bad_inputs_are_refused(shape, message):
     with pytest.raises(pk.ArgumentError, match=message):
         pk.Conv2d(np.ones((4, 3, 3, 2)))(np.ones(shape))
+
+
+def test_image_one_pixel_wide_may_have_any_stride():
+    x, weight = laid_out(noise(2, 1, 1), "transposed"), noise(3, 4, 1)
+    assert_close(pk.Conv1d(weight, padding=(1, 2), algorithm="first_layer")(x), x * weight[:, 1, 0])

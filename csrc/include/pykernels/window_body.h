@@ -12,6 +12,7 @@ typedef struct {
     pk_float type;
     int rows, columns;
     int kernel, stride;
+    int any_height; // the kernel and stride fix the width alone, and the tile is one row
 } window_shape;
 
 enum { WINDOW_MAX_ROWS = 4, WINDOW_MAX_COLUMNS = 14, WINDOW_MAX_KERNEL = 7 };
@@ -51,7 +52,7 @@ PK_INLINE void window_gather_fixed(window_shape shape, window_sums sums, const p
                                    const char *corner, uint32_t live_rows, uint32_t live_columns,
                                    const char *weights, int64_t count) {
     const int kernel = shape.kernel, stride = shape.stride;
-    PK_UNROLLED(i, (shape.rows - 1) * stride + kernel) {
+    PK_UNROLLED(i, shape.any_height ? 1 : (shape.rows - 1) * stride + kernel) {
         if (!(live_rows >> i & 1)) continue;
         const char *pixel = corner + i * call->height.input_stride;
         vf32 taps[WINDOW_MAX_ROWS][WINDOW_MAX_KERNEL];
@@ -113,8 +114,9 @@ typedef struct {
 
 PK_INLINE void window_tile(window_shape shape, const pk_window_call *call, const window_place *at,
                            const float (*divisors)[WINDOW_MAX_COLUMNS], int64_t channel, int64_t count) {
-    const int64_t taps = shape.kernel ? shape.kernel * shape.kernel
-                                      : call->depth.kernel * call->height.kernel * call->width.kernel;
+    const int64_t taps = shape.kernel && !shape.any_height
+                             ? shape.kernel * shape.kernel
+                             : call->depth.kernel * call->height.kernel * call->width.kernel;
     const int weighted = shape.mode == WINDOW_DEPTHWISE;
     const char *weights = weighted ? call->weights + channel * (1 + taps) * (int64_t)sizeof(float) : 0;
     const vf32 start =
@@ -122,7 +124,13 @@ PK_INLINE void window_tile(window_shape shape, const pk_window_call *call, const
     window_sums sums;
     PK_UNROLLED(r, shape.rows)
         PK_UNROLLED(c, shape.columns) sums[r][c] = start;
-    if (shape.kernel)
+    if (shape.any_height) {
+        for (int64_t h = 0; h < call->height.kernel; h++)
+            window_gather_fixed(shape, sums, call,
+                                at->corner + h * call->height.input_stride + channel * shape.type,
+                                window_inside(at->top + h, call->height.input), at->live_columns,
+                                weights + weighted * h * shape.kernel * PK_VECTOR_BYTES, count);
+    } else if (shape.kernel)
         window_gather_fixed(shape, sums, call, at->corner + channel * shape.type, at->live_rows,
                             at->live_columns, weights, count);
     else
@@ -173,11 +181,11 @@ PK_INLINE void window_walk(window_shape shape, const pk_window_call *shared) {
 
 #define WINDOW_ANY(family, flavor, mode, type)                                                               \
     PK_KERNEL(family, flavor, any, rows = 1, columns = 7) {                                                  \
-        window_walk((window_shape){mode, type, 1, 7, 0, 0}, call);                                           \
+        window_walk((window_shape){mode, type, 1, 7, 0, 0, 0}, call);                                        \
     }
 
 #define WINDOW_FIXED(family, flavor, mode, type, size, step, height, width)                                  \
     PK_KERNEL(family, flavor, size##x##size##s##step, rows = height, columns = width, kernel_height = size,  \
               kernel_width = size, stride_height = step, stride_width = step, dilated = 0, volumetric = 0) { \
-        window_walk((window_shape){mode, type, height, width, size, step}, call);                            \
+        window_walk((window_shape){mode, type, height, width, size, step, 0}, call);                         \
     }

@@ -5,7 +5,7 @@ import numpy as np
 from pykernels.graph.loops import Loop
 from pykernels.graph.site import Site
 from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Contract, Kernel
+from pykernels.registry.kernels import Contract
 
 NARROW = Contract("narrow", 1, "pykernels.testing.gemm:check_narrow")
 BITS = np.dtype(np.uint16)  # NumPy has no bf16
@@ -16,8 +16,3 @@ def narrow(site: Site, source: Tensor, target: Tensor) -> Tensor:
     """Both have a contiguous last axis."""
     Loop.over(target, source).emit(site, site.kernel("narrow.bf16"), CYCLES_PER_ELEMENT)
     return target
-
-
-def as_operand(site: Site, x: Tensor, kernel: Kernel) -> Tensor:
-    """`x`, whose last axis is contiguous, in the type that `kernel` reads. Later nodes share the copy."""
-    return x

@@ -53,7 +53,7 @@ def window_cycles(kernel: Kernel, problem: WindowProblem, cpu: Cpu) -> float:
     """A kernel for one geometry loads each input once, where the general one loads it for every tap."""
     traits = kernel.traits
     pixels = problem.output_height * round_up(problem.output_width, traits.get("columns", 1))
-    per_tap = 0.6 if "kernel_width" in traits else 1.2
+    per_tap = 0.6 if "kernel_height" in traits else 0.75 if "kernel_width" in traits else 1.4
     return pixels * -(-problem.channels // traits["lanes"]) * (problem.taps * per_tap + 2)
 
 
