@@ -52,7 +52,8 @@ PK_INLINE void window_gather_fixed(window_shape shape, window_sums sums, const p
                                    const char *corner, uint32_t live_rows, uint32_t live_columns,
                                    const char *weights, int64_t count) {
     const int kernel = shape.kernel, stride = shape.stride;
-    PK_UNROLLED(i, shape.any_height ? 1 : (shape.rows - 1) * stride + kernel) {
+    const int input_rows = shape.any_height ? 1 : (shape.rows - 1) * stride + kernel;
+    PK_UNROLLED(i, input_rows) {
         if (!(live_rows >> i & 1)) continue;
         const char *pixel = corner + i * call->height.input_stride;
         vf32 taps[WINDOW_MAX_ROWS][WINDOW_MAX_KERNEL];
