@@ -62,27 +62,32 @@ PK_INLINE vf32 term_at(line_term term, line_part part, line_walk walk, int64_t k
 }
 
 // The parts that start before `end`. Long sums have two levels, so that their error grows slowly.
-PK_INLINE vf32 fold_terms(line_combiner combine, vf32 identity, line_term term, line_part part, line_walk walk, int64_t end) {
+PK_INLINE vf32 fold_terms(line_combiner combine, vf32 identity, line_term term, line_part part,
+                          line_walk walk, int64_t end) {
     const int64_t group = 4 * walk.stride, grouped = end & -group;
     vf32 total = identity, recent = identity;
     for (int64_t k = 0; k < grouped; k += group) {
         vf32 terms[4];
         PK_UNROLLED(i, 4) terms[i] = term_at(term, part, walk, k + i * walk.stride);
         recent = combine(recent, combine(combine(terms[0], terms[1]), combine(terms[2], terms[3])));
-        if (__builtin_expect(((k + group) & (32 * group - 1)) == 0, 0)) total = combine(total, recent), recent = identity;
+        if (__builtin_expect(((k + group) & (32 * group - 1)) == 0, 0))
+            total = combine(total, recent), recent = identity;
     }
-    for (int64_t k = grouped; k < end; k += walk.stride) recent = combine(recent, term_at(term, part, walk, k));
+    for (int64_t k = grouped; k < end; k += walk.stride)
+        recent = combine(recent, term_at(term, part, walk, k));
     return combine(total, recent);
 }
 
 // One contiguous line, not yet combined across lanes.
-PK_INLINE vf32 fold_row(line_combiner combine, vf32 identity, line_term term, line_part part, int64_t length) {
+PK_INLINE vf32 fold_row(line_combiner combine, vf32 identity, line_term term, line_part part,
+                        int64_t length) {
     const line_walk walk = {part.type, part.type, PK_LANES};
     const int64_t whole = length & -PK_LANES;
     part.count = PK_LANES, part.j = vlane_numbers();
     vf32 total = fold_terms(combine, identity, term, part, walk, whole);
     part.count = length - whole;
-    return part.count ? combine(total, first_lanes_of(term_at(term, part, walk, whole), part.count, identity)) : total;
+    return part.count ? combine(total, first_lanes_of(term_at(term, part, walk, whole), part.count, identity))
+                      : total;
 }
 
 // `batch` has at most a vector's worth of lines. Line i's terms get first[i] and second[i].
@@ -90,7 +95,8 @@ PK_INLINE vf32 fold_lines(pk_float type, int by_rows, line_combiner combine, vf3
                           const pk_lines_call *batch, vf32 first, vf32 second) {
     line_part part = {type, batch->x, batch->y, batch->count, {0}, first, second};
     if (!by_rows)
-        return fold_terms(combine, identity, term, part, (line_walk){batch->x_step, batch->y_step, 1}, batch->length);
+        return fold_terms(combine, identity, term, part, (line_walk){batch->x_step, batch->y_step, 1},
+                          batch->length);
     vf32 rows[PK_LANES];
     float firsts[PK_LANES], seconds[PK_LANES];
     vstore(PK_f32, firsts, first), vstore(PK_f32, seconds, second);

@@ -43,27 +43,31 @@ typedef struct {
     float pivots[PK_LANES], scales[PK_LANES], shifts[PK_LANES];
 } row_maps;
 
-PK_INLINE void write_columns(pk_float type, int rows, const pk_lines_call *batch, const row_maps *maps, int64_t top,
-                             int64_t j, int64_t count) {
+PK_INLINE void write_columns(pk_float type, int rows, const pk_lines_call *batch, const row_maps *maps,
+                             int64_t top, int64_t j, int64_t count) {
     const vf32 weight = batch->weight ? vload_first(type, batch->weight + j * type, count) : vsplat(1);
     const vf32 bias = batch->bias ? vload_first(type, batch->bias + j * type, count) : vsplat(-0.0f);
     vf32 x[TOGETHER];
-    PK_UNROLLED(r, rows) x[r] = vload_first(type, batch->x + (top + r) * batch->x_stride + j * type, count) - maps->pivots[r];
+    PK_UNROLLED(r, rows)
+        x[r] = vload_first(type, batch->x + (top + r) * batch->x_stride + j * type, count) - maps->pivots[r];
     PK_UNROLLED(r, rows) {
         vf32 y = vfma(vfma(x[r], vsplat(maps->scales[r]), vsplat(maps->shifts[r])), weight, bias);
         vstore_first(type, batch->y + (top + r) * batch->y_stride + j * type, y, count);
     }
 }
 
-PK_INLINE void write_rows(pk_float type, int rows, const pk_lines_call *batch, const row_maps *all, int64_t top) {
+PK_INLINE void write_rows(pk_float type, int rows, const pk_lines_call *batch, const row_maps *all,
+                          int64_t top) {
     row_maps maps; // a copy that stays in registers
     PK_UNROLLED(r, rows) {
-        maps.pivots[r] = all->pivots[top + r], maps.scales[r] = all->scales[top + r], maps.shifts[r] = all->shifts[top + r];
+        maps.pivots[r] = all->pivots[top + r], maps.scales[r] = all->scales[top + r],
+        maps.shifts[r] = all->shifts[top + r];
     }
     int64_t j = 0, part = vlanes_to_boundary(type, batch->y + top * batch->y_stride, batch->length);
     do {
         if (part) write_columns(type, rows, batch, &maps, top, j, part);
-        for (j += part; j + PK_LANES <= batch->length; j += PK_LANES) write_columns(type, rows, batch, &maps, top, j, PK_LANES);
+        for (j += part; j + PK_LANES <= batch->length; j += PK_LANES)
+            write_columns(type, rows, batch, &maps, top, j, PK_LANES);
     } while ((part = batch->length - j));
 }
 

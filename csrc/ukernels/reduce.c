@@ -67,16 +67,19 @@ PK_INLINE vi32 search_windows(pk_float type, const pk_lines_call *batch, vf32 si
             const int64_t start = batch->last ? PK_MAX(final - passed, 0) : PK_MIN(passed, final);
             part.x = batch->x + i * batch->x_stride + start * type;
             vf32 peak = fold_row(vmax, least, signed_term, part, WINDOW);
-            place = vselect(peak <= best, place, vselect(best != best, place, (vf32)((vi32){0} + (int32_t)start)));
+            place = vselect(peak <= best, place,
+                            vselect(best != best, place, (vf32)((vi32){0} + (int32_t)start)));
             best = vmax(best, peak);
         }
         largest[i] = best, places[i] = place;
     }
     const vf32 peaks = combine_rows(vmax, largest);
-    for (int64_t i = 0; i < batch->count; i++) places[i] = position_of_peak(largest[i], vsplat(peaks[i]), (vi32)places[i] ^ flip);
+    for (int64_t i = 0; i < batch->count; i++)
+        places[i] = position_of_peak(largest[i], vsplat(peaks[i]), (vi32)places[i] ^ flip);
     const vi32 starts = (vi32)combine_rows(least_position, places) ^ flip;
     for (int64_t i = 0; i < batch->count; i++) {
-        part.x = batch->x + i * batch->x_stride + (int64_t)starts[i] * type, part.first = vflip_sign(vsplat(peaks[i]), sign);
+        part.x = batch->x + i * batch->x_stride + (int64_t)starts[i] * type,
+        part.first = vflip_sign(vsplat(peaks[i]), sign);
         places[i] = fold_row(least_position, NOWHERE, position_term, part, WINDOW);
     }
     return (vi32)((vu32)starts + ((vu32)combine_rows(least_position, places) ^ (vu32)flip));
@@ -90,7 +93,9 @@ PK_INLINE void argmax(pk_float type, int by_rows, const pk_lines_call *batch) {
         found = search_windows(type, batch, sign, flip);
     } else {
         vf32 peaks = fold_lines(type, by_rows, vmax, vsplat(-PK_INFINITY), signed_term, batch, sign, sign);
-        found = (vi32)fold_lines(type, by_rows, least_position, NOWHERE, position_term, batch, vflip_sign(peaks, sign), (vf32)flip) ^ flip;
+        found = (vi32)fold_lines(type, by_rows, least_position, NOWHERE, position_term, batch,
+                                 vflip_sign(peaks, sign), (vf32)flip) ^
+                flip;
     }
     for (int64_t i = 0; i < batch->count; i++) ((int64_t *)batch->y)[i] = found[i];
 }

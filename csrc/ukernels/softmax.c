@@ -35,7 +35,8 @@ PK_INLINE void softmax(pk_float type, int by_rows, const pk_lines_call *batch) {
         if (is_exact || !vany(strays)) break;
         shifts = vselect(strays, find_peaks(type, by_rows, batch), shifts);
     }
-    fold_lines(type, by_rows, plus, zero, keeps ? scale_kept_power : write_scaled_power, batch, shifts, 1 / sums);
+    fold_lines(type, by_rows, plus, zero, keeps ? scale_kept_power : write_scaled_power, batch, shifts,
+               1 / sums);
 }
 
 PK_INLINE vf32 count_peak(const line_part *part) {

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.errors import Error, OutOfMemoryError, UnsupportedError
+from pykernels.errors import ArgumentError, Error, OutOfMemoryError, UnsupportedError
 from pykernels.graph.ir import Graph, Node, Value, ancestors, constant
 from pykernels.graph.op import Spec, ValueNeeded, as_list, run_reference
 from pykernels.native.memory import Array, check_fits
@@ -39,7 +39,7 @@ def infer(node: Node, specs: Sequence[Spec | None]) -> list[Spec]:
         results = as_list(node.op.infer(*specs))
         for shape, _, _ in results:
             if len(shape) > MAX_RANK:
-                raise UnsupportedError(f"its result has rank {len(shape)}; expected at most {MAX_RANK}")
+                raise ArgumentError(f"its result has rank {len(shape)}; expected at most {MAX_RANK}")
             if prod(filter(None, shape)) >= MAX_ELEMENTS:
                 raise OutOfMemoryError(f"its result of shape {shape} is too large to address")
         return results

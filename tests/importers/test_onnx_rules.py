@@ -152,6 +152,40 @@ def test_stft(parts, onesided):
     check(body, {"x": floats(2, 100, parts)}, {"step": 5, "window": floats(20)})
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = SplitToSequence<axis=1, keepdims=0>(x) y = SequenceAt(s, last)",
+        "s = SplitToSequence<axis=2>(x, three) n = SequenceLength(s) i = Add(n, last) y = SequenceAt(s, i)",
+        "n = Neg(x) s = SequenceConstruct(x, x) t = SequenceInsert(s, n, last) "
+        "y = ConcatFromSequence<axis=-2, new_axis=1>(t)",
+        "s = SequenceEmpty() t = SequenceInsert(s, x) u = SequenceInsert(t, x) "
+        "y = ConcatFromSequence<axis=1>(u)",
+    ],
+)
+def test_sequences(body):
+    check(body, {"x": floats(2, 3, 8)}, {"last": -1, "three": 3})
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Attention<num_heads=2>(e, w, b, lengths)",
+        "Attention<num_heads=2, unidirectional=1, qkv_hidden_sizes=[4, 4, 16]>(e, w, b, mask)",
+        "Attention<num_heads=2, scale=0.3>(e, w, b, , , scores)",
+        "MultiHeadAttention<num_heads=2>(e, e, e, b, mask, scores)",
+    ],
+)
+def test_text_encoders_that_onnxruntime_optimized(rng, node):
+    body = f"""e, lengths =
+                   com.microsoft.EmbedLayerNormalization(tokens, mask, words, places, kinds, v, v, mask)
+               y = com.microsoft.{node}"""
+    constants = {"words": floats(20, 8), "places": floats(9, 8), "kinds": floats(2, 8), "v": floats(8)}
+    constants |= {"w": floats(8, 24), "b": floats(24), "scores": floats(1, 2, 4, 4)}
+    mask = np.int32([[1, 1, 1, 1], [1, 1, 0, 0]])
+    check(body, {"tokens": rng.integers(0, 20, (2, 4), np.int32), "mask": mask}, constants)
+
+
 def test_functions_nest_and_take_attributes():
     header = '<domain: "local", opset_import: ["": 21, "local": 1]>'
     functions = f"""
@@ -198,6 +232,7 @@ def test_scalar_division_keeps_its_rounding_before_a_floor():
 @pytest.mark.parametrize(
     ("body", "strict"),
     [
+        ("y = NonZero(x)", False),
         ("g = Greater(x, zero) i = NonZero(g) t = Transpose(i) p = GatherND(x, t) y = Exp(p)", False),
         ("g = Greater(x, zero) c = Cast<to=7>(g) n = ReduceSum<keepdims=0>(c) "
          "y = Range(first, n, step)", True),

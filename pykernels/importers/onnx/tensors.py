@@ -1,5 +1,6 @@
 """ONNX's tensors and types, as NumPy's."""
 
+from functools import cache
 from math import prod
 
 import numpy as np
@@ -19,6 +20,7 @@ def numpy_type(code: int) -> DType:
     return dtype
 
 
+@cache
 def is_plain(dtype: DType) -> bool:
     """Whether tensors of this type can be computed with: not strings, complex numbers or tiny floats."""
     return dtype.name == "bfloat16" or (dtype.kind in "biuf" and issubclass(dtype.type, np.number | np.bool_))

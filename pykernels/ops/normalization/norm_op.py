@@ -55,9 +55,7 @@ class LayerNorm(Op):
         terms = [term for term in (weight, bias) if term]
         if all(term.size == prod(line) and term.shape[-len(line) :] == line for term in terms):
             y, (weight, bias) = site.output(), (term and site.dense(term) for term in (weight, bias))
-            emit_lines(
-                site, kernel, rows, y.reshape(shape), 4, weight=weight, bias=bias, **fields
-            )
+            emit_lines(site, kernel, rows, y.reshape(shape), 4, weight=weight, bias=bias, **fields)
             return y
         plain = Tensor.empty(x.shape, x.dtype)
         emit_lines(site, kernel, rows, plain.reshape(shape), 4, **fields)

@@ -118,7 +118,9 @@ class Reduce(Op):
             is_last = axis == axes[-1]
             shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
             result = y if is_last and y.dtype == dtype and not divides else Tensor.empty(shape, dtype)
-            _reduce_cube(site, function, side_by_side(site, as_cube(site, x, axis), 4), result, scale if is_last else 1)
+            _reduce_cube(
+                site, function, side_by_side(site, as_cube(site, x, axis), 4), result, scale if is_last else 1
+            )
             function, x = function.removesuffix("_squares"), result
         if divides:
             x = site.lower(Binary("divide"), x, scalar(count, dtype))

@@ -18,7 +18,7 @@ from pykernels.ops.transformer.attention_op import Attention
 from pykernels.ops.transformer.rotary_op import Rotary
 
 
-def _split_heads(x: Value, heads: int) -> Value:
+def split_heads(x: Value, heads: int) -> Value:
     """[B, T, H * D] as [B, H, T, D]."""
     heads = whole_number(heads, "the number of heads", 1)
     return transpose(
@@ -26,7 +26,7 @@ def _split_heads(x: Value, heads: int) -> Value:
     )
 
 
-def _join_heads(x: Value) -> Value:
+def join_heads(x: Value) -> Value:
     return apply(Reshaped(lambda shape: (*shape[:2], math.prod(shape[2:])), 3), transpose(x, 0, 2, 1, 3))
 
 
@@ -44,11 +44,11 @@ def _attention(node: OnnxNode, q: Value, k: Value, v: Value, *optional: Value | 
         amounts = (*[(0, 0)] * (rank_of(mask) - 1), (0, missing))
         mask = apply(Pad(amounts, value=0 if mask.dtype == bool else -math.inf), mask)
     if is_flat := rank_of(q) == 3:
-        q = _split_heads(q, node["q_num_heads"])
-        k, v = (_split_heads(x, node["kv_num_heads"]) for x in (k, v))
+        q = split_heads(q, node["q_num_heads"])
+        k, v = (split_heads(x, node["kv_num_heads"]) for x in (k, v))
     k, v = (apply(Concatenate(2), old, new) if old else new for old, new in ((past_k, k), (past_v, v)))
     y = apply(Attention(node.get("scale"), bool(node["is_causal"]), past), q, k, v, mask)
-    return [_join_heads(y) if is_flat else y, k, v]
+    return [join_heads(y) if is_flat else y, k, v]
 
 
 @rule("RotaryEmbedding")
@@ -57,10 +57,10 @@ def _rotary(node: OnnxNode, x: Value, cos: Value, sin: Value, positions: Value |
     tables = [apply(Gather(), table, positions) if positions else table for table in (cos, sin)]
     y = apply(
         Rotary(bool(node.get("interleaved"))),
-        _split_heads(x, node["num_heads"]) if is_flat else x,
+        split_heads(x, node["num_heads"]) if is_flat else x,
         *(index(table, ALL, None, ALL, slice(pairs)) for table in tables),
     )
-    return _join_heads(y) if is_flat else y
+    return join_heads(y) if is_flat else y
 
 
 @rule("com.microsoft.BiasGelu", "com.microsoft.FastGelu")

@@ -1,0 +1,80 @@
+"""The fused operators that ONNX Runtime's optimizer leaves in text encoders."""
+
+from functools import partial
+
+import numpy as np
+
+from pykernels.errors import UnsupportedError
+from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.importers.deferral import Deferred, rank_of, shape_of
+from pykernels.importers.onnx.building import ALL, binary, cast, index, like, transpose
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.importers.onnx.rules.transformer import join_heads, split_heads
+from pykernels.ops.elementwise.ternary import Where
+from pykernels.ops.linear.op import Dense
+from pykernels.ops.movement.indexing import Gather
+from pykernels.ops.movement.views import Split
+from pykernels.ops.normalization.norm_op import LayerNorm
+from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.transformer.attention_op import Attention
+
+
+def _positions(tokens: Value) -> Value:
+    """The place of each token of [B, T, ...] in its sentence."""
+    return apply(Deferred("Range", lambda x: constant(np.arange(shape_of(x)[1], dtype=np.int32))), tokens)
+
+
+@rule("com.microsoft.EmbedLayerNormalization")
+def _embed(
+    node: OnnxNode, tokens: Value, segments: Value | None, words: Value, places: Value, *rest: Value | None
+) -> list[Value]:
+    kinds, scale, shift, mask, positions = (*rest, None, None)[:5]
+    total = binary(
+        "add", apply(Gather(), words, tokens), apply(Gather(), places, positions or _positions(tokens))
+    )
+    if kinds and segments:
+        total = binary("add", total, apply(Gather(), kinds, segments))
+    y = apply(LayerNorm(-1, node.get("epsilon", 1e-12)), total, scale, shift)
+    lengths = apply(Reduce("sum", (1,)), mask or binary("multiply", tokens, like(tokens, 0)))
+    y.dtype, y.rank = words.dtype, 3
+    return [y, lengths, total]
+
+
+def _attend(node: OnnxNode, q: Value, k: Value, v: Value, keys: Value | None, bias: Value | None) -> Value:
+    """`keys` says which keys count: as lengths [B], or as flags [B, S] or [B, T, S]."""
+    if keys:
+        flags = (
+            binary("less", _positions(k), index(keys, ALL, None)) if rank_of(keys) == 1 else cast(keys, bool)
+        )
+        flags = index(flags, ALL, None, ...) if keys.rank == 3 else index(flags, ALL, None, None, ALL)
+        hidden = apply(Where(), flags, like(q, 0), like(q, node.get("mask_filter_value", -10000.0)))
+        bias = binary("add", bias, hidden) if bias else hidden
+    heads = (split_heads(x, node["num_heads"]) for x in (q, k, v))
+    y = join_heads(
+        apply(Attention(node.get("scale") or None, bool(node.get("unidirectional"))), *heads, bias)
+    )
+    y.dtype = q.dtype
+    return y
+
+
+@rule("com.microsoft.Attention")
+def _attention(node: OnnxNode, x: Value, weight: Value, *rest: Value | None) -> Value:
+    bias, keys, past, scores = (*rest, *[None] * 4)[:4]
+    if past or node.output_count > 1 or node.get("do_rotary") or (keys and rank_of(keys) > 3):
+        raise UnsupportedError("its forms for decoders are not supported")
+    projected = apply(Dense(), x, transpose(weight, 1, 0), bias, None)
+    q, k, v = Node(Split(-1, node.get("qkv_hidden_sizes") or 3), [projected]).outputs
+    q.dtype = weight.dtype
+    return _attend(node, q, k, v, keys, scores)
+
+
+@rule("com.microsoft.MultiHeadAttention")
+def _multi_head_attention(node: OnnxNode, q: Value, *rest: Value | None) -> Value:
+    k, v, bias, keys, scores = (*rest, *[None] * 5)[:5]
+    if not (k and v) or rank_of(k) != 3 or any(rest[5:]) or node.output_count > 1:
+        raise UnsupportedError("its packed forms, and those for decoders, are not supported")
+    if bias:
+        dtype, widths = q.dtype, tuple(shape_of(x)[-1] for x in (q, k, v))
+        q, k, v = map(partial(binary, "add"), (q, k, v), Node(Split(0, widths), [bias]).outputs)
+        q.dtype = dtype
+    return _attend(node, q, k, v, keys, scores)

@@ -1,0 +1,103 @@
+"""Sequences of tensors. They exist only while translating: each use picks the tensors that it needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from pykernels.errors import ArgumentError, OutOfRangeError, UnsupportedError
+from pykernels.graph.importing import Untranslated
+from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.deferral import Deferred, NotYet, integers_of, number_of, rank_of, shape_of
+from pykernels.importers.onnx.building import ALL, index
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.importers.onnx.rules.control import check_steps, stack
+from pykernels.ops.checks import axis_within
+from pykernels.ops.movement.assembly import Concatenate
+
+
+@dataclass(frozen=True, eq=False)
+class Listed(Untranslated):
+    """A sequence. If it is still in the graph at the end, something needs it as a value."""
+
+    elements: Callable[..., list[Value]] = list  # takes the node's inputs
+
+
+def _sequence(node: OnnxNode, elements: Callable[..., list[Value]], *inputs: Value | None) -> Value:
+    return apply(Listed(node.operator, "its sequence enters or leaves a subgraph", 1, elements), *inputs)
+
+
+def _reading(
+    sequence: Value, use: Callable[..., object], *others: Value | None
+) -> tuple[Callable[..., Any], list[Value | None]]:
+    """`use(elements, *others)` as a function of plain tensors, and those tensors."""
+    if not (sequence.producer and isinstance(op := sequence.op, Listed)):
+        raise UnsupportedError("its sequence comes from an operator that has no rule, or from a subgraph")
+    count = len(sequence.producer.inputs)
+    return lambda *x: use(op.elements(*x[:count]), *x[count:]), [*sequence.producer.inputs, *others]
+
+
+def _tensor_from(node: OnnxNode, sequence: Value, use: Callable[..., Value], *others: Value) -> Value:
+    function, inputs = _reading(sequence, use, *others)
+    try:
+        result: Value = function(*inputs)
+    except NotYet:
+        result = apply(Deferred(node.operator, function), *inputs)
+    return result
+
+
+def _place(position: Value, count: int, last: int) -> int:
+    if not -count <= (place := number_of(position)) <= last:
+        raise OutOfRangeError(f"the position is {place}; expected {-count} to {last}")
+    return int(place + count if place < 0 else place)
+
+
+@rule("SequenceConstruct", "SequenceEmpty")
+def _construct(node: OnnxNode, *tensors: Value) -> Value:
+    return _sequence(node, lambda *items: list(items), *tensors)
+
+
+@rule("SplitToSequence")
+def _split(node: OnnxNode, x: Value, split: Value | None = None) -> Value:
+    given_axis, keepdims = node["axis"], node["keepdims"]
+
+    def pieces(x: Value, split: Value | None) -> list[Value]:
+        axis = axis_within(given_axis, rank_of(x))
+        length, sizes = shape_of(x)[axis], integers_of(split) if split else (1,)
+        if split is None or rank_of(split) == 0:
+            count = check_steps(-(-length // sizes[0]))
+            sizes = (*sizes * (count - 1), length - sizes[0] * (count - 1))
+        if min(sizes) < 0 or sum(sizes) != length:
+            raise ArgumentError(f"an axis of size {length} cannot be split into {sizes}")
+        places = [slice(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+        return [index(x, *[ALL] * axis, place if split or keepdims else place.start) for place in places]
+
+    return _sequence(node, pieces, x, split)
+
+
+@rule("SequenceInsert")
+def _insert(node: OnnxNode, sequence: Value, tensor: Value, position: Value | None = None) -> Value:
+    def inserted(items: list[Value], tensor: Value, position: Value | None) -> list[Value]:
+        place = _place(position, len(items), len(items)) if position else len(items)
+        return [*items[:place], tensor, *items[place:]]
+
+    function, inputs = _reading(sequence, inserted, tensor, position)
+    return _sequence(node, function, *inputs)
+
+
+@rule("SequenceAt")
+def _at(node: OnnxNode, sequence: Value, position: Value) -> Value:
+    return _tensor_from(
+        node, sequence, lambda items, i: items[_place(i, len(items), len(items) - 1)], position
+    )
+
+
+@rule("SequenceLength")
+def _length(node: OnnxNode, sequence: Value) -> Value:
+    return _tensor_from(node, sequence, lambda items: constant(len(items)))
+
+
+@rule("ConcatFromSequence")
+def _concat(node: OnnxNode, sequence: Value) -> Value:
+    axis, is_new = node["axis"], node["new_axis"]
+    return _tensor_from(node, sequence, lambda x: stack(x, axis) if is_new else apply(Concatenate(axis), *x))
