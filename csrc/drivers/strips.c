@@ -4,9 +4,9 @@
 
 enum { MOVE_SIDE = 256, LINE_PIXELS = 16 };
 
-static char *locate(const pk_strips_operand *operand, const pk_context *context, int64_t image) {
+static char *locate(const pk_strips_operand *operand, const pk_context *context, int64_t image, int64_t part) {
     if (operand->in_scratch) return context->scratch + operand->start.offset;
-    return PK_AT(context, operand->start) + image * operand->image_stride;
+    return PK_AT(context, operand->start) + image * operand->image_stride + part * operand->part_stride;
 }
 
 static pk_block block_of(const pk_strips_operand *operand, char *data, pk_strips_piece piece,
@@ -76,10 +76,10 @@ static void run_move(pk_move_kernel kernel, pk_block x, pk_block y, int64_t flip
     }
 }
 
-static void run_piece(const pk_strips_stage *stage, const pk_context *context, int64_t image,
+static void run_piece(const pk_strips_stage *stage, const pk_context *context, int64_t image, int64_t part,
                       pk_strips_piece piece) {
-    char *x[3], *y = locate(&stage->y, context, image);
-    for (int i = 0; i < 3; i++) x[i] = locate(&stage->x[i], context, image);
+    char *x[3], *y = locate(&stage->y, context, image, part);
+    for (int i = 0; i < 3; i++) x[i] = locate(&stage->x[i], context, image, piece.source_part);
     const int64_t channels = piece.channel_end - piece.channel;
     if (stage->product.kernel) {
         run_product(stage, context, piece, x, y);
@@ -112,6 +112,6 @@ PK_DRIVER(strips) {
         const int64_t *starts = args->part_starts + unit % args->parts;
         for (const pk_strips_piece *piece = args->pieces + starts[0]; piece < args->pieces + starts[1];
              piece++)
-            run_piece(args->stages[piece->stage], context, unit / args->parts, *piece);
+            run_piece(args->stages[piece->stage], context, unit / args->parts, unit % args->parts, *piece);
     }
 }

@@ -12,6 +12,7 @@
 typedef struct {
     pk_ref start;
     int64_t in_scratch, image_stride, channel_stride, pixel_stride;
+    int64_t part_stride; // if each part has a copy of its own
 } pk_strips_operand;
 
 // The weights are cut into groups of `group_channels` outputs, and those into parts of `part_depth` inputs.
@@ -36,11 +37,12 @@ typedef struct {
 } pk_strips_stage;
 
 typedef struct {
-    int64_t stage, begin, end, channel, channel_end; // pixels
+    int64_t stage, source_part; // whose copy of the inputs it reads
+    int64_t begin, end, channel, channel_end; // the first two count pixels
 } pk_strips_piece;
 
 typedef struct {
-    const pk_strips_stage *stages[16];
+    const pk_strips_stage *stages[64];
     const pk_strips_piece *pieces;
     const int64_t *part_starts; // in `pieces`, with one more for the end
     int64_t parts;

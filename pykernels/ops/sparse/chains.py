@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pykernels.native.cpu import Cpu
 from pykernels.native.memory import round_up
-from pykernels.ops.sparse.stages import LINE_PIXELS, Span, Stage
+from pykernels.ops.sparse.stages import LINE_PIXELS, Span, Stage, walk
 from pykernels.plan.tensor import Buffer, Tensor
 
 MAX_STAGES = 16
@@ -15,9 +15,10 @@ BAND_SHARE = 0.6  # of the L2 cache, for all that one band touches
 BAND_PIXELS = 64  # at least; narrower strips waste the broadcasts
 WHOLE_SHARE = 0.7  # for a stage's input and output, if there is only one band
 SPILL_CYCLES_PER_BYTE = 0.03  # for each trip beyond L2
-BORDER_CYCLES = 300  # for each plane that is written in parts, then read across their border
-CROSSING_CYCLES_PER_BYTE = 0.4  # for reading what another core wrote
-BARRIER_CYCLES = 3000
+# These were fitted on two cores that share no cache, where a poor choice costs the most.
+CROSSING_CYCLES_PER_BYTE = 0.4  # for reading what another core wrote, and again for taking it back
+DIVISION_CYCLES = 120  # for each plane that is written in spans
+BARRIER_CYCLES = 10_000
 
 
 class Chain(NamedTuple):
@@ -28,6 +29,11 @@ class Chain(NamedTuple):
     parts: int
     bands: int
     by_channel: bool  # the parts are groups of channels, rather than spans of pixels
+
+    def span(self, part: int) -> Span:
+        """The pixels of the output that a part writes."""
+        last = self.stages[-1]
+        return (0, last.pixels) if self.by_channel else cut_evenly((0, last.pixels), last.granule, self.parts, part)
 
 
 def image_bytes(tensor: Tensor) -> int:
@@ -40,15 +46,17 @@ def cut_evenly(span: Span, granule: int, count: int, index: int) -> Span:
     return min(begin, span[1]), min(end, span[1])
 
 
+def covering(span: Span, other: Span | None) -> Span:
+    return (min(span[0], other[0]), max(span[1], other[1])) if other else span
+
+
 def spans_behind(stages: Sequence[Stage], span: Span) -> list[Span]:
     """What each stage must make for the last one to make `span`."""
     wanted, spans = {stages[-1].output.buffer: span}, []
     for stage in reversed(stages):
         spans.append(made := stage.widened(*wanted[stage.output.buffer]))
-        begin, end = stage.reads(*made)
         for x in stage.inputs:
-            other = wanted.get(x.buffer, (begin, end))
-            wanted[x.buffer] = min(begin, other[0]), max(end, other[1])
+            wanted[x.buffer] = covering(stage.reads(*made), wanted.get(x.buffer))
     return spans[::-1]
 
 
@@ -56,54 +64,58 @@ def channel_share(channels: int, parts: int) -> int:
     return round_up(-(-channels // parts), LINE_PIXELS)
 
 
-def _part_shares(stages: Sequence[Stage], parts: int, by_channel: bool) -> list[float]:
-    """How much of each stage falls to the busiest part. Neighbouring spans both make their border."""
-    last = stages[-1]
+def _shares(stages: Sequence[Stage], parts: int, by_channel: bool) -> tuple[list[float], float]:
+    """How much of each stage falls to the busiest part, and the cycles that it spends on other parts' data."""
+    first, last = stages[0], stages[-1]
+    source, written = first.inputs[0], image_bytes(last.output)
     if by_channel or parts == 1:
-        return [min(channel_share(last.channels, parts) / last.channels, 1)] * len(stages)
-    span = cut_evenly((0, last.pixels), last.granule, parts, min(1, parts - 2))
-    spans = zip(stages, spans_behind(stages, span), strict=True)
-    return [
+        read = sum(map(image_bytes, first.inputs)) / (1 if first.mixes_channels else parts)
+        crossing = (read + written / parts) * (1 - 1 / parts) * CROSSING_CYCLES_PER_BYTE
+        return [min(channel_share(last.channels, parts) / last.channels, 1)] * len(stages), crossing
+    # Neighbouring spans both make the rows at their border.
+    spans = spans_behind(stages, cut_evenly((0, last.pixels), last.granule, parts, min(1, parts - 2)))
+    shares = [
         round_up(max(end - begin, 0), stage.granule) / round_up(stage.pixels, stage.granule)
-        for stage, (begin, end) in spans
+        for stage, (begin, end) in zip(stages, spans, strict=True)
     ]
+    begin, end = first.reads(*spans[0])
+    border = max(4 * source.shape[1] * (end - begin) - image_bytes(source) / parts, 0)
+    fetching = 2 * border * CROSSING_CYCLES_PER_BYTE if walk(source)[2] == 4 else 0
+    return shares, fetching + (last.channels * DIVISION_CYCLES if walk(last.output)[2] == 4 else 0)
+
+
+def _banding(stages: Sequence[Stage], shares: list[float], read: float, cpu: Cpu) -> tuple[int, float]:
+    """The bands for one part that reads so many bytes, and the cycles for what still overflows L2."""
+    sizes = [read, *(share * image_bytes(stage.output) for share, stage in zip(shares, stages, strict=True))]
+    if len(stages) == 1 or max(map(sum, pairwise(sizes))) <= WHOLE_SHARE * cpu.l2:
+        return 1, 0
+    weight_bytes = sum(stage.weight_bytes for stage in stages)
+    room = BAND_SHARE * cpu.l2 - weight_bytes
+    for stage in stages:
+        if middle := stage.widened(stage.pixels // 2, 0)[0]:
+            overlap = stage.reads(0, middle)[1] - stage.reads(middle, stage.pixels)[0]
+            room -= 4 * stage.inputs[0].shape[1] * overlap
+    pixels = min(stage.pixels * share for share, stage in zip(shares, stages, strict=True))
+    bands = int(min(-(-sum(sizes) // max(room, cpu.l2 / 4)), max(pixels // BAND_PIXELS, 1)))
+    overflow = min(max((sum(sizes) / bands - room) / cpu.l2, 0), 1)
+    return bands, overflow * (2 * sum(sizes[1:-1]) + (bands - 1) * weight_bytes) * SPILL_CYCLES_PER_BYTE
 
 
 def _estimate(stages: Sequence[Stage], parts: int, by_channel: bool, threads: int, cpu: Cpu) -> Chain:
-    last, shares = stages[-1], _part_shares(stages, parts, by_channel)
     made = {stage.output.buffer for stage in stages}
     sources = {x.buffer: image_bytes(x) for stage in stages for x in stage.inputs if x.buffer not in made}
-    images, read, written = last.output.shape[0], sum(sources.values()), image_bytes(last.output)
-    sizes = [read / parts, *(share * image_bytes(s.output) for share, s in zip(shares, stages, strict=True))]
-    weight_bytes = sum(stage.weight_bytes for stage in stages)
-    touched, bands, overflow = sum(sizes), 1, 0.0
-    if len(stages) > 1 and max(map(sum, pairwise(sizes))) > WHOLE_SHARE * cpu.l2:
-        halos = sum(
-            4 * stage.inputs[0].shape[1] * (stage.reads(0, middle)[1] - stage.reads(middle, stage.pixels)[0])
-            for stage in stages
-            if (middle := stage.widened(stage.pixels // 2, 0)[0])
-        )
-        room = BAND_SHARE * cpu.l2 - halos - weight_bytes
-        most = max(
-            min(stage.pixels * share for share, stage in zip(shares, stages, strict=True)) // BAND_PIXELS, 1
-        )
-        bands = int(min(-(-touched // max(room, cpu.l2 / 4)), most))
-        overflow = min(max((touched / bands - room) / cpu.l2, 0), 1)
-    cycles = sum(
+    images, whole = stages[-1].output.shape[0], [*sources.values(), image_bytes(stages[-1].output)]
+    shares, cycles = _shares(stages, parts, by_channel)
+    bands, spilling = _banding(stages, shares, sum(sources.values()) / parts, cpu)
+    cycles += spilling + sum(
         share * stage.cycles + (bands - 1 + (0 if by_channel else 1 - share)) * stage.piece_cycles
         for share, stage in zip(shares, stages, strict=True)
     )
-    cycles += overflow * (2 * sum(sizes[1:-1]) + (bands - 1) * weight_bytes) * SPILL_CYCLES_PER_BYTE
-    for size in (*sources.values(), written):
+    for size in whole:
         spilled = min(max(2 * size * images / threads / cpu.l2 - 0.5, 0), 1)
         cycles += spilled * size / parts * SPILL_CYCLES_PER_BYTE
-    if by_channel:
-        crossing = (read if stages[0].mixes_channels else read / parts) + written / parts
-        cycles += crossing * (1 - 1 / parts) * CROSSING_CYCLES_PER_BYTE
-    elif parts > 1:
-        cycles += last.channels * BORDER_CYCLES
-    elif parts < threads and images == 1:
-        cycles += (read + written) * (1 - 1 / threads) * CROSSING_CYCLES_PER_BYTE
+    if images * parts == 1:  # one thread gathers what the others wrote, and they fetch its result
+        cycles += sum(whole) * (1 - 1 / threads) * CROSSING_CYCLES_PER_BYTE
     cycles = cycles * -(-images * parts // threads) + (BARRIER_CYCLES if threads > 1 else 0)
     return Chain(cycles, stages, parts, bands, by_channel)
 

@@ -7,7 +7,8 @@ from math import prod
 from pykernels.graph.arrays import F32
 from pykernels.graph.site import NodeRecord, Site
 from pykernels.native.memory import round_up
-from pykernels.plan.steps import Fields
+from pykernels.plan.arena import place_buffers
+from pykernels.plan.steps import Fields, PythonStep
 from pykernels.plan.tensor import Buffer, Tensor
 
 LINE_PIXELS = 16  # a cache line, and a whole number of vectors on every ISA
@@ -30,6 +31,19 @@ def walk(tensor: Tensor) -> tuple[int, int, int]:
 def margin_bytes(width: int) -> int:
     """How far a planes kernel may read beyond a plane."""
     return round_up(2 * 4 * width + 256)
+
+
+def window(channels: int, span: int, pixels: int) -> Tensor:
+    """Planes that hold only `span` of their `pixels` at a time, and overlap. The tensor gives their starts."""
+    stride = plane_stride(span)
+    buffer = Buffer(round_up(channels, CHANNEL_MULTIPLE) * stride + plane_stride(pixels))
+    return Tensor(buffer, (channels,), (stride,), F32)
+
+
+def place_windows(lives: Sequence[list[Tensor]], width: int) -> int:
+    """Sets their buffers' offsets, given those in use at each moment. Returns the bytes that they need."""
+    moments = [PythonStep(lambda: None, tensors) for tensors in lives]
+    return place_buffers(moments, margin_bytes(width)) + margin_bytes(width)
 
 
 def empty_planes(shape: Sequence[int]) -> Tensor:

@@ -6,28 +6,24 @@ from itertools import accumulate
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
 from pykernels.graph.site import Builder
 from pykernels.native.library import core
 from pykernels.native.memory import round_up
+from pykernels.ops.sparse.borders import Divided, divide_planes, spans_read
 from pykernels.ops.sparse.chains import Chain, channel_share, cut_evenly, cut_into_chains, spans_behind
-from pykernels.ops.sparse.stages import CHANNEL_MULTIPLE, LINE_PIXELS, Stage, margin_bytes, plane_stride, walk
-from pykernels.plan.arena import place_buffers
-from pykernels.plan.steps import Fields, PythonStep, Step, Struct
+from pykernels.ops.sparse.stages import LINE_PIXELS, Stage, place_windows, walk, window
+from pykernels.plan.steps import Fields, Step, Struct
 from pykernels.plan.tensor import Buffer, Tensor
 
 STRIPS = core.driver("strips")
 
-Piece = tuple[int, int, int, int, int]  # a pk_strips_piece
+Piece = tuple[int, int, int, int, int, int]  # a pk_strips_piece
 
 
 def _pieces(chain: Chain, part: int, windows: dict[Buffer, int]) -> Iterator[Piece]:
     """A part's work, band by band. Widens `windows` to the most pixels of each output alive at once."""
     stages, last = chain.stages, chain.stages[-1]
-    share = channel_share(last.channels, chain.parts)
-    span = (0, last.pixels)
-    if not chain.by_channel:
-        span = cut_evenly(span, last.granule, chain.parts, part)
+    share, span = channel_share(last.channels, chain.parts), chain.span(part)
     if span[0] == span[1] or (chain.by_channel and part * share >= last.channels):
         return
     done = [begin for begin, _ in spans_behind(stages, span)]
@@ -42,22 +38,19 @@ def _pieces(chain: Chain, part: int, windows: dict[Buffer, int]) -> Iterator[Pie
             windows[buffer] = max(windows[buffer], round_up(end, LINE_PIXELS) - oldest[buffer])
             channels = (part * share, (part + 1) * share) if chain.by_channel else (0, stage.channels)
             if end > done[index]:
-                yield index, done[index], end, channels[0], min(channels[1], stage.channels)
+                yield index, part, done[index], end, channels[0], min(channels[1], stage.channels)
                 done[index] = end
 
 
 def _place_windows(chain: Chain, pixels: dict[Buffer, int]) -> tuple[dict[Buffer, Fields], int]:
     """The operands that pass between stages, and the scratch that they need."""
-    windows = {}
-    for stage in chain.stages[:-1]:
-        stride = plane_stride(pixels[stage.output.buffer])
-        size = round_up(stage.channels, CHANNEL_MULTIPLE) * stride + plane_stride(stage.pixels)
-        windows[stage.output.buffer] = Tensor(Buffer(size), (stage.channels,), (stride,), F32)
+    windows = {
+        stage.output.buffer: window(stage.channels, pixels[stage.output.buffer], stage.pixels) for stage in chain.stages[:-1]
+    }
     uses = [[windows[t.buffer] for t in (*s.inputs, s.output) if t.buffer in windows] for s in chain.stages]
     # With one band, a window is free after its last reader. With more, it holds rows for the next band.
     lives = uses if chain.bands == 1 else [list(windows.values())]
-    margin = margin_bytes(max(stage.output.shape[3] for stage in chain.stages))
-    end = place_buffers([PythonStep(print, tensors) for tensors in lives], margin)
+    size = place_windows(lives, max(stage.output.shape[3] for stage in chain.stages))
     operands = {
         buffer: {
             "start": {"offset": w.buffer.offset},
@@ -67,28 +60,40 @@ def _place_windows(chain: Chain, pixels: dict[Buffer, int]) -> tuple[dict[Buffer
         }
         for buffer, w in windows.items()
     }
-    return operands, end + margin
+    return operands, size
 
 
-def _chain_step(chain: Chain) -> Step:
+def _border_pieces(chain: Chain, part: int, sources: dict[Buffer, Divided]) -> Iterator[Piece]:
+    """The stages that copy borders come after the chain's own, one for each of `sources`."""
+    spans = spans_read(chain, part) if sources else {}
+    for index, (buffer, divided) in enumerate(sources.items(), len(chain.stages)):
+        for owner, begin, end in divided.borders(part, spans.get(buffer, (0, 0))):
+            yield index, owner, begin, end, 0, divided.channels
+
+
+def _chain_step(chain: Chain, divided: dict[Buffer, Divided]) -> Step:
     stages, windows = chain.stages, defaultdict[Buffer, int](int)
-    parts = [list(_pieces(chain, part, windows)) for part in range(chain.parts)]
+    sources = {x.buffer: divided[x.buffer] for stage in stages for x in stage.inputs if x.buffer in divided}
+    parts = [[*_border_pieces(chain, part, sources), *_pieces(chain, part, windows)] for part in range(chain.parts)]
     in_scratch, scratch = _place_windows(chain, windows)
 
     def operand(tensor: Tensor) -> Fields:
-        names = ("image_stride", "channel_stride", "pixel_stride")
-        return in_scratch.get(tensor.buffer) or {
-            "start": tensor,
-            **dict(zip(names, walk(tensor), strict=True)),
-        }
+        if tensor.buffer in divided:
+            return divided[tensor.buffer].operand
+        strides = zip(("image_stride", "channel_stride", "pixel_stride"), walk(tensor), strict=True)
+        return in_scratch.get(tensor.buffer) or {"start": tensor, **dict(strides)}
 
     def describe(stage: Stage) -> Struct:
         share = channel_share(stage.channels, chain.parts if chain.by_channel else 1)
         tensors = {"x": [*map(operand, stage.inputs)], "y": operand(stage.output)}
         return Struct("pk_strips_stage", tensors | stage.describe(share))
 
+    copies = [
+        {"x": [source.operand], "y": source.operand, "move": stages[0].site.kernel("move.any")}
+        for source in sources.values()
+    ]
     args = {
-        "stages": [*map(describe, stages)],
+        "stages": [*map(describe, stages), *(Struct("pk_strips_stage", copy) for copy in copies)],
         "pieces": np.array([piece for part in parts for piece in part], np.int64),
         "part_starts": np.array([0, *accumulate(map(len, parts))], np.int64),
         "parts": chain.parts,
@@ -106,4 +111,6 @@ def _chain_step(chain: Chain) -> Step:
 
 
 def emit_stages(builder: Builder, stages: Sequence[Stage], kept: Collection[Buffer] = ()) -> None:
-    builder.steps += map(_chain_step, cut_into_chains(stages, kept, builder.threads, builder.cpu))
+    chains = cut_into_chains(stages, kept, builder.threads, builder.cpu)
+    divided = divide_planes(chains, kept)
+    builder.steps += [_chain_step(chain, divided) for chain in chains]

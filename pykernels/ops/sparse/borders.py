@@ -1,0 +1,83 @@
+"""Gives each thread planes of its own between two chains.
+
+If two cores share a plane, each one's prefetcher takes lines far into the other's part, and every one must be
+won back. So each part keeps a separate copy of its span, and fetches just the border that it reads.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from pykernels.native.memory import round_up
+from pykernels.ops.sparse.chains import Chain, covering, spans_behind
+from pykernels.ops.sparse.stages import LINE_PIXELS, Span, place_windows, window
+from pykernels.plan.steps import Fields
+from pykernels.plan.tensor import Buffer, Tensor
+
+
+class Divided(NamedTuple):
+    """Planes with a copy for each part."""
+
+    operand: Fields  # a pk_strips_operand
+    channels: int
+    written: Sequence[Span]  # by each part
+
+    def borders(self, part: int, span: Span) -> Iterator[tuple[int, int, int]]:
+        """(owner, begin, end) of what other parts wrote of `span`."""
+        for owner, (begin, end) in enumerate(self.written):
+            if owner != part and max(begin, span[0]) < min(end, span[1]):
+                yield owner, max(begin, span[0]), min(end, span[1])
+
+
+def spans_read(chain: Chain, part: int) -> dict[Buffer, Span]:
+    """The pixels that a part reads of each tensor."""
+    spans: dict[Buffer, Span] = {}
+    own = chain.span(part)
+    for stage, made in zip(chain.stages, spans_behind(chain.stages, own), strict=True):
+        for x in stage.inputs if own[0] < own[1] else ():
+            spans[x.buffer] = covering(stage.reads(*made), spans.get(x.buffer))
+    return spans
+
+
+def _window(writer: Chain, readers: Sequence[Chain]) -> Tensor:
+    last, longest = writer.stages[-1], 0
+    for part in range(writer.parts):
+        spans = (spans_read(reader, part).get(last.output.buffer) for reader in readers)
+        begin, end = reduce(covering, spans, writer.span(part))
+        longest = max(longest, round_up(end, LINE_PIXELS) - begin)
+    return window(last.channels, longest, last.pixels)
+
+
+def divide_planes(chains: Sequence[Chain], kept: Collection[Buffer]) -> dict[Buffer, Divided]:
+    """For every tensor whose writer and readers all work in the same spans. Each part has one pool for them
+    all, so that memory which a core has written is reused by that core."""
+    parts, images = max(chain.parts for chain in chains), max(c.stages[-1].output.shape[0] for c in chains)
+    reads = [{x.buffer for stage in chain.stages for x in stage.inputs} for chain in chains]
+    writers, windows = {chain.stages[-1].output.buffer: chain for chain in chains}, {}
+    for buffer, writer in writers.items() if parts > 1 else ():
+        readers = [chain for chain, read in zip(chains, reads, strict=True) if buffer in read]
+        is_in_spans = all(chain.parts == parts and not chain.by_channel for chain in (writer, *readers))
+        if readers and is_in_spans and buffer not in kept:
+            windows[buffer] = _window(writer, readers)
+    lives = [
+        [held for buffer, held in windows.items() if buffer == written or buffer in read]
+        for written, read in zip(writers, reads, strict=True)
+    ]
+    size = place_windows(lives, max(chain.stages[-1].output.shape[3] for chain in chains))
+    pools = Tensor.empty((images, parts, size), np.uint8)
+    return {
+        buffer: Divided(
+            {
+                "start": pools[..., held.buffer.offset : held.buffer.offset + held.buffer.nbytes],
+                "image_stride": parts * size,
+                "part_stride": size,
+                "channel_stride": held.strides[0],
+                "pixel_stride": 4,
+            },
+            held.shape[0],
+            [*map(writers[buffer].span, range(parts))],
+        )
+        for buffer, held in windows.items()
+    }
