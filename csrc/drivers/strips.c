@@ -4,7 +4,8 @@
 
 enum { MOVE_SIDE = 256, LINE_PIXELS = 16 };
 
-static char *locate(const pk_strips_operand *operand, const pk_context *context, int64_t image, int64_t part) {
+static char *locate(const pk_strips_operand *operand, const pk_context *context, int64_t image,
+                    int64_t part) {
     if (operand->in_scratch) return context->scratch + operand->start.offset;
     return PK_AT(context, operand->start) + image * operand->image_stride + part * operand->part_stride;
 }

@@ -37,7 +37,7 @@ typedef struct {
 } pk_strips_stage;
 
 typedef struct {
-    int64_t stage, source_part; // whose copy of the inputs it reads
+    int64_t stage, source_part;               // whose copy of the inputs it reads
     int64_t begin, end, channel, channel_end; // the first two count pixels
 } pk_strips_piece;
 

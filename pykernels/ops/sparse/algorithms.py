@@ -31,7 +31,12 @@ def trial_site(builder: Builder) -> Site:
 def caution(pixels: int) -> float:
     """Sparse estimates are raised by this, so that a close call stays dense. With few pixels both methods
     are bound by fetching their weights, which the estimates know less well."""
-    return 1.2 + 1.5 * max(1 - pixels / 12, 0)
+    return 1.25 + 1.5 * max(1 - pixels / 12, 0)
+
+
+def lone_cycles(pixels: int, work: float, transfers: float) -> float:
+    """The caller's arrays are seldom in cache or aligned, and more threads do not move them much faster."""
+    return caution(pixels) * (work + 1.7 * transfers + LONE_CYCLES)
 
 
 def total_cycles(stages: Sequence[Stage]) -> float:
@@ -87,7 +92,8 @@ class LoneLayer(Algorithm):
         trial.outputs = site.outputs
         stages, _ = self.stages(trial)
         site.record.decisions += trial.record.decisions
-        self.cycles = caution(stages[-1].pixels) * (total_cycles(stages) + LONE_CYCLES)
+        work = total_cycles([stage for stage in stages if stage.flops])
+        self.cycles = lone_cycles(stages[-1].pixels, work, total_cycles(stages) - work)
         dense = dense_cycles(site, op, inputs)
         site.note(describe_choice(site, weight, stages[-1].output, self.cycles, dense))
 

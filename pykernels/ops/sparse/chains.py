@@ -30,10 +30,18 @@ class Chain(NamedTuple):
     bands: int
     by_channel: bool  # the parts are groups of channels, rather than spans of pixels
 
+    def channel_parts(self, index: int) -> int:
+        """How many groups of channels a stage is cut into."""
+        return self.parts if self.by_channel and index >= first_divisible(self.stages) else 1
+
     def span(self, part: int) -> Span:
         """The pixels of the output that a part writes."""
         last = self.stages[-1]
-        return (0, last.pixels) if self.by_channel else cut_evenly((0, last.pixels), last.granule, self.parts, part)
+        return (
+            (0, last.pixels)
+            if self.by_channel
+            else cut_evenly((0, last.pixels), last.granule, self.parts, part)
+        )
 
 
 def image_bytes(tensor: Tensor) -> int:
@@ -64,14 +72,21 @@ def channel_share(channels: int, parts: int) -> int:
     return round_up(-(-channels // parts), LINE_PIXELS)
 
 
+def first_divisible(stages: Sequence[Stage]) -> int:
+    """The stage from which parts can take their own channels. Each part repeats the ones before it."""
+    return max((index for index, stage in enumerate(stages) if stage.mixes_channels), default=0)
+
+
 def _shares(stages: Sequence[Stage], parts: int, by_channel: bool) -> tuple[list[float], float]:
-    """How much of each stage falls to the busiest part, and the cycles that it spends on other parts' data."""
+    """How much of each stage falls to the busiest part, and its cycles for other parts' data."""
     first, last = stages[0], stages[-1]
     source, written = first.inputs[0], image_bytes(last.output)
     if by_channel or parts == 1:
-        read = sum(map(image_bytes, first.inputs)) / (1 if first.mixes_channels else parts)
+        repeated = first_divisible(stages)
+        read = sum(map(image_bytes, first.inputs)) / (1 if repeated or first.mixes_channels else parts)
+        share = min(channel_share(last.channels, parts) / last.channels, 1)
         crossing = (read + written / parts) * (1 - 1 / parts) * CROSSING_CYCLES_PER_BYTE
-        return [min(channel_share(last.channels, parts) / last.channels, 1)] * len(stages), crossing
+        return [1] * repeated + [share] * (len(stages) - repeated), crossing
     # Neighbouring spans both make the rows at their border.
     spans = spans_behind(stages, cut_evenly((0, last.pixels), last.granule, parts, min(1, parts - 2)))
     shares = [
@@ -107,10 +122,10 @@ def _estimate(stages: Sequence[Stage], parts: int, by_channel: bool, threads: in
     images, whole = stages[-1].output.shape[0], [*sources.values(), image_bytes(stages[-1].output)]
     shares, cycles = _shares(stages, parts, by_channel)
     bands, spilling = _banding(stages, shares, sum(sources.values()) / parts, cpu)
-    cycles += spilling + sum(
-        share * stage.cycles + (bands - 1 + (0 if by_channel else 1 - share)) * stage.piece_cycles
-        for share, stage in zip(shares, stages, strict=True)
-    )
+    cycles += spilling
+    for share, stage in zip(shares, stages, strict=True):
+        own = share * stage.cycles + (bands - 1) * stage.piece_cycles
+        cycles += own if by_channel else max(own + (1 - share) * stage.piece_cycles, stage.least_cycles)
     for size in whole:
         spilled = min(max(2 * size * images / threads / cpu.l2 - 0.5, 0), 1)
         cycles += spilled * size / parts * SPILL_CYCLES_PER_BYTE
@@ -122,9 +137,7 @@ def _estimate(stages: Sequence[Stage], parts: int, by_channel: bool, threads: in
 
 def _best_sharing(stages: Sequence[Stage], threads: int, cpu: Cpu) -> Chain:
     parts = threads // gcd(threads, stages[-1].output.shape[0])
-    ways = [(1, False), (parts, False)] if parts > 1 else [(1, False)]
-    if parts > 1 and not any(stage.mixes_channels for stage in stages[1:]):
-        ways.append((parts, True))
+    ways = [(1, False), (parts, False), (parts, True)] if parts > 1 else [(1, False)]
     return min((_estimate(stages, *way, threads, cpu) for way in ways), key=lambda chain: chain.cycles)
 
 

@@ -14,15 +14,7 @@ from pykernels.ops.quantized.dynamic.activations import DynamicQuantize, range_f
 from pykernels.ops.quantized.dynamic.int8 import DynamicDense
 from pykernels.ops.quantized.formats import INT8, UINT8
 from pykernels.ops.sparse import layers
-from pykernels.ops.sparse.algorithms import (
-    LONE_CYCLES,
-    NAME,
-    as_image,
-    caution,
-    describe,
-    require_zeros,
-    trial_site,
-)
+from pykernels.ops.sparse.algorithms import NAME, as_image, describe, lone_cycles, require_zeros, trial_site
 from pykernels.ops.sparse.contracts import L1_SHARE, L2_BYTES_PER_CYCLE
 from pykernels.ops.sparse.region import enter
 from pykernels.ops.sparse.stages import CHANNEL_MULTIPLE, Stage, empty_planes
@@ -120,8 +112,7 @@ class SparseInt8Linear(Algorithm):
         block, problem = kernel.traits["block"], self.decision.problem
 
         def estimate(problem: DotProblem) -> float:
-            cycles = dot_cycles(kernel, problem, site.cpu) + moved * layers.TRANSPOSE_CYCLES
-            return caution(rows) * (cycles + LONE_CYCLES)
+            return lone_cycles(rows, dot_cycles(kernel, problem, site.cpu), moved * layers.TRANSPOSE_CYCLES)
 
         self.cycles, fixed = estimate(problem), estimate(problem._replace(steps=(0, 0)))
         dense = op.select(trial_site(site.builder), rows, weight).cycles
@@ -189,6 +180,7 @@ class SparseInt8Linear(Algorithm):
             lambda share: fields | {"product": self._packed(share)},
             self.decision.cycles,
             piece_cycles=2 * min(self.decision.problem.steps),
+            least_cycles=dot_cycles(self.decision.kernel, self.decision.problem._replace(pixels=1), site.cpu),
             flops=32 * rows * min(self.decision.problem.steps),
             weight_bytes=20 * min(self.decision.problem.steps),
             mixes_channels=True,

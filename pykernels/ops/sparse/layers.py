@@ -71,6 +71,7 @@ def product(
         describe,
         tiles.cycles + activation_cycles(epilogue, y, kernel),
         tiles.strip_cycles / 2,
+        least_cycles=tiling(kernel, problem._replace(pixels=1), site.cpu).cycles,
         flops=2 * pattern.entries[0] * problem.pixels,
         weight_bytes=6 * pattern.entries[0],
         mixes_channels=True,

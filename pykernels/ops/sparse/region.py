@@ -77,7 +77,7 @@ class Region:
 def enter(site: Site, x: Tensor) -> Stage:
     """Copies any [N, C, H, W] into planes."""
     if not x.try_reshape((*x.shape[:2], prod(x.shape[2:]))):
-        x = site.dense(x, x.order if x.order[1] == 1 and x.order[2] == 2 else CHANNELS_LAST)
+        x = site.dense(x, None if x.is_dense_along(3) else CHANNELS_LAST)
     return layers.transfer(site, x, empty_planes(x.shape))
 
 

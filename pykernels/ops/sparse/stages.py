@@ -34,7 +34,7 @@ def margin_bytes(width: int) -> int:
 
 
 def window(channels: int, span: int, pixels: int) -> Tensor:
-    """Planes that hold only `span` of their `pixels` at a time, and overlap. The tensor gives their starts."""
+    """The starts of overlapping planes, which hold only `span` of their `pixels` at a time."""
     stride = plane_stride(span)
     buffer = Buffer(round_up(channels, CHANNEL_MULTIPLE) * stride + plane_stride(pixels))
     return Tensor(buffer, (channels,), (stride,), F32)
@@ -66,6 +66,7 @@ class Stage:
     describe: Callable[[int], Fields]
     cycles: float  # for one image
     piece_cycles: float = 50  # what cutting the work once more costs
+    least_cycles: float = 0  # for any span, however short
     flops: int = 0
     weight_bytes: int = 0
     mixes_channels: bool = False

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, starmap
 
 import numpy as np
 
@@ -36,7 +36,9 @@ def _pieces(chain: Chain, part: int, windows: dict[Buffer, int]) -> Iterator[Pie
         for index, (stage, (_, end)) in enumerate(zip(stages, spans, strict=True)):
             buffer = stage.output.buffer
             windows[buffer] = max(windows[buffer], round_up(end, LINE_PIXELS) - oldest[buffer])
-            channels = (part * share, (part + 1) * share) if chain.by_channel else (0, stage.channels)
+            channels = (
+                (part * share, (part + 1) * share) if chain.channel_parts(index) > 1 else (0, stage.channels)
+            )
             if end > done[index]:
                 yield index, part, done[index], end, channels[0], min(channels[1], stage.channels)
                 done[index] = end
@@ -45,7 +47,8 @@ def _pieces(chain: Chain, part: int, windows: dict[Buffer, int]) -> Iterator[Pie
 def _place_windows(chain: Chain, pixels: dict[Buffer, int]) -> tuple[dict[Buffer, Fields], int]:
     """The operands that pass between stages, and the scratch that they need."""
     windows = {
-        stage.output.buffer: window(stage.channels, pixels[stage.output.buffer], stage.pixels) for stage in chain.stages[:-1]
+        stage.output.buffer: window(stage.channels, pixels[stage.output.buffer], stage.pixels)
+        for stage in chain.stages[:-1]
     }
     uses = [[windows[t.buffer] for t in (*s.inputs, s.output) if t.buffer in windows] for s in chain.stages]
     # With one band, a window is free after its last reader. With more, it holds rows for the next band.
@@ -74,7 +77,9 @@ def _border_pieces(chain: Chain, part: int, sources: dict[Buffer, Divided]) -> I
 def _chain_step(chain: Chain, divided: dict[Buffer, Divided]) -> Step:
     stages, windows = chain.stages, defaultdict[Buffer, int](int)
     sources = {x.buffer: divided[x.buffer] for stage in stages for x in stage.inputs if x.buffer in divided}
-    parts = [[*_border_pieces(chain, part, sources), *_pieces(chain, part, windows)] for part in range(chain.parts)]
+    parts = [
+        [*_border_pieces(chain, part, sources), *_pieces(chain, part, windows)] for part in range(chain.parts)
+    ]
     in_scratch, scratch = _place_windows(chain, windows)
 
     def operand(tensor: Tensor) -> Fields:
@@ -83,8 +88,8 @@ def _chain_step(chain: Chain, divided: dict[Buffer, Divided]) -> Step:
         strides = zip(("image_stride", "channel_stride", "pixel_stride"), walk(tensor), strict=True)
         return in_scratch.get(tensor.buffer) or {"start": tensor, **dict(strides)}
 
-    def describe(stage: Stage) -> Struct:
-        share = channel_share(stage.channels, chain.parts if chain.by_channel else 1)
+    def describe(index: int, stage: Stage) -> Struct:
+        share = channel_share(stage.channels, chain.channel_parts(index))
         tensors = {"x": [*map(operand, stage.inputs)], "y": operand(stage.output)}
         return Struct("pk_strips_stage", tensors | stage.describe(share))
 
@@ -93,7 +98,10 @@ def _chain_step(chain: Chain, divided: dict[Buffer, Divided]) -> Step:
         for source in sources.values()
     ]
     args = {
-        "stages": [*map(describe, stages), *(Struct("pk_strips_stage", copy) for copy in copies)],
+        "stages": [
+            *starmap(describe, enumerate(stages)),
+            *(Struct("pk_strips_stage", copy) for copy in copies),
+        ],
         "pieces": np.array([piece for part in parts for piece in part], np.int64),
         "part_starts": np.array([0, *accumulate(map(len, parts))], np.int64),
         "parts": chain.parts,
