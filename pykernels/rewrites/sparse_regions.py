@@ -1,5 +1,6 @@
 """Finds the parts of a graph that are faster channel-major, counting the changes of layout around them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from math import inf, prod
 from typing import NamedTuple
@@ -151,17 +152,21 @@ class Choice:
         return False
 
     def _connected(self) -> Iterator[set[Node]]:
+        """The groups of nodes that share planes."""
+        users = defaultdict(set)
+        for node in self.offers:
+            for value in self._values(node):
+                users[value].add(node)
         left = set(self.offers)
-        while left:
-            group, stack = set(), [left.pop()]
-            while stack:
-                group.add(node := stack.pop())
-                near = {
-                    n for value in self._values(node) for n in (value.producer, *self.readers[value]) if n
-                }
-                stack += near & left
-                left -= near
-            yield group
+        for first in self.offers:
+            group, found = set[Node](), {first} & left
+            while found:
+                group, left = group | found, left - found
+                found = {
+                    user for node in found for value in self._values(node) for user in users[value]
+                } & left
+            if group:
+                yield group
 
     def _as_planes(self, value: Value, original: Value) -> Value:
         if original.producer in self.offers:

@@ -131,7 +131,9 @@ def _estimate(stages: Sequence[Stage], parts: int, by_channel: bool, threads: in
         cycles += spilled * size / parts * SPILL_CYCLES_PER_BYTE
     if images * parts == 1:  # one thread gathers what the others wrote, and they fetch its result
         cycles += sum(whole) * (1 - 1 / threads) * CROSSING_CYCLES_PER_BYTE
-    cycles = cycles * -(-images * parts // threads) + (BARRIER_CYCLES if threads > 1 else 0)
+    cycles = cycles * -(-images * parts // threads) + (
+        BARRIER_CYCLES if min(threads, images * parts) > 1 else 0
+    )
     return Chain(cycles, stages, parts, bands, by_channel)
 
 
