@@ -5,23 +5,18 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from io import BytesIO
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from pykernels.errors import ArgumentError, DTypeError, ModelError, OutOfRangeError
+from pykernels.errors import ArgumentError, DTypeError, OutOfRangeError
 from pykernels.graph.arrays import F32, as_array, converted, working_dtype
 from pykernels.graph.importing import (
     Imported,
-    Importer,
-    ImportRule,
     Obstacle,
     Source,
     TensorInfo,
     check_translated,
-    opened,
     refuse,
 )
 from pykernels.graph.ir import Graph
@@ -32,22 +27,19 @@ from pykernels.graph.program import remember
 from pykernels.graph.report import Report
 from pykernels.graph.rewriting import optimize
 from pykernels.graph.shapes import ComputedShape, InputValuesNeeded, specialize
+from pykernels.graph.sources import import_source, source_of
 from pykernels.graph.staging import GraphProgram
 from pykernels.graph.tracing import Traced
 from pykernels.native.memory import Array, DType
 from pykernels.plan.tensor import Shape, dense_strides
 from pykernels.registry.plugins import get_registry
 
-BYTES = (bytes, bytearray, memoryview)
-START_BYTES = 4096
-LFS_POINTER = b"version https://git-lfs"
-
 
 class Model(GraphProgram):
     """`model(x, ...)` takes inputs in the file's order; `model.run` takes them by name."""
 
     def __init__(self, source: Source, options: Options, outputs: tuple[str, ...] | None = None) -> None:
-        imported = _import(source, options)
+        imported = import_source(source, options)
         if outputs is not None:
             imported = _with_outputs(imported, outputs)
         super().__init__(optimize(imported.graph, get_registry().items("rewrites"), options), options)
@@ -180,40 +172,6 @@ class Model(GraphProgram):
         return self._graph
 
 
-def _importer_for(start: bytes, path: Path | None) -> Importer:
-    importers = [item for item in get_registry().items("importers") if isinstance(item, Importer)]
-    for importer in importers:
-        if importer.recognizes(start):
-            return importer
-    what = repr(str(path)) if path else "the data"
-    if start.startswith(LFS_POINTER):
-        raise ModelError(f"{what} is a Git LFS pointer, not the model; `git lfs pull` fetches the model")
-    found = f"starts with {start[:8]!r}" if start else "is empty"
-    formats = ", ".join(importer.name for importer in importers)
-    raise ModelError(f"{what} {found}; expected a model in a known format ({formats})")
-
-
-def _read_source(stream: BinaryIO, path: Path | None) -> Source:
-    importer = _importer_for(stream.read(START_BYTES), path)
-    stream.seek(0)
-    content, side_files = importer.unbundle(stream)
-    return Source(content, path, side_files)
-
-
-def _import(source: Source, options: Options) -> Imported:
-    importer = _importer_for(source.content[:START_BYTES], source.path)
-    rules = [rule for rule in get_registry().items("importers") if isinstance(rule, ImportRule)]
-    return importer.read(
-        source, {rule.operator: rule for rule in rules if rule.format == importer.name}, options
-    )
-
-
-def _side_files(given: Any) -> dict[str, bytes]:
-    if not isinstance(given, Mapping) or not all(isinstance(x, BYTES) for x in given.values()):
-        raise DTypeError("external_data must be a dict from file names to bytes")
-    return {name: bytes(content) for name, content in given.items()}
-
-
 def _tensor_names(outputs: Any) -> tuple[str, ...]:
     if not isinstance(outputs, list | tuple) or not outputs or not all(isinstance(x, str) for x in outputs):
         raise DTypeError(f"outputs is {outputs!r}; expected a list of tensor names")
@@ -247,14 +205,7 @@ def load(
     files that the model refers to, by name. The options are `threads`, `max_isa`,
     `precision`, `device`, `strict`, `kernel`, `algorithm` and `tuning`.
     """
-    if isinstance(model, BYTES):
-        source = _read_source(BytesIO(bytes(model)), None)
-    elif isinstance(model, str | os.PathLike):
-        with opened(Path(model)) as stream:
-            source = _read_source(stream, Path(model))
-    else:
-        raise DTypeError(f"load takes a path or bytes, not {type(model).__name__}")
-    source.side_files.update(_side_files(external_data or {}))
+    source = source_of(model, external_data or {})
     loaded = Model(source, Options.parse(options), None if outputs is None else _tensor_names(outputs))
     if loaded._warning:
         warnings.warn(loaded._warning, RuntimeWarning, stacklevel=2)
