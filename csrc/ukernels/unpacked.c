@@ -3,7 +3,7 @@
 
 enum {
     GROUP = 4,
-    MAX_VECTORS = 8,
+    MOST_SWEPT = 8,
 };
 #define AXPY_VECTORS 32
 
@@ -16,61 +16,67 @@ PK_INLINE void finish(pk_float type, const pk_gemm_call *call, int64_t row, int6
                  vclamp(sum, vsplat(call->low), vsplat(call->high)), count);
 }
 
-// Lane i of the result is the sum of the lanes of sums[i % count]. `count` is a power of two.
-PK_INLINE vf32 sum_each(int count, vf32 *sums) {
+// Lane i of the result is the sum of the lanes of sums[i % GROUP].
+PK_INLINE vf32 sum_each(vf32 *sums) {
     const vi32 lanes = vlane_numbers();
     PK_UNROLLED(level, __builtin_ctz(PK_LANES)) {
         const vi32 own = lanes + (lanes >> level & 1) * PK_LANES;
-        PK_UNROLLED(i, count >> (level + 1))
+        PK_UNROLLED(i, GROUP >> (level + 1))
             sums[i] = vshuffle(sums[2 * i], sums[2 * i + 1], own) +
                       vshuffle(sums[2 * i], sums[2 * i + 1], own ^ (1 << level));
-        if (count >> level <= 1) sums[0] += vswap_lanes(sums[0], 1 << level);
+        if (GROUP >> level <= 1) sums[0] += vswap_lanes(sums[0], 1 << level);
     }
     return sums[0];
 }
 
-// The products of one row with `count` columns, repeated across the lanes.
-PK_INLINE vf32 dot_columns(pk_float type, int count, const char *a, const char *weights, int64_t stride,
-                           int64_t depth) {
-    const int chains = MAX_VECTORS / count; // independent sums hide the multiply-add's latency
-    vf32 sums[MAX_VECTORS];
-    PK_UNROLLED(i, MAX_VECTORS) sums[i] = (vf32){0};
+// The products of one line with a group of others, repeated across the lanes.
+PK_INLINE vf32 dot_group(pk_float type, const char *one, const char *others, int64_t stride, int64_t depth) {
+    vf32 sums[2 * GROUP]; // two sums for each hide the multiply-add's latency
+    PK_UNROLLED(i, 2 * GROUP) sums[i] = (vf32){0};
     int64_t k = 0;
-    for (; k + chains * PK_LANES <= depth; k += chains * PK_LANES) {
-        PK_UNROLLED(i, MAX_VECTORS) {
-            const int64_t offset = (k + i / count * PK_LANES) * type;
+    for (; k + 2 * PK_LANES <= depth; k += 2 * PK_LANES) {
+        PK_UNROLLED(i, 2 * GROUP) {
+            const int64_t offset = (k + i / GROUP * PK_LANES) * type;
+            __builtin_prefetch(others + i % GROUP * stride + offset + PREFETCH_BYTES);
             sums[i] =
-                vfma(vload(type, a + offset), vload(type, weights + i % count * stride + offset), sums[i]);
+                vfma(vload(type, one + offset), vload(type, others + i % GROUP * stride + offset), sums[i]);
         }
     }
-    PK_UNROLLED(i, MAX_VECTORS)
-        if (i >= count) sums[i % count] += sums[i];
+    PK_UNROLLED(i, GROUP) sums[i] += sums[GROUP + i];
     for (; k < depth; k += PK_LANES) {
-        const vf32 x = vload_first(type, a + k * type, depth - k);
-        PK_UNROLLED(i, count)
-            sums[i] = vfma(x, vload_first(type, weights + i * stride + k * type, depth - k), sums[i]);
+        const vf32 x = vload_first(type, one + k * type, depth - k);
+        PK_UNROLLED(i, GROUP)
+            sums[i] = vfma(x, vload_first(type, others + i * stride + k * type, depth - k), sums[i]);
     }
-    return sum_each(count, sums);
+    return sum_each(sums);
+}
+
+// Each row meets the columns in groups. Then each column that is left meets the rows as a group.
+PK_INLINE void dot_tile(pk_float type, const pk_gemm_call *call, int64_t row, int rows, int64_t column) {
+    const int64_t stride = *(const int64_t *)call->params;
+    const int width = (int)PK_MIN(call->columns - column, PK_LANES), grouped = width - width % GROUP;
+    const char *a = call->a + row * call->a_stride, *weights = call->weights + column * stride;
+    vf32 sums[GROUP] = {{0}};
+    for (int lane = 0; lane < grouped; lane += GROUP) {
+        for (int r = 0; r < rows; r++) {
+            const vf32 products =
+                dot_group(type, a + r * call->a_stride, weights + lane * stride, stride, call->depth);
+            sums[r] = vselect(vlane_numbers() >= lane, products, sums[r]);
+        }
+    }
+    for (int lane = grouped; lane < width; lane++) {
+        const vf32 products =
+            dot_group(type, weights + lane * stride, a, rows > 1 ? call->a_stride : 0, call->depth);
+        PK_UNROLLED(r, GROUP) sums[r] = vselect(vlane_numbers() >= lane, vsplat(products[r]), sums[r]);
+    }
+    for (int r = 0; r < rows; r++) finish(type, call, row + r, column, sums[r]);
 }
 
 PK_INLINE void dot(pk_float type, const pk_gemm_call *call) {
-    const int64_t stride = *(const int64_t *)call->params;
     for (int64_t column = 0; column < call->columns; column += PK_LANES) {
-        const int width = (int)PK_MIN(call->columns - column, PK_LANES);
-        for (int64_t row = 0; row < call->rows; row++) {
-            const char *a = call->a + row * call->a_stride;
-            vf32 sums = {0};
-            for (int lane = 0; lane < width;) {
-                const char *weights = call->weights + (column + lane) * stride;
-                const vi32 is_new = vlane_numbers() >= lane;
-                if (width - lane >= GROUP)
-                    sums = vselect(is_new, dot_columns(type, GROUP, a, weights, stride, call->depth), sums),
-                    lane += GROUP;
-                else
-                    sums = vselect(is_new, dot_columns(type, 1, a, weights, stride, call->depth), sums),
-                    lane++;
-            }
-            finish(type, call, row, column, sums);
+        for (int64_t row = 0, rows; row < call->rows; row += rows) {
+            rows = call->rows - row >= GROUP ? GROUP : 1;
+            dot_tile(type, call, row, (int)rows, column);
         }
     }
 }
@@ -80,7 +86,7 @@ PK_INLINE void axpy_sweep(pk_float type, int rows, int depth, const pk_gemm_call
                           int64_t k, vf32 (*sums)[AXPY_VECTORS]) {
     const int64_t stride = *(const int64_t *)call->params;
     const char *weights = call->weights + k * stride;
-    vf32 a[GROUP][MAX_VECTORS];
+    vf32 a[GROUP][MOST_SWEPT];
     PK_UNROLLED(r, rows)
         PK_UNROLLED(i, depth)
             a[r][i] =
@@ -113,7 +119,7 @@ PK_INLINE void axpy_rows(pk_float type, int rows, int depth, const pk_gemm_call 
 PK_INLINE void axpy(pk_float type, const pk_gemm_call *call) {
     for (int64_t row = 0; row < call->rows; row += GROUP) {
         if (call->rows - row == 1)
-            axpy_rows(type, 1, MAX_VECTORS, call, row);
+            axpy_rows(type, 1, MOST_SWEPT, call, row);
         else
             axpy_rows(type, GROUP, PK_REGISTERS / 8, call, row);
     }

@@ -113,3 +113,9 @@ def test_an_array_on_the_left_of_a_traced_value():
 def test_matmul_names_shapes_that_do_not_meet():
     with pytest.raises(pk.ArgumentError, match=r"\(2, 3\) and \(4, 5\)"):
         pk.matmul(noise(2, 3), noise(4, 5))
+
+
+def test_unpacked_products_do_not_depend_on_the_thread_count():
+    x, weight = noise(1001, 300), noise(7, 300)
+    one, three = (pk.compile(pk.linear, algorithm="unpacked", threads=count)(x, weight) for count in (1, 3))
+    np.testing.assert_array_equal(one, three)

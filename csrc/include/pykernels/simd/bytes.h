@@ -47,7 +47,9 @@ PK_INLINE vbytes vzip(int size, int high, vbytes a, vbytes b) {
     return vshuffle_bytes(
         a, b, element % 2 * 16 + element / 2 * (uint8_t)size + i % (uint8_t)size + (uint8_t)(8 * high));
 }
+#ifndef vlookup
 PK_INLINE vbytes vlookup(vbytes x, vbytes indices) { return vshuffle_bytes(x, (vbytes){0}, indices & 31); }
+#endif
 PK_INLINE void vstream(void *p, vbytes x) { memcpy(p, &x, sizeof x); }
 PK_INLINE void vstream_end(void) {}
 #endif
