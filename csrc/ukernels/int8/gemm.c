@@ -125,7 +125,8 @@ PK_INLINE void finish_rows(int vectors, const pk_gemm_call *call, int64_t first,
     }
 FINISH_ROWS(1)
 FINISH_ROWS(2)
-FINISH_ROWS(3) FINISH_ROWS(4)
+FINISH_ROWS(3)
+FINISH_ROWS(4)
 
     PK_INLINE void finish_through_memory(gemm_format format, int rows, int vectors, const pk_gemm_call *call,
                                          int64_t first, void *bits) {
