@@ -1,10 +1,7 @@
 #include "pykernels/contracts/unpacked.h"
 #include "pykernels/kernel.h"
 
-enum {
-    GROUP = 4,
-    MOST_SWEPT = 8,
-};
+enum { GROUP = 4, MOST_SWEPT = 8, PREFETCH_BYTES = 512 };
 #define AXPY_VECTORS 32
 
 PK_INLINE void finish(pk_float type, const pk_gemm_call *call, int64_t row, int64_t column, vf32 sum) {
