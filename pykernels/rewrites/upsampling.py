@@ -6,6 +6,7 @@ from math import prod
 from pykernels.graph.ir import Node, Value, apply
 from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.ops.convolution.op import Conv
+from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.resize.op import Resize
 from pykernels.rewrites.images import is_plain, pointwise_weight, shape
 
@@ -16,7 +17,7 @@ def convolve_before_upsampling(editor: Editor, node: Node) -> Value | None:
     (large, weight, bias, residual), y = node.inputs, node.outputs[0]
     if not (large and large.producer and isinstance(resize := large.op, Resize) and editor.is_private(large)):
         return None
-    if pointwise_weight(y) is None or residual or not (is_plain(y) or resize.sampling.mode == "nearest"):
+    if pointwise_weight(y) is None or residual:
         return None
     assert isinstance(node.op, Conv)
     small, pixel_axes = large.producer.inputs[0], node.op.order[1:-1]
@@ -28,4 +29,11 @@ def convolve_before_upsampling(editor: Editor, node: Node) -> Value | None:
         return None
     if resize.sizes:  # they may include the number of channels
         resize = replace(resize, sizes=tuple(shape(y)[axis] for axis in resize.axes))
-    return apply(resize, apply(node.op, small, weight, bias, None))
+    if resize.sampling.mode == "nearest":
+        return apply(resize, apply(node.op, small, weight, bias, None))
+    if not is_plain(y) and prod(shape(y)) > prod(shape(large)):
+        return None
+    result = apply(resize, apply(node.op.with_epilogue(Epilogue()), small, weight, bias, None))
+    for op in node.op.epilogue.unary_ops():  # an activation does not commute, and follows the resize
+        result = apply(op, result)
+    return result
