@@ -20,7 +20,7 @@ from pykernels.graph.site import Builder
 from pykernels.native.cpu import Cpu
 from pykernels.native.memory import Array, DType
 from pykernels.native.threads import get_threads, setting
-from pykernels.plan.running import NO_WORKSPACE, Plan, Workspaces, run_native
+from pykernels.plan.running import NO_WORKSPACE, Plan, Workspaces, run_if_matching, run_native
 from pykernels.plan.schedule import Schedule
 from pykernels.plan.tensor import Shape, dense_strides
 from pykernels.registry.plugins import get_registry
@@ -54,6 +54,7 @@ class Program:
         check_options(self.registry, options)
         self._workspaces = workspaces or Workspaces()
         self._plans: dict[Hashable, Plan] = {}
+        self._last: tuple[int, Any, Any, Plan | None] = (-1, None, None, None)
         self._value_inputs: frozenset[int] = frozenset()  # those whose contents a shape depends on
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
@@ -72,7 +73,12 @@ class Program:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
-        # Tiny operators live on these lines, so they avoid every call that they can.
+        # Tiny operators live on these lines. Most calls are like the last, which C can confirm fastest.
+        threads, make_output, guard, _ = self._last
+        if threads == setting.count and out is None:
+            y = make_output()
+            if run_if_matching(guard, id(inputs), id(y)):
+                return y
         key: tuple[Any, ...] = (setting.count,)
         for x in inputs:
             if type(x) is not ndarray or not x.flags.aligned:
@@ -86,10 +92,9 @@ class Program:
         y = plan.output_makers[0]()
         if plan.bare is None:
             plan.run((*inputs, y))
-        elif len(inputs) == 1:
-            run_native(plan.bare, [_NO_WORKSPACE, id(x), id(y)])
         else:
             run_native(plan.bare, [_NO_WORKSPACE, *map(id, inputs), id(y)])
+            self._last = key[0], plan.output_makers[0], plan.guard_for(inputs), plan
         return y
 
     def _call_generally(self, inputs: Sequence[Any], out: Any) -> Any:

@@ -26,7 +26,7 @@ CYCLES_PER_CALL = 150e6  # about 50 ms; between calls, Python can act on Ctrl-C
 MAX_STACK_BYTES = 16 << 10
 NO_WORKSPACE = np.empty(0, np.uint8)
 
-run_native = runtime.pk_run
+run_native, run_if_matching = runtime.pk_run, runtime.pk_run_if_matching
 
 
 class Workspaces:
@@ -109,6 +109,18 @@ class Plan:
         ]
         # Callers on a hot path may pass this to `run_native` themselves, with NO_WORKSPACE.
         self.bare = self._segments[0] if is_bare else None
+        self._guard: Any = None
+
+    def guard_for(self, inputs: Sequence[Array]) -> Any:
+        """What `run_if_matching` takes, for a bare plan with one output and arrays that it suits."""
+        if self._guard is None:
+            layouts = ffi.new(
+                "pk_layout[]",
+                [(id(x.dtype), x.dtype.alignment - 1, x.ndim, x.shape, x.strides) for x in inputs],
+            )
+            self._linker.alive += [layouts, *(x.dtype for x in inputs)]
+            self._guard = ffi.new("pk_guard *", [self.bare, id(np.ndarray), tuple.__basicsize__, layouts])
+        return self._guard
 
     def _link(self, steps: list[Step], schedule: Schedule, layout: dict[str, int]) -> Any:
         entries = []

@@ -44,8 +44,16 @@ def unaligned(x):
     ids=type,
 )
 def test_any_array_acts_as_a_fresh_copy(linear, x):
-    linear(X)
+    for _ in range(3):  # so that the quickest path is ready, and must notice the difference
+        linear(X)
     np.testing.assert_array_equal(linear(x), linear(np.array(x, np.float32, order="C")))
+
+
+def test_the_quickest_path_notices_a_change_of_shape_or_count(linear):
+    for x in (X, X, X, X[:3], X[:3], X[:3], X[0], X, X):
+        assert_close(linear(x), x.astype(float) @ WEIGHT.T)
+    with pytest.raises(pk.ArgumentError, match="2 inputs"):
+        linear(X, X)
 
 
 def test_dlpack_input(linear):

@@ -28,6 +28,22 @@ enum { PK_MAX_THREADS = 256, PK_MAX_CORES = 1024, PK_MAX_CHUNKS = 65535 };
 PK_EXPORT void pk_run(const pk_plan *plan, const uintptr_t *arrays);
 PK_EXPORT void pk_run_timed(const pk_plan *plan, const uintptr_t *arrays, double *seconds_per_step);
 
+typedef struct {
+    uintptr_t dtype, alignment_mask; // the dtype object's address
+    int32_t rank;
+    int64_t shape[64], strides[64];
+} pk_layout;
+
+// A plan with one output and no workspace of the caller's, and the inputs that it was made for.
+typedef struct {
+    const pk_plan *plan;
+    uintptr_t array_type, items_offset; // the ndarray class, and where a tuple keeps its items
+    const pk_layout *layouts;
+} pk_guard;
+
+// `inputs` is the address of a tuple of anything. Runs the plan and returns 1 only if they all match.
+PK_EXPORT int pk_run_if_matching(const pk_guard *guard, uintptr_t inputs, uintptr_t output);
+
 PK_EXPORT void pk_set_spin(int32_t spin);
 
 typedef struct {

@@ -73,9 +73,9 @@ def emit_window(
     count_padding: bool = False,
     params: object = None,
 ) -> None:
-    """`x` and `y` are channels-last, with contiguous channels. `weights` has a row per vector."""
+    """`x` and `y` are channels-last, with contiguous channels. `weights` has a row per block."""
     kernel, problem = decision.kernel, decision.problem
-    lanes, tile_rows = kernel.traits["lanes"], kernel.traits.get("rows", 1)
+    lanes, tile_rows = kernel.traits.get("block", kernel.traits["lanes"]), kernel.traits.get("rows", 1)
     unit_rows = balanced_unit(tile_rows, problem.output_height, site.threads)
     height = axes[-2].output if len(axes) > 1 else 1
     strips = problem.output_height // height * -(-height // unit_rows)
