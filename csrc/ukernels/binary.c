@@ -29,7 +29,7 @@ static vf32 power(vf32 a, vf32 b) {
 static vf32 truncated_remainder(vf32 a, vf32 b) {
     vf32 quotient = vtrunc(vabs(a / b)), y = NARROW(WIDE(vabs(a)) - WIDE(quotient) * WIDE(vabs(b)));
     y = vflip_sign(vselect(y < 0, y + vabs(b), y), a); // the quotient may have rounded up
-    vi32 hard = ~((quotient < 0x1p23f) & (vabs(b) < PK_INFINITY));
+    vi32 hard = ~((quotient < 0x1p23f) & (vabs(b) > 0x1p-100f) & (vabs(b) < PK_INFINITY));
     if (vany(hard))
         for (int lane = 0; lane < PK_LANES; lane++) y[lane] = __builtin_fmodf(a[lane], b[lane]);
     return y;

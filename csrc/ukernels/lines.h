@@ -5,7 +5,7 @@
 #include "pykernels/contracts/reduce.h"
 #include "pykernels/simd/math.h"
 
-enum { BATCH_ELEMENTS = 4096 }; // that stay in L1 between passes
+enum { BATCH_ELEMENTS = 5120 };
 
 // One vector of a line, or one element of each line, and the values that its line was given.
 typedef struct {
@@ -109,16 +109,16 @@ PK_INLINE vf32 fold_lines(pk_float type, int by_rows, line_combiner combine, vf3
     return combine_rows(combine, rows);
 }
 
-// A multiple of four where possible, which suits kernels that write rows in groups.
+// The rows that stay in L1. A multiple of four where possible, for kernels that take them in groups.
 PK_INLINE int64_t batch_rows(int64_t length) {
     return length <= BATCH_ELEMENTS / PK_LANES ? PK_LANES : PK_MAX(BATCH_ELEMENTS / length / 4 * 4, 1);
 }
 
 typedef void (*batch_function)(pk_float type, int by_rows, const pk_lines_call *batch);
 
-PK_INLINE void for_batches(pk_float type, int by_rows, batch_function function, const pk_lines_call *call) {
+PK_INLINE void for_batches(pk_float type, int by_rows, int64_t most, batch_function function,
+                           const pk_lines_call *call) {
     pk_lines_call batch = *call;
-    const int64_t most = by_rows ? batch_rows(batch.length) : PK_LANES;
     for (int64_t left = batch.count; left > 0; left -= most) {
         batch.count = PK_MIN(left, most);
         function(type, by_rows, &batch);
@@ -130,9 +130,9 @@ PK_INLINE int is_by_rows(pk_float type, const pk_lines_call *call) {
     return call->x_step == type && (call->length != 1 || call->x_stride != type);
 }
 
-PK_INLINE void for_lines(pk_float type, batch_function function, const pk_lines_call *call) {
+PK_INLINE void for_lines(pk_float type, int64_t rows, batch_function function, const pk_lines_call *call) {
     if (is_by_rows(type, call))
-        for_batches(type, 1, function, call);
+        for_batches(type, 1, rows, function, call);
     else
-        for_batches(type, 0, function, call);
+        for_batches(type, 0, PK_LANES, function, call);
 }

@@ -1,41 +1,45 @@
 // Layer and RMS normalization.
 #include "lines.h"
 
-enum { TOGETHER = PK_REGISTERS / 8 }; // rows that share each load of the weight and the bias
+enum { TOGETHER = PK_REGISTERS / 8 }; // rows that share a loop, and each load of the weight and the bias
+enum { RUN = 64 * PK_LANES };
 
 typedef struct {
     vf32 mean, square; // of x - pivot
 } moments;
 
-PK_INLINE void add_moments(pk_float type, moments *sums, const char *x, vf32 pivot, int64_t count) {
-    vf32 d =
-        vload_first(type, x, count) - (count < PK_LANES ? first_lanes_of(pivot, count, (vf32){0}) : pivot);
-    sums->mean += d, sums->square = vfma(d, d, sums->square);
+PK_INLINE void add_moments(pk_float type, moments *sums, const char *const *x, const vf32 *pivots, int64_t j,
+                           int64_t count) {
+    PK_UNROLLED(r, TOGETHER) {
+        vf32 d = vload_first(type, x[r] + j * type, count);
+        d -= count < PK_LANES ? first_lanes_of(pivots[r], count, (vf32){0}) : pivots[r];
+        sums[r].mean += d, sums[r].square = vfma(d, d, sums[r].square);
+    }
 }
 
+// Long sums have two levels, so that their error grows slowly.
 PK_INLINE moments find_moments(pk_float type, const pk_lines_call *batch, const float *pivots) {
+    const int64_t whole = batch->length & -PK_LANES;
     vf32 sums[PK_LANES], squares[PK_LANES];
-    if (batch->count < PK_LANES)
-        PK_UNROLLED(i, PK_LANES) sums[i] = squares[i] = (vf32){0};
-    for (int64_t i = 0; i < batch->count; i++) {
-        const char *x = batch->x + i * batch->x_stride;
-        const vf32 pivot = vsplat(pivots ? pivots[i] : 0);
-        moments total = {0};
-        int64_t left = batch->length;
-        while (left >= 4 * PK_LANES) {
-            moments ways[4] = {0};
-            for (int turn = 0; turn < 32 && left >= 4 * PK_LANES; turn++, left -= 4 * PK_LANES)
-                PK_UNROLLED(w, 4) add_moments(type, &ways[w], x, pivot, PK_LANES), x += PK_LANES * type;
-            total.mean += (ways[0].mean + ways[1].mean) + (ways[2].mean + ways[3].mean);
-            total.square += (ways[0].square + ways[1].square) + (ways[2].square + ways[3].square);
+    PK_UNROLLED(i, PK_LANES) sums[i] = squares[i] = (vf32){0};
+    for (int64_t top = 0; top < batch->count; top += TOGETHER) {
+        const char *x[TOGETHER];
+        vf32 held[TOGETHER];
+        PK_UNROLLED(r, TOGETHER) {
+            const int64_t i = PK_MIN(top + r, batch->count - 1); // the last row fills in for absent ones
+            x[r] = batch->x + i * batch->x_stride, held[r] = vsplat(pivots[i]);
         }
-        for (; left >= PK_LANES; left -= PK_LANES, x += PK_LANES * type)
-            add_moments(type, &total, x, pivot, PK_LANES);
-        if (left) add_moments(type, &total, x, pivot, left);
-        sums[i] = total.mean, squares[i] = total.square;
+        for (int64_t start = 0; start < batch->length; start += RUN) {
+            moments run[TOGETHER] = {0};
+            const int64_t end = PK_MIN(start + RUN, whole);
+            for (int64_t j = start; j < end; j += PK_LANES) add_moments(type, run, x, held, j, PK_LANES);
+            if (end < batch->length && end < start + RUN)
+                add_moments(type, run, x, held, end, batch->length - end);
+            PK_UNROLLED(r, TOGETHER) sums[top + r] += run[r].mean, squares[top + r] += run[r].square;
+        }
     }
-    const float length = (float)batch->length;
-    return (moments){combine_rows(plus, sums) / length, combine_rows(plus, squares) / length};
+    const float share = 1 / (float)batch->length;
+    return (moments){combine_rows(plus, sums) * share, combine_rows(plus, squares) * share};
 }
 
 // y = (x - pivot) * scale + shift, before the weight and the bias.
@@ -72,13 +76,15 @@ PK_INLINE void write_rows(pk_float type, int rows, const pk_lines_call *batch, c
 }
 
 PK_INLINE void normalize(pk_float type, int by_rows, const pk_lines_call *batch) {
+    (void)by_rows;
     row_maps maps = {0};
-    moments found = ((void)by_rows, find_moments(type, batch, 0));
+    moments found;
     // Where the variance would come from cancellation, a second pass measures from the mean.
-    const vi32 cancels = 2 * found.mean * found.mean > found.square;
-    if (batch->centers && vany(cancels)) {
-        vstore(PK_f32, maps.pivots, vselect(cancels, found.mean, (vf32){0}));
+    for (int is_final = !batch->centers;; is_final = 1) {
         found = find_moments(type, batch, maps.pivots);
+        const vi32 cancels = 2 * found.mean * found.mean > found.square;
+        if (is_final || !vany(cancels)) break;
+        vstore(PK_f32, maps.pivots, vselect(cancels, found.mean, (vf32){0}));
     }
     const vf32 mean = batch->centers ? found.mean : (vf32){0};
     const vf32 scale = 1 / vsqrt(vat_least((vf32){0}, vfma(-mean, mean, found.square)) + batch->epsilon);
@@ -88,5 +94,5 @@ PK_INLINE void normalize(pk_float type, int by_rows, const pk_lines_call *batch)
     for (; top < batch->count; top++) write_rows(type, 1, batch, &maps, top);
 }
 
-PK_KERNEL(normalize, f32, vector) { for_batches(PK_f32, 1, normalize, call); }
-PK_KERNEL(normalize, f16, vector) { for_batches(PK_f16, 1, normalize, call); }
+PK_KERNEL(normalize, f32, vector) { for_batches(PK_f32, 1, batch_rows(call->length), normalize, call); }
+PK_KERNEL(normalize, f16, vector) { for_batches(PK_f16, 1, batch_rows(call->length), normalize, call); }

@@ -100,5 +100,5 @@ PK_INLINE void argmax(pk_float type, int by_rows, const pk_lines_call *batch) {
     for (int64_t i = 0; i < batch->count; i++) ((int64_t *)batch->y)[i] = found[i];
 }
 
-PK_KERNEL(argmax, f32, vector) { for_lines(PK_f32, argmax, call); }
-PK_KERNEL(argmax, f16, vector) { for_lines(PK_f16, argmax, call); }
+PK_KERNEL(argmax, f32, vector) { for_lines(PK_f32, PK_LANES, argmax, call); }
+PK_KERNEL(argmax, f16, vector) { for_lines(PK_f16, PK_LANES, argmax, call); }

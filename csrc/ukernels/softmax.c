@@ -52,10 +52,10 @@ PK_INLINE void log_softmax(pk_float type, int by_rows, const pk_lines_call *batc
     fold_lines(type, by_rows, plus, zero, write_difference, batch, peaks, vlog1p(others));
 }
 
-PK_KERNEL(softmax, f32, vector) { for_lines(PK_f32, softmax, call); }
-PK_KERNEL(softmax, f16, vector) { for_lines(PK_f16, softmax, call); }
-PK_KERNEL(softmax, log_f32, vector) { for_lines(PK_f32, log_softmax, call); }
-PK_KERNEL(softmax, log_f16, vector) { for_lines(PK_f16, log_softmax, call); }
+PK_KERNEL(softmax, f32, vector) { for_lines(PK_f32, batch_rows(call->length), softmax, call); }
+PK_KERNEL(softmax, f16, vector) { for_lines(PK_f16, batch_rows(call->length), softmax, call); }
+PK_KERNEL(softmax, log_f32, vector) { for_lines(PK_f32, batch_rows(call->length), log_softmax, call); }
+PK_KERNEL(softmax, log_f16, vector) { for_lines(PK_f16, batch_rows(call->length), log_softmax, call); }
 
 PK_INLINE vf32 scale_score(const line_part *part) { return store_part(part, load_part(part) * part->first); }
 

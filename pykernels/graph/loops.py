@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pykernels.errors import UnsupportedError
 from pykernels.native.library import core
+from pykernels.native.memory import round_up
 from pykernels.plan.steps import Fields, Rows
 from pykernels.plan.tensor import Tensor, coalesce
 from pykernels.registry.kernels import Kernel
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 MAP = core.driver("map")
 MAX_RANK = 12
-UNIT_ELEMENTS = 8192
+LEAST_UNIT, UNITS_PER_THREAD = 4096, 8
 CYCLES_PER_UNIT = 30
 
 Extent = tuple[int, int]  # rows and columns
@@ -47,6 +48,10 @@ class Loop(NamedTuple):
         """Whole rows, or a part of one, with at most so many elements."""
         return max(1, elements // self.shape[-1]), elements
 
+    def unit(self, threads: int) -> Extent:
+        """As large as still lets threads even out their work, since each break in a stream costs."""
+        return self.extent(max(LEAST_UNIT, round_up(prod(self.shape) // (UNITS_PER_THREAD * threads))))
+
     def emit(
         self,
         site: "Site",
@@ -57,7 +62,7 @@ class Loop(NamedTuple):
     ) -> None:
         """Adds a step that runs one kernel on all the tensors."""
         stage = {"kernel": kernel, "inputs": list(range(1, len(self.tensors))), "params": list(params)}
-        unit = unit or self.extent(UNIT_ELEMENTS)
+        unit = unit or self.unit(site.threads)
         self.emit_stages(site, [stage], cycles_per_element, unit, unit)
 
     def emit_stages(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pykernels.graph.loops import UNIT_ELEMENTS, Loop
+from pykernels.graph.loops import Loop
 from pykernels.graph.site import Site
 from pykernels.native.memory import DType
 from pykernels.plan.steps import Fields
@@ -67,10 +67,9 @@ class Sweep:
         stages = self._assign_places(loop, sources)
         cycles = sum(stage.cycles / stage.kernel.traits["lanes"] for stage in self._stages)
         traffic = sum(x.nbytes for x in (y, *sources)) / y.size / BYTES_PER_CYCLE
-        unit = block = loop.extent(UNIT_ELEMENTS)
+        unit = block = loop.unit(self.site.threads)
         if len(stages) > 1:
             block = loop.extent(TEMPORARY_BYTES // max(stage["output_bytes"] for stage in stages))
-            unit = (4 * block[0], 4 * block[1]) if block[0] > 1 else (1, 4 * block[1])
         loop.emit_stages(self.site, stages, max(cycles, traffic), unit, block)
         return y
 

@@ -213,6 +213,11 @@ def test_scalars_take_the_type_of_the_array():
     assert_same(pk.add(halves, np.ones(3, np.float32)), np.float32([2, 2, 2]))
 
 
+def test_scalars_combine_with_quantized_arrays():
+    codes = pk.QuantizedArray(np.int8([2, -4]), 0.5, 0)
+    assert_same(pk.add(codes, 0.25), np.float32([1.25, -1.75]))
+
+
 def test_nan_is_not_lost():
     assert np.isnan(pk.relu(np.float32("nan")))
     assert_same(pk.minimum(np.float32([np.nan, 1]), 5), np.float32([np.nan, 1]))

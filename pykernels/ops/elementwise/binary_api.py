@@ -26,21 +26,28 @@ class BinaryFunction(Protocol):
     def __call__(self, a: Any, b: Any, *, activation: Any = None, out: Any = None) -> Any: ...
 
 
-def _common_type(*operands: Any) -> DType:
-    """Python scalars take the type of the arrays beside them."""
+def _common_type(*types: Any) -> DType:
     try:
-        return working_dtype(np.result_type(*(x if type(x) in SCALARS else x.dtype for x in operands)))
+        return working_dtype(np.result_type(*types))
     except TypeError as error:
         raise DTypeError(f"the operands have no common type: {error}") from None
 
 
+def _type_of(x: Any) -> Any:
+    """What NumPy's promotion takes. A Python scalar stands for itself, and so yields to arrays."""
+    if type(x) in SCALARS:
+        return x
+    if isinstance(x, np.ndarray | Traced):
+        return x.dtype
+    return (
+        F32 if hasattr(x, "__pykernels_call__") else as_array(x, "an operand").dtype
+    )  # codes stand for floats
+
+
 def _with_typed_scalars(*operands: Any) -> list[Any]:
-    typed = [
-        x if type(x) in SCALARS or isinstance(x, Traced) else as_array(x, "an operand") for x in operands
-    ]
-    dtype = _common_type(*typed)
+    dtype = _common_type(*map(_type_of, operands))
     try:
-        return [_scalar(x, dtype) if type(x) in SCALARS else x for x in typed]
+        return [_scalar(x, dtype) if type(x) in SCALARS else x for x in operands]
     except OverflowError as error:
         raise ArgumentError(f"a scalar operand does not fit {dtype}: {error}") from None
 
@@ -53,7 +60,7 @@ def _scalar(value: Any, dtype: DType) -> Any:
 def _record_promoted(op: Op, *inputs: Any) -> Any:
     traced = [x if isinstance(x, Traced) else Traced.constant(x) for x in inputs]
     kept = isinstance(op, Where)  # its condition
-    dtype = _common_type(*traced[kept:])
+    dtype = _common_type(*(x.dtype for x in traced[kept:]))
     if isinstance(op, Binary) and dtype.kind != "f" and op.function in ("divide", "atan2", "copysign"):
         dtype = F32
     return record(op, *traced[:kept], *(cast_traced(x, dtype) for x in traced[kept:]))

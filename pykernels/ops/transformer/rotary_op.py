@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.loops import UNIT_ELEMENTS, Loop
+from pykernels.graph.loops import Loop
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array
@@ -55,5 +55,5 @@ class Rotary(Op):
         if pairs:
             rows = Loop.over(*(t[..., 0] for t in (y, x, site.dense_rows(cos), site.dense_rows(sin))))
             loop = Loop(rows.tensors, [*rows.shape, pairs], [[*walk, x.itemsize] for walk in rows.strides])
-            loop.emit(site, kernel, 5 / kernel.traits["lanes"], unit=(max(UNIT_ELEMENTS // pairs, 1), pairs))
+            loop.emit(site, kernel, 5 / kernel.traits["lanes"], unit=(loop.unit(site.threads)[0], pairs))
         return y
