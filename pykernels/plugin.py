@@ -2,16 +2,19 @@
 
 from pykernels.errors import ArgumentError
 from pykernels.graph.algorithms import Algorithm
-from pykernels.graph.device import Device
+from pykernels.graph.device import Contest, Device, Timer, TunableDevice, tuned_settings
 from pykernels.graph.importing import Imported, Importer, ImportRule, Source, TensorInfo
 from pykernels.graph.ir import Graph, Node, Value, apply, constant
 from pykernels.graph.op import Op, Spec
+from pykernels.graph.options import Options
+from pykernels.graph.regions import Region, plan_regions
 from pykernels.graph.rewriting import Editor, Stage, rewrite
-from pykernels.graph.site import Site
+from pykernels.graph.site import Builder, NodeRecord, Site
 from pykernels.graph.traced_programs import operator_cache
 from pykernels.importers.deferral import contents_of, dtype_of, rank_of, shape_of
 from pykernels.native.cpu import Cpu
 from pykernels.native.library import Library
+from pykernels.plan.schedule import Schedule
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.hooks import Register, collect, hookimpl
 from pykernels.registry.kernels import Contract, Kernel, kernels_of
@@ -20,6 +23,8 @@ from pykernels.registry.selection import Declined
 
 __all__ = [
     "Algorithm",
+    "Builder",
+    "Contest",
     "Contract",
     "Cpu",
     "Declined",
@@ -32,14 +37,20 @@ __all__ = [
     "Kernel",
     "Library",
     "Node",
+    "NodeRecord",
     "Op",
+    "Options",
+    "Region",
     "Register",
+    "Schedule",
     "Site",
     "Source",
     "Spec",
     "Stage",
     "Tensor",
     "TensorInfo",
+    "Timer",
+    "TunableDevice",
     "Value",
     "apply",
     "built_in_op",
@@ -49,9 +60,11 @@ __all__ = [
     "hookimpl",
     "kernels_of",
     "operator_cache",
+    "plan_regions",
     "rank_of",
     "rewrite",
     "shape_of",
+    "tuned_settings",
     "use_plugin",
 ]
 

@@ -129,7 +129,7 @@ def profile(
 
 
 @app.command()
-@p.planning_options("threads", "max_isa", "precision")
+@p.planning_options("threads", "max_isa", "precision", "device")
 def tune(
     name: p.TargetName,
     inputs: p.Words = None,
@@ -203,7 +203,7 @@ def new_plugin(
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", "yellow", stderr=True)
     try:
-        app(prog_name="dispatch-inspector")
+        app(p.spell_out_targets(sys.argv[1:]), prog_name="dispatch-inspector")
     except (Error, OSError) as error:
         say(f"error: {error}", "red", stderr=True)
         sys.exit(1)

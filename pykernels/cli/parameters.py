@@ -7,7 +7,9 @@ from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
+from pykernels.graph.device import TunableDevice
 from pykernels.registry.cpus import named_cpus
+from pykernels.registry.plugins import get_registry
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -44,8 +46,10 @@ PluginFilter = Annotated[str | None, Option("--plugin", help="Only the kernels o
 PLANNING_OPTIONS: dict[str, tuple[type, str]] = {
     "threads": (int, "How many threads to use."),
     "max_isa": (str, "Use no ISA beyond this one, such as avx2."),
-    "precision": (str, "f32 or bf16."),
+    "precision": (str, "f32, bf16, or one that the device adds."),
     "device": (str, "cpu, or a device that a plugin adds."),
+    "target": (str, "A machine that the device plans for. In explain, --DEVICE NAME gives both."),
+    "settings": (str, "Force the device's own choices, as NAME=VALUE words."),
     "kernel": (str, "Force a kernel wherever it applies."),
     "algorithm": (str, "Force an algorithm wherever it applies."),
     "tuning": (Path, "Follow a file that `tune` wrote."),
@@ -68,3 +72,17 @@ def planning_options(*names: str) -> Callable[[Command], Command]:
         return command
 
     return extend
+
+
+def spell_out_targets(words: list[str]) -> list[str]:
+    """Plugins name the devices, so `explain --DEVICE NAME` cannot be a declared option."""
+    if words[:1] != ["explain"]:
+        return words
+    spelled = []
+    for word in words:
+        flag, _, value = word.partition("=")
+        is_device = flag.startswith("--") and isinstance(
+            get_registry().find("devices", flag[2:]), TunableDevice
+        )
+        spelled += ["--device", flag[2:], "--target", *filter(None, [value])] if is_device else [word]
+    return spelled

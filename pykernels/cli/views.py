@@ -80,7 +80,7 @@ def show_dispatch(report: Report) -> None:
                 "\n".join(node.outputs).replace("float", "f"),
                 text("NumPy [SLOW]", "red")
                 if node.slow
-                else "\n".join(kernel.name for kernel in node.kernels),
+                else "\n".join([kernel.name for kernel in node.kernels] or node.notes[:1]),
                 " ".join(kernel.tile for kernel in node.kernels if kernel.tile and not node.slow),
                 "\n".join(node.rewrites),
             ]

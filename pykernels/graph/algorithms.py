@@ -58,7 +58,7 @@ def node_key(record: "NodeRecord") -> str:
 def _follow_tuning(site: "Site") -> None:
     """A node's hint acts as its own `algorithm` and `kernel` options, unless the caller gave those."""
     options = site.options
-    if not options.tuning or not (hint := options.tuning.find(site.cpu, node_key(site.record))):
+    if not options.tuning or not (hint := options.tuning.find_for_cpu(site.cpu, node_key(site.record))):
         return
     site.options = replace(
         options, algorithm=options.algorithm or hint.algorithm, kernel=options.kernel or hint.kernel

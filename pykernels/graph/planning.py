@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pykernels.errors import ArgumentError
 from pykernels.graph.algorithms import algorithm_names
-from pykernels.graph.device import find_device
+from pykernels.graph.device import TunableDevice, find_device
 from pykernels.graph.ir import Graph
 from pykernels.graph.op import Spec
 from pykernels.graph.options import Options
@@ -16,10 +16,26 @@ from pykernels.registry.kernels import Kernel
 from pykernels.registry.plugins import Registry
 from pykernels.registry.selection import library_obstacle
 
+PRECISIONS = ("f32", "bf16")
+
+
+def _check_device(registry: Registry, options: Options) -> None:
+    device = find_device(registry, options.device)
+    tunable = device if options.device != "cpu" and isinstance(device, TunableDevice) else None
+    precisions = tunable.precisions if tunable else PRECISIONS
+    if options.precision not in precisions:
+        raise ArgumentError(f"precision is {options.precision!r}; expected one of {', '.join(precisions)}")
+    if tunable:
+        if options.target not in (None, *tunable.targets):
+            raise ArgumentError(f"target is {options.target!r}; expected one of {', '.join(tunable.targets)}")
+        tunable.machine(options)
+    elif options.target or options.settings:
+        raise ArgumentError(f"the device {device.name!r} takes no target and no settings")
+
 
 def check_options(registry: Registry, options: Options) -> None:
     """Refuses names that no plugin has registered."""
-    find_device(registry, options.device)
+    _check_device(registry, options)
     if options.kernel and not isinstance(registry.find("kernels", options.kernel), Kernel):
         raise ArgumentError(
             f"kernel is {options.kernel!r}; `dispatch-inspector kernels` lists the known names"

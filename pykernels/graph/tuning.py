@@ -24,10 +24,11 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Hint:
-    cpu: str  # from `cpu_key`
+    machine: str  # from `cpu_key`, or as a device names it
     node: str  # from `node_key`
-    algorithm: str | None
-    kernel: str | None
+    algorithm: str | None = None
+    kernel: str | None = None
+    settings: str | None = None  # a device's
 
 
 def cpu_key(cpu: Cpu) -> str:
@@ -39,10 +40,13 @@ class Tuning:
     """What the `tuning` option holds once its file is read."""
 
     def __init__(self, hints: Iterable[Hint] = ()) -> None:
-        self.hints = {(hint.cpu, hint.node): hint for hint in hints}
+        self.hints = {(hint.machine, hint.node): hint for hint in hints}
 
-    def find(self, cpu: Cpu, node: str) -> Hint | None:
-        return self.hints.get((cpu_key(cpu), node))
+    def find(self, machine: str, node: str) -> Hint | None:
+        return self.hints.get((machine, node))
+
+    def find_for_cpu(self, cpu: Cpu, node: str) -> Hint | None:
+        return self.find(cpu_key(cpu), node)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Atomic: a reader finds the old file or the new one, whole."""
@@ -64,13 +68,13 @@ class Tuning:
             draft.unlink(missing_ok=True)
 
 
-def read_tuning(path: Any, cpu: Cpu) -> Tuning:
-    """The entries of a file that `cpu` can follow. One warning says why any others are skipped."""
+def read_tuning(path: Any, cpu: Cpu, device: str | None) -> Tuning:
+    """The entries of a file that `cpu` or `device` can follow. One warning says why others are skipped."""
     if not isinstance(path, str | os.PathLike):
         raise DTypeError(f"tuning is {type(path).__name__}; expected the path of a file")
     what = f"the tuning file {str(path)!r}"
     hints = _read_hints(Path(path), what)
-    obstacles = [_obstacle(hint, cpu) for hint in hints]
+    obstacles = [_obstacle(hint, cpu, device) for hint in hints]
     if skipped := Counter(filter(None, obstacles)):
         causes = "; ".join(f"{count} {cause}" for cause, count in skipped.items())
         warnings.warn(f"skipping {skipped.total()} of {len(hints)} entries in {what}: {causes}", stacklevel=4)
@@ -98,17 +102,18 @@ def _parse_hint(entry: Any, what: str) -> Hint:
         raise ArgumentError(f"{what} is {entry!r}; expected an object")
     values: dict[str, Any] = {field.name: entry.get(field.name) for field in fields(Hint)}
     for name, value in values.items():
-        if value is None and name in ("cpu", "node"):
+        if value is None and name in ("machine", "node"):
             raise ArgumentError(f'{what} lacks its "{name}"')
         if not isinstance(value, str | None):
             raise ArgumentError(f"{what} has {value!r} as its {name}; expected a string")
     return Hint(**values)
 
 
-def _obstacle(hint: Hint, cpu: Cpu) -> str | None:
+def _obstacle(hint: Hint, cpu: Cpu, device: str | None) -> str | None:
     registry = get_registry()
-    if hint.cpu != cpu_key(cpu):
-        return f"for another CPU ({hint.cpu!r}, where this is {cpu_key(cpu)!r})"
+    here = device if device and hint.settings else cpu_key(cpu)
+    if hint.machine != here:
+        return f"for another machine ({hint.machine!r}, where this is {here!r})"
     if hint.algorithm not in (None, *algorithm_names(registry)):
         return f"for the unknown algorithm {hint.algorithm!r}"
     if hint.kernel is None:

@@ -7,11 +7,13 @@ with the best so far, and only the steps that hold the node are compared.
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pykernels.graph.algorithms import algorithms_by_op, node_key
+from pykernels.graph.device import Contest, Timer, TunableDevice, find_device
 from pykernels.graph.op import Spec
 from pykernels.graph.program import Program
 from pykernels.graph.report import describe_spec
@@ -24,6 +26,8 @@ from pykernels.plan.schedule import Schedule
 MIN_GAIN = 1.03  # less than this is within the noise
 MAX_ESTIMATE = 1.6  # a kernel does not race if its estimate is this many times the best of its algorithm
 SECONDS_PER_RACE = 0.05
+
+Progress = Callable[[Sequence[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -126,40 +130,83 @@ def _plausible_kernels(record: NodeRecord) -> list[str | None]:
     ]
 
 
+def _title(record: NodeRecord) -> str:
+    shapes = ", ".join(describe_spec(spec) for spec in record.inputs[:2] if spec)
+    return f"{record.name or (record.op.label if record.op else 'Output')}: {shapes}"
+
+
+def _lasting_gain(measure: Callable[[], float]) -> float | None:
+    """A win must repeat, and the later figure counts: the first is biased by having won."""
+    return gain if all((gain := measure()) >= MIN_GAIN for _ in range(3)) else None
+
+
+def _ratio(best: Timer, challenger: Timer) -> float:
+    return best() / challenger()
+
+
+def _climb(contest: Contest) -> tuple[str, int, float]:
+    """The best settings, how many raced, and their speedup."""
+    settings, best, count, speedup = "", contest.prepare(""), 1, 1.0
+    for change in contest.changes:
+        words = {word.partition("=")[0]: word for word in f"{settings} {change}".split()}
+        if best and (challenger := contest.prepare(trial := " ".join(words.values()))):
+            count += 1
+            if gain := _lasting_gain(partial(_ratio, best, challenger)):
+                settings, best, speedup = trial, challenger, speedup * gain
+    return settings, count, speedup
+
+
+def _race_on_device(
+    program: Program, nodes: dict[str, list[NodeRecord]], progress: Progress
+) -> tuple[list[Hint], list[Race]]:
+    """A device runs many nodes in one step, so it times each alone."""
+    hints, races, device = [], [], find_device(program.registry, program.options.device)
+    if isinstance(device, TunableDevice):
+        for key, records in progress(list(nodes.items())):
+            if contest := device.contest(records[0], program.options):
+                settings, count, speedup = _climb(contest)
+                hints += [Hint(device.machine(program.options), key, settings=settings)] if settings else []
+                winner = settings or contest.default
+                races.append(Race(_title(records[0]), len(records), contest.default, winner, count, speedup))
+    return hints, races
+
+
 def tune(
     program: Program,
     *inputs: Any,
     output: str | os.PathLike[str],
-    progress: Callable[[Sequence[Hint]], Iterable[Hint]] = iter,
+    progress: Progress = iter,
 ) -> TuningResult:
     """Writes a file for the `tuning` option. It lists the nodes where the default lost."""
     track = Racetrack(program, inputs)
     builder, _ = track.schedule(())
-    keys = [node_key(record) for record in builder.records]
-    defaults = {key: builder.records[keys.index(key)] for key in keys}
+    nodes: dict[str, list[NodeRecord]] = {}
+    for record in builder.records:
+        nodes.setdefault(node_key(record), []).append(record)
+    defaults = {key: records[0] for key, records in nodes.items()}
     candidates = track.candidates(defaults)
     untuned = best = track.enter(())
     winners: dict[str, Hint] = {}
     speedups = dict.fromkeys(defaults, 1.0)
     for hint in progress(candidates):
         challenger = track.enter((winners | {hint.node: hint}).values())
-        # A win must repeat, and the later figure counts: the first is biased by having won.
-        if all((gain := track.speedup(best, challenger, hint.node)) >= MIN_GAIN for _ in range(3)):
+        if gain := _lasting_gain(partial(track.speedup, best, challenger, hint.node)):
             best, winners[hint.node] = challenger, hint
             speedups[hint.node] *= gain
-    Tuning(winners.values()).save(output)
+    device_hints, device_races = _race_on_device(program, nodes, progress)
+    Tuning(hints := [*winners.values(), *device_hints]).save(output)
 
     def race(key: str, record: NodeRecord, rivals: int) -> Race:
         won = (winners[key].algorithm, winners[key].kernel) if key in winners else _choice(record)
-        shapes = ", ".join(describe_spec(spec) for spec in record.inputs[:2] if spec)
-        name = f"{record.name or (record.op.label if record.op else 'Output')}: {shapes}"
-        return Race(name, keys.count(key), _label(_choice(record)), _label(won), 1 + rivals, speedups[key])
+        return Race(
+            _title(record), len(nodes[key]), _label(_choice(record)), _label(won), 1 + rivals, speedups[key]
+        )
 
     races = [
         race(key, record, rivals)
         for key, record in defaults.items()
         if (rivals := sum(hint.node == key for hint in candidates))
     ]
-    times = time_steps([untuned.plan, best.plan], track.arrays, 5 * SECONDS_PER_RACE)
+    times = time_steps([untuned.plan, track.enter(hints).plan], track.arrays, 5 * SECONDS_PER_RACE)
     before, after = (float(np.median(runs.sum(axis=1))) for runs in times)
-    return TuningResult(builder.cpu.name, builder.threads, races, before, after)
+    return TuningResult(builder.cpu.name, builder.threads, races + device_races, before, after)

@@ -63,7 +63,7 @@ def test_options_pickle_without_the_file(tuned):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"cpu": "Z80"}, "1 for another CPU .'Z80'"),
+        ({"machine": "Z80"}, "1 for another machine .'Z80'"),
         ({"kernel": "gone"}, "1 for the unknown kernel 'gone'"),
         ({"algorithm": "gone"}, "1 for the unknown algorithm 'gone'"),
     ],
@@ -86,8 +86,11 @@ def test_a_hint_that_does_not_fit_its_node_changes_nothing(tuned):
         ("[]", 'lacks "format"'),
         ('{"format": "pykernels-tuning", "version": 2}', "has version 2; expected 1"),
         ('{"format": "pykernels-tuning", "version": 1}', "lacks its list"),
-        ('{"format": "pykernels-tuning", "version": 1, "entries": [{"cpu": 3}]}', "entry 1 .* 3 as its cpu"),
-        ('{"format": "pykernels-tuning", "version": 1, "entries": [{"cpu": ""}]}', 'lacks its "node"'),
+        (
+            '{"format": "pykernels-tuning", "version": 1, "entries": [{"machine": 3}]}',
+            "entry 1 .* 3 as its machine",
+        ),
+        ('{"format": "pykernels-tuning", "version": 1, "entries": [{"machine": ""}]}', 'lacks its "node"'),
     ],
 )
 def test_a_malformed_file_is_refused(tmp_path, content, message):
