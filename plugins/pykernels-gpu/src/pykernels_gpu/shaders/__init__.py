@@ -1,0 +1,1 @@
+"""Generators of WGSL. They know shapes and memory, but nothing of graphs or of wgpu."""
