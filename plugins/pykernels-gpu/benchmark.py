@@ -102,7 +102,7 @@ def time_layers(runs: int, **options: Any) -> None:
     print(f"milliseconds for {'; '.join(SETTINGS)}")
     for (side, stride, shape), count in kinds.items():
         x, weight = noise(1, side, side, shape[3]), noise(*shape)
-        common = options | {"stride": stride, "padding": "same", "device": "gpu"}
+        common: dict[str, Any] = options | {"stride": stride, "padding": "same", "device": "gpu"}
         calls = {
             name: pk.Conv2d(weight, settings=settings, **common).bind(x)
             for name, settings in SETTINGS.items()

@@ -18,7 +18,7 @@ PORTABLE_GEMM = inspection.find_kernels("gemm.f32", isa="portable")[0].name
 
 def chosen(program, x=X):
     node = program.explain(x).nodes[0]
-    return node.algorithm, node.kernels[0].name
+    return node.algorithm, next(kernel.name for kernel in node.kernels if not kernel.name.startswith("move"))
 
 
 @pytest.fixture

@@ -128,8 +128,8 @@ FINISH_ROWS(2)
 FINISH_ROWS(3)
 FINISH_ROWS(4)
 
-    PK_INLINE void finish_through_memory(gemm_format format, int rows, int vectors, const pk_gemm_call *call,
-                                         int64_t first, void *bits) {
+PK_INLINE void finish_through_memory(gemm_format format, int rows, int vectors, const pk_gemm_call *call,
+                                     int64_t first, void *bits) {
     vf32(*sums)[GEMM_MAX_VECTORS] = ((void)format, bits);
     vi32 spilled[MAX_ROWS * MAX_VECTORS];
     char *place = call->partial ? call->partial + first * vectors * PK_VECTOR_BYTES : (char *)spilled;
