@@ -98,6 +98,9 @@ def _check_codes_to_codes(kernel: Kernel, rng: Generator, width: int) -> None:
         case "lookup":
             table = random_codes(rng, (256,), UINT8)
             _assert_maps(kernel, [x, table], table[x])
+        case "argmax":
+            keys = (0x80 * source.is_signed, 0xFFFF)
+            _assert_maps(kernel, [x], x.argmax(1, keepdims=True).astype(np.int64), keys)
         case "mean":
             mean = CodeMean(Reduce("mean", (1,), keepdims=True), (source,), target)
             _assert_maps(kernel, [x, _params((source,), target, mean.scale)], mean.reference(x))

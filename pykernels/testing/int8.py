@@ -14,6 +14,7 @@ from pykernels.ops.quantized.formats import INT8, INT32, UINT8
 from pykernels.ops.quantized.panels import STEP, find_outliers, pack_column_data, pack_weights
 from pykernels.ops.quantized.step import OUTPUT_CODES, OUTPUT_F32, OUTPUT_INT32
 from pykernels.plan.steps import Fields, Struct
+from pykernels.plan.tensor import Tensor
 from pykernels.registry.kernels import Kernel
 from pykernels.testing.codes import random_codes, random_coding
 from pykernels.testing.harness import assert_untouched, call_kernel, guarded, junk
@@ -97,7 +98,7 @@ def check_depthwise(kernel: Kernel, rng: np.random.Generator) -> None:
             bias, scales = rng.integers(-9999, 9999, channels), rng.uniform(0.001, 0.003, channels)
             packed = pack_depthwise(kernel, weights, bias, scales, source)
             packed = guarded(kernel.packer(packed) if kernel.packer else packed)
-            params = depthwise_params(kernel, packed.strides[0], source, target)
+            params = depthwise_params(kernel, Tensor.constant(x), packed.strides[0], source, target)
             y = run_window(kernel, window, size, x, target.dtype, weights=packed, params=params)
             sums = Conv(window, channels).reference(source.centered(x), weights[..., None], bias, None)
             np.testing.assert_array_equal(y, target.requantize(sums, scales))

@@ -195,3 +195,10 @@ def test_other_operators_give_floats(rng):
     x = activations(rng, (3, 8), np.uint8)
     np.testing.assert_array_equal(pk.softmax(x), pk.softmax(pk.dequantize(x)))
     np.testing.assert_array_equal(pk.add(x, f32(1)), pk.dequantize(x) + 1)
+
+
+@given(st.sampled_from(["argmax", "argmin"]), st.sampled_from([1, 21, 300]), code_types, isas, seeds)
+def test_positions_of_extremes(name, length, dtype, isa, seed):
+    x = activations(np.random.default_rng(seed), (5, 7, length), dtype)
+    y = run(partial(getattr(pk, name), axis=-1), x, isa=isa)
+    np.testing.assert_array_equal(y, getattr(np, name)(x.values, -1))

@@ -35,3 +35,22 @@ PK_INLINE vi32 load_bytes(pk_block block, int64_t row, int64_t column, int64_t c
 }
 #define OPERAND(i) load_bytes(held.x[i], row, column, count)
 #define PARAMS(i) const pk_code_params params = *(const pk_code_params *)held.x[i].data
+
+typedef enum { SUM, FLOAT_MAXIMUM } combination;
+
+PK_INLINE vi32 combine(combination how, vi32 a, vi32 b) {
+    return how == SUM ? a + b : (vi32)vat_least((vf32)a, (vf32)b);
+}
+
+// Lane i of the result combines all the lanes of rows[i]. Each level joins the neighbouring lanes of two
+// vectors.
+PK_INLINE vi32 combine_rows(combination how, vi32 rows[PK_LANES]) {
+    PK_UNROLLED(level, __builtin_ctz(PK_LANES)) {
+        PK_UNROLLED(i, PK_LANES / 2 >> level) {
+            const vf32 a = (vf32)rows[2 * i], b = (vf32)rows[2 * i + 1];
+            rows[i] = combine(how, (vi32)vshuffle(a, b, 2 * vlane_numbers()),
+                              (vi32)vshuffle(a, b, 2 * vlane_numbers() + 1));
+        }
+    }
+    return rows[0];
+}

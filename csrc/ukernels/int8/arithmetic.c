@@ -38,15 +38,7 @@ PK_KERNEL(codes, mean, vector) {
                                          count == PK_VECTOR_BYTES ? ones : last_ones));
             totals[r] = sum;
         }
-        // Each level adds neighbouring lanes of two vectors, until one holds every row's sum.
-        PK_UNROLLED(level, __builtin_ctz(PK_LANES)) {
-            PK_UNROLLED(i, PK_LANES / 2 >> level) {
-                const vf32 a = (vf32)totals[2 * i], b = (vf32)totals[2 * i + 1];
-                totals[i] =
-                    (vi32)vshuffle(a, b, 2 * vlane_numbers()) + (vi32)vshuffle(a, b, 2 * vlane_numbers() + 1);
-            }
-        }
-        const vi32 steps = vrescale(totals[0] + bias, scale);
+        const vi32 steps = vrescale(combine_rows(SUM, totals) + bias, scale);
         const vu8 codes = (vu8)vto_memory_order(vnarrow(&steps, 1, vnarrowing_of(&params.target)));
         for (int r = 0; r < rows; r++) *row_of(held.y, first + r) = (char)codes[r];
     }

@@ -3,20 +3,15 @@
 #include "pykernels/contracts/window.h"
 #include "pykernels/requantize.h"
 
-enum { CHANNELS = 2 * PK_LANES, MAX_KERNEL = 5, MAX_GROUPS = 2 };
+#define CHANNELS (2 * PK_LANES)
+enum { MAX_KERNEL = 5, MAX_GROUPS = 2 };
 enum { BIASES, SCALES, LAYER_COUNT, LAYERS };
 
-// Two neighbouring blocks of packed weights.
-typedef struct {
-    const vi32 *halves[2];
-    int layers;
-} block_pair;
+typedef vi32 channel_row[2];
 
-PK_INLINE block_pair blocks_at(const pk_window_call *call, int64_t channel) {
+PK_INLINE const channel_row *block_at(const pk_window_call *call, int64_t channel) {
     const int64_t bytes = ((const pk_depthwise_int8_params *)call->params)->block_bytes;
-    const char *first = call->weights + channel / PK_LANES * bytes;
-    const vi32 *a = (const vi32 *)first, *b = (const vi32 *)(first + bytes);
-    return (block_pair){{a, b}, PK_MAX(a[LAYER_COUNT][0], b[LAYER_COUNT][0])};
+    return (const channel_row *)(call->weights + channel / CHANNELS * bytes);
 }
 
 PK_INLINE int is_inside(int64_t position, int64_t size) { return (uint64_t)position < (uint64_t)size; }
@@ -25,142 +20,216 @@ PK_INLINE int64_t tap_position(const pk_axis *axis, int64_t output, int64_t tap)
     return output * axis->stride + tap * axis->dilation - axis->padding;
 }
 
-// The constants of one variant. A plain one has whole vectors, no flip, and one layer of weights.
+// Puts each channel's bytes from `live` (up to four) places in one lane. The rest of the lane is junk.
+PK_INLINE void read_taps(const char *const *places, int live, int64_t offset, int64_t count,
+                         channel_row taps) {
+    vhalf pieces[4];
+    PK_UNROLLED(i, 4) pieces[i] = i < live ? vload_half(places[i] + offset, count) : pieces[i - 1];
+    const vi32 low = vzip_halves(pieces[0], pieces[1]),
+               high = live > 2 ? vzip_halves(pieces[2], pieces[3]) : low;
+    PK_UNROLLED(h, 2) taps[h] = vzip16(low, high, h);
+}
+
+// The constants of one loop. A plain one has whole vectors, no flip, and one layer of weights.
 typedef struct {
-    int kernel, stride, rows, is_plain;
+    int kernel, stride, rows, is_plain, only_saturates;
 } shape;
 
 PK_INLINE int input_rows(shape s) { return s.kernel + s.rows - 1; }
 PK_INLINE int groups(shape s) { return PK_CEIL_DIV(input_rows(s), 4); }
 
-// The input rows under one or two output rows. One that lies outside is a pixel of padding, with no step.
+// A pass along one or two output rows. Its columns are a dilation apart, and column 0 is the first inside.
 typedef struct {
     const char *rows[4 * MAX_GROUPS];
-    int64_t steps[4 * MAX_GROUPS];
-    int64_t column, column_step, width;
-    vi32 flip, padding;
-} cursor;
+    int64_t column, width, offset, step;
+    char *y;
+    int64_t below, y_step, outputs; // with no row below, `below` is zero
+} pass;
 
-typedef vi32 column_of_taps[MAX_GROUPS][2];
+typedef channel_row tap_column[MAX_GROUPS];
 
-PK_INLINE void read_column(shape s, cursor *at, int64_t count, column_of_taps taps) {
-    if (__builtin_expect(is_inside(at->column, at->width), 1)) {
-        PK_UNROLLED(g, groups(s)) {
-            vhalf rows[4] = {{0}};
-            const int live = PK_MIN(input_rows(s) - 4 * g, 4);
-            PK_UNROLLED(i, live) {
-                rows[i] = vload_half(at->rows[4 * g + i], count);
-                at->rows[4 * g + i] += at->steps[4 * g + i];
-            }
-            vinterleave4(rows, taps[g]);
-            if (!s.is_plain)
-                PK_UNROLLED(h, 2) taps[g][h] ^= at->flip;
-        }
-    } else {
-        PK_UNROLLED(g, groups(s)) taps[g][0] = taps[g][1] = at->padding;
-    }
-    at->column += at->column_step;
+PK_INLINE void read_column(shape s, pass *at, int64_t count, const pk_depthwise_int8_params *params,
+                           tap_column taps) {
+    if (__builtin_expect(is_inside(at->column++, at->width), 1))
+        PK_UNROLLED(g, groups(s))
+            read_taps(at->rows + 4 * g, input_rows(s) - 4 * g, at->offset, count, taps[g]);
+    else
+        PK_UNROLLED(g, groups(s)) taps[g][0] = taps[g][1] = vsplat_word(params->padding);
+    if (!s.is_plain)
+        PK_UNROLLED(i, 2 * groups(s)) taps[i / 2][i % 2] ^= vsplat_word(params->flip);
+    at->offset += at->step;
 }
 
-// Slides the window along a row, interleaving each input column once. `below` may be absent.
-PK_INLINE void slide(shape s, cursor at, block_pair blocks, int64_t count, vnarrowing target, char *y,
-                     int64_t below, int64_t y_step, int64_t outputs) {
-    const int per_row = s.kernel * groups(s), per_layer = s.rows * per_row;
-    const int is_held = 2 * per_layer + 20 <= PK_REGISTERS;
-    vi32 held[2][2 * MAX_KERNEL * MAX_GROUPS];
+// Adds an input column, as column `t` of the window, to the sums of one pixel in each row.
+PK_INLINE void add_column(shape s, tap_column taps, const channel_row *layer, int t, vi32 sums[4]) {
+    PK_UNROLLED(g, groups(s))
+        PK_UNROLLED(j, 2 * s.rows)
+            sums[j] = vdot(sums[j], taps[g][j % 2], layer[(j / 2 * s.kernel + t) * groups(s) + g][j % 2]);
+}
+
+PK_INLINE int layer_rows(shape s) { return s.rows * s.kernel * groups(s); }
+PK_INLINE int layer_count(shape s, const channel_row *block) {
+    return s.is_plain ? 1 : block[LAYER_COUNT][0][0];
+}
+
+PK_INLINE void rescale(int rows, const channel_row *block, const vi32 *sums, vi32 steps[4]) {
+    PK_UNROLLED(j, 4) steps[j] = vrescale(sums[j % (2 * rows)], (vf32)block[SCALES][j % 2]);
+}
+
+PK_INLINE void store_pixel(shape s, pass *at, int64_t count, const pk_depthwise_int8_params *params,
+                           const vi32 steps[4]) {
+    const vi32 codes =
+        vto_halves(s.only_saturates ? vpack_bytes(steps) : vnarrow(steps, 4, vnarrowing_of(&params->target)));
+    if (s.rows == 2) vstore_half(at->y + at->below, vhalf_of(codes, 1), count);
+    vstore_half(at->y, vhalf_of(codes, 0), count);
+    at->y += at->y_step;
+}
+
+// Moves a window of three columns on by `columns`, so that each input column is interleaved once.
+PK_INLINE void slide(shape s, pass *at, int columns, int64_t count, const pk_depthwise_int8_params *params,
+                     tap_column taps[3]) {
+    PK_UNROLLED(t, 3) {
+        if (t + columns < 3)
+            PK_UNROLLED(h, 2) taps[t][0][h] = taps[t + columns][0][h];
+        else
+            read_column(s, at, count, params, taps[t]);
+    }
+}
+
+PK_INLINE void sum_window(shape s, tap_column taps[3], const channel_row *block,
+                          const channel_row *first_layer, vi32 sums[4]) {
+    PK_UNROLLED(j, 2 * s.rows) sums[j] = block[BIASES][j % 2];
+    PK_UNROLLED(t, 3) add_column(s, taps[t], first_layer, t, sums);
+    for (int layer = 1; layer < layer_count(s, block); layer++)
+        PK_UNROLLED(t, 3) add_column(s, taps[t], block + LAYERS + layer * layer_rows(s), t, sums);
+}
+
+// A 3x3 window stays in registers. Each pixel is finished during the next one's sums, as its chain of
+// latencies would otherwise fill the CPU's schedulers.
+PK_INLINE void small_pass(shape s, pass at, const channel_row *block, int64_t count,
+                          const pk_depthwise_int8_params *params) {
+    const int is_held = 2 * layer_rows(s) + 20 <= PK_REGISTERS;
+    channel_row held[6];
     if (is_held)
-        PK_UNROLLED(h, 2)
-            PK_UNROLLED(i, per_layer) held[h][i] = blocks.halves[h][LAYERS + i];
-    column_of_taps window[MAX_KERNEL];
-    PK_UNROLLED(t, s.kernel - s.stride) read_column(s, &at, count, window[s.stride + t]);
-    for (; outputs > 0; outputs--, y += y_step) {
-        PK_UNROLLED(t, s.kernel) {
-            if (t + s.stride >= s.kernel)
-                read_column(s, &at, count, window[t]);
-            else
-                PK_UNROLLED(i, 2 * groups(s)) window[t][i / 2][i % 2] = window[t + s.stride][i / 2][i % 2];
+        PK_UNROLLED(i, 2 * layer_rows(s)) held[i / 2][i % 2] = block[LAYERS + i / 2][i % 2];
+    const channel_row *first_layer = is_held ? (const channel_row *)held : block + LAYERS;
+    tap_column taps[3];
+    vi32 sums[4], steps[4];
+    slide(s, &at, 3, count, params, taps);
+    sum_window(s, taps, block, first_layer, sums);
+    while (--at.outputs) {
+        slide(s, &at, s.stride, count, params, taps);
+        rescale(s.rows, block, sums, steps);
+        sum_window(s, taps, block, first_layer, sums);
+        store_pixel(s, &at, count, params, steps);
+    }
+    rescale(s.rows, block, sums, steps);
+    store_pixel(s, &at, count, params, steps);
+}
+
+// For a larger window the registers hold sums instead: each input column adds to every pixel that it reaches.
+PK_INLINE void large_pass(shape s, pass at, const channel_row *block, int64_t count,
+                          const pk_depthwise_int8_params *params) {
+    const int open = PK_CEIL_DIV(s.kernel, s.stride), early = open * s.stride - s.kernel;
+    vi32 sums[MAX_KERNEL][4] = {{{0}}}, steps[4];
+    at.column -= early, at.offset -= early * at.step;
+    for (int64_t pixel = 1 - open; pixel < at.outputs; pixel++) {
+        PK_UNROLLED(p, open)
+            PK_UNROLLED(j, 2 * s.rows) sums[p][j] = p + 1 < open ? sums[p + 1][j] : block[BIASES][j % 2];
+        PK_UNROLLED(c, s.stride) {
+            tap_column taps;
+            read_column(s, &at, count, params, taps);
+            int layer = 0;
+            do
+                PK_UNROLLED(p, open) {
+                    const int t = s.kernel - (p + 1) * s.stride + c;
+                    if (t >= 0) add_column(s, taps, block + LAYERS + layer * layer_rows(s), t, sums[p]);
+                }
+            while (++layer < layer_count(s, block));
         }
-        vi32 sums[4];
-        PK_UNROLLED(j, 2 * s.rows) {
-            const int h = j % 2, first = j / 2 * per_row;
-            sums[j] = blocks.halves[h][BIASES];
-            PK_UNROLLED(i, per_row) {
-                const vi32 weights = is_held ? held[h][first + i] : blocks.halves[h][LAYERS + first + i];
-                sums[j] = vdot(sums[j], window[i / groups(s)][i % groups(s)][h], weights);
-            }
-        }
-        for (int layer = 1; !s.is_plain && layer < blocks.layers; layer++) {
-            PK_UNROLLED(j, 2 * s.rows) {
-                const vi32 *weights = blocks.halves[j % 2] + LAYERS + layer * per_layer + j / 2 * per_row;
-                PK_UNROLLED(i, per_row)
-                    sums[j] = vdot(sums[j], window[i / groups(s)][i % groups(s)][j % 2], weights[i]);
-            }
-        }
-        PK_UNROLLED(j, 2 * s.rows) sums[j] = vrescale(sums[j], (vf32)blocks.halves[j % 2][SCALES]);
-        const vi32 codes = vto_memory_order(vnarrow(sums, 2 * s.rows, target));
-        // With no row below, this lands on the upper row, and the next store covers it.
-        if (s.rows == 2) vstore_half(y + below, vhalf_of(codes, 1), count);
-        vstore_half(y, vhalf_of(codes, 0), count);
+        if (pixel < 0) continue;
+        rescale(s.rows, block, sums[0], steps);
+        store_pixel(s, &at, count, params, steps);
     }
 }
 
 // One output row and, if `is_pair`, the one a dilation below it: every `dilation`-th pixel from `phase`.
-PK_INLINE void fixed_rows(shape s, const pk_window_call *call, int64_t row, int is_pair, int64_t phase) {
-    const pk_depthwise_int8_params *params = call->params;
+PK_INLINE pass pass_for(shape s, const pk_window_call *call, int64_t row, int is_pair, int64_t phase) {
     const pk_axis *height = &call->height, *width = &call->width;
-    const int64_t dilation = s.stride == 1 ? width->dilation : 1;
-    const vi32 padding = vsplat_word(params->padding), flip = vsplat_word(params->flip);
-    cursor at = {.column = tap_position(width, phase, 0),
-                 .column_step = dilation,
-                 .width = width->input,
-                 .flip = flip,
-                 .padding = padding ^ flip};
-    int64_t first_inside = at.column, outputs = width->output;
-    while (first_inside < 0) first_inside += dilation;
-    if (dilation > 1) outputs = PK_CEIL_DIV(outputs - phase, dilation);
-    int64_t channel_steps[4 * MAX_GROUPS];
+    const int64_t dilation = width->dilation, start = tap_position(width, phase, 0);
+    pass at = {
+        .column = start,
+        .width = width->input,
+        .offset = start * width->input_stride,
+        .step = dilation * width->input_stride,
+        .y = call->y + row * height->output_stride + phase * width->output_stride,
+        .below = is_pair ? height->dilation * height->output_stride : 0,
+        .y_step = dilation * width->output_stride,
+        .outputs = width->output,
+    };
+    if (dilation > 1) {
+        const int64_t first_inside = (start % dilation + dilation) % dilation;
+        at.column = (start - first_inside) / dilation;
+        at.width = PK_CEIL_DIV(width->input - first_inside, dilation);
+        at.outputs = PK_CEIL_DIV(width->output - phase, dilation);
+    }
     PK_UNROLLED(i, input_rows(s)) {
         const int64_t line = tap_position(height, row, i);
         const int is_live = is_inside(line, height->input) && (i < s.kernel || is_pair);
-        at.rows[i] = is_live ? call->x + line * height->input_stride + first_inside * width->input_stride
-                             : (const char *)&padding;
-        at.steps[i] = is_live ? dilation * width->input_stride : 0;
-        channel_steps[i] = is_live ? CHANNELS : 0;
+        at.rows[i] = is_live ? call->x + line * height->input_stride
+                             : ((const pk_depthwise_int8_params *)call->params)->padding;
     }
-    const vnarrowing target = vnarrowing_of(&params->target);
-    char *y = call->y + row * height->output_stride + phase * width->output_stride;
-    const int64_t below = is_pair ? height->dilation * height->output_stride : 0;
-    const int64_t y_step = dilation * width->output_stride;
-    for (int64_t channel = 0; channel < call->channels; channel += CHANNELS) {
-        const block_pair blocks = blocks_at(call, channel);
-        const int64_t count = PK_MIN(call->channels - channel, CHANNELS);
-        if (s.kernel == 3 && count == CHANNELS && blocks.layers == 1 && !params->flip[0])
-            slide((shape){s.kernel, s.stride, s.rows, 1}, at, blocks, CHANNELS, target, y + channel, below,
-                  y_step, outputs);
-        else
-            slide(s, at, blocks, count, target, y + channel, below, y_step, outputs);
-        PK_UNROLLED(i, input_rows(s)) at.rows[i] += channel_steps[i];
-    }
+    return at;
 }
+
+typedef void (*pass_loop)(const pass *, const channel_row *, int64_t, const pk_depthwise_int8_params *);
 
 // With stride 1, a dilated window is an ordinary one on each of the interleaved sub-images.
-PK_INLINE void fixed(shape s, const pk_window_call *call) {
-    const int64_t gap = s.rows == 2 ? call->height.dilation : 1;
-    const int64_t phases = s.stride == 1 ? PK_MIN(call->width.dilation, call->width.output) : 1;
-    for (int64_t top = call->row_begin; top < call->row_end; top += s.rows * gap)
-        for (int64_t row = top; row < PK_MIN(top + gap, call->row_end); row++)
-            for (int64_t phase = 0; phase < phases; phase++)
-                fixed_rows(s, call, row, s.rows == 2 && row + gap < call->row_end, phase);
+PK_INLINE void fixed(shape s, const pk_window_call *call, pass_loop any, pass_loop plain) {
+    const pk_depthwise_int8_params *params = call->params;
+    const int64_t gap = call->height.dilation, phases = PK_MIN(call->width.dilation, call->width.output);
+    for (int64_t top = call->row_begin; top < call->row_end; top += s.rows * gap) {
+        for (int64_t row = top; row < PK_MIN(top + gap, call->row_end); row++) {
+            for (int64_t phase = 0; phase < phases; phase++) {
+                pass at = pass_for(s, call, row, s.rows == 2 && row + gap < call->row_end, phase);
+                for (int64_t channel = 0; channel < call->channels; channel += CHANNELS) {
+                    const channel_row *block = block_at(call, channel);
+                    const int64_t count = PK_MIN(call->channels - channel, CHANNELS);
+                    const int is_plain =
+                        count == CHANNELS && block[LAYER_COUNT][0][0] == 1 && !params->flip[0];
+                    (is_plain ? plain : any)(&at, block, count, params);
+                    at.offset += CHANNELS, at.y += CHANNELS;
+                }
+            }
+        }
+    }
 }
 
-#define GEOMETRY(size, stride)                                                                               \
-    kernel_height = size, kernel_width = size, stride_height = stride, stride_width = stride,                \
-    volumetric = 0, DOT_TRAITS
+#define PASS_LOOP(name, size, stride, is_plain, saturates)                                                   \
+    static __attribute__((noinline)) void name(const pass *at, const channel_row *block, int64_t count,      \
+                                               const pk_depthwise_int8_params *params) {                     \
+        const shape s = {size, stride, 3 - stride, is_plain, saturates};                                     \
+        if (size == 3)                                                                                       \
+            small_pass(s, *at, block, is_plain ? CHANNELS : count, params);                                  \
+        else                                                                                                 \
+            large_pass(s, *at, block, is_plain ? CHANNELS : count, params);                                  \
+    }
 
-PK_KERNEL(depthwise, int8, 3x3, GEOMETRY(3, 1), rows = 2) { fixed((shape){3, 1, 2, 0}, call); }
-PK_KERNEL(depthwise, int8, 5x5, GEOMETRY(5, 1), rows = 2) { fixed((shape){5, 1, 2, 0}, call); }
-PK_KERNEL(depthwise, int8, 3x3s2, GEOMETRY(3, 2), dilated = 0) { fixed((shape){3, 2, 1, 0}, call); }
-PK_KERNEL(depthwise, int8, 5x5s2, GEOMETRY(5, 2), dilated = 0) { fixed((shape){5, 2, 1, 0}, call); }
+#define FIXED(name, size, stride, ...)                                                                       \
+    PASS_LOOP(any_##name, size, stride, 0, 0)                                                                \
+    PASS_LOOP(plain_##name, size, stride, 1, 0)                                                              \
+    PASS_LOOP(saturating_##name, size, stride, 1, 1)                                                         \
+    PK_KERNEL(depthwise, int8, name, kernel_height = size, kernel_width = size, stride_height = stride,      \
+              stride_width = stride, volumetric = 0, block = CHANNELS, DOT_TRAITS, __VA_ARGS__) {            \
+        const int saturates = only_saturates(&((const pk_depthwise_int8_params *)call->params)->target);     \
+        fixed((shape){size, stride, 3 - stride, 0, 0}, call, any_##name,                                     \
+              saturates ? saturating_##name : plain_##name);                                                 \
+    }
+
+FIXED(3x3, 3, 1, rows = 2)
+FIXED(5x5, 5, 1, rows = 2)
+FIXED(3x3s2, 3, 2, dilated = 0)
+FIXED(5x5s2, 5, 2, dilated = 0)
 
 enum { PIXELS = PK_REGISTERS / 8 };
 
@@ -169,17 +238,16 @@ PK_INLINE void any_pixels(const pk_window_call *call, int pixels, int64_t row, i
                           int64_t channel) {
     const pk_depthwise_int8_params *params = call->params;
     const pk_axis *depth = &call->depth, *height = &call->height, *width = &call->width;
-    const vi32 padding = vsplat_word(params->padding), flip = vsplat_word(params->flip);
-    const block_pair blocks = blocks_at(call, channel);
+    const vi32 flip = vsplat_word(params->flip);
+    const channel_row *block = block_at(call, channel);
     const int64_t count = PK_MIN(call->channels - channel, CHANNELS),
                   taps = depth->kernel * height->kernel * width->kernel;
     const int64_t per_layer = PK_CEIL_DIV(taps, 4);
     vi32 sums[PIXELS][2];
     PK_UNROLLED(p, pixels)
-        PK_UNROLLED(h, 2) sums[p][h] = blocks.halves[h][BIASES];
+        PK_UNROLLED(h, 2) sums[p][h] = block[BIASES][h];
     for (int64_t group = 0, d = 0, r = 0, t = 0; group < per_layer; group++) {
         const char *sources[4];
-        int64_t steps[4];
         PK_UNROLLED(i, 4) {
             const int64_t z = tap_position(depth, call->slice, d), y = tap_position(height, row, r),
                           x = tap_position(width, column, t);
@@ -187,32 +255,29 @@ PK_INLINE void any_pixels(const pk_window_call *call, int pixels, int64_t row, i
                                 is_inside(y, height->input) && is_inside(x, width->input);
             sources[i] = is_live ? call->x + z * depth->input_stride + y * height->input_stride +
                                        x * width->input_stride + channel
-                                 : (const char *)&padding;
-            steps[i] = is_live ? width->stride * width->input_stride : 0;
+                                 : params->padding;
             if (++t == width->kernel && (t = 0, ++r == height->kernel)) r = 0, d++;
         }
         PK_UNROLLED(p, pixels) {
-            vhalf pieces[4];
-            vi32 x[2];
-            PK_UNROLLED(i, 4) pieces[i] = vload_half(sources[i] + p * steps[i], count);
-            vinterleave4(pieces, x);
+            channel_row x;
+            read_taps(sources, 4, p * width->stride * width->input_stride, count, x);
             int layer = 0;
             do
                 PK_UNROLLED(h, 2)
-                    sums[p][h] =
-                        vdot(sums[p][h], x[h] ^ flip, blocks.halves[h][LAYERS + layer * per_layer + group]);
-            while (++layer < blocks.layers);
+                    sums[p][h] = vdot(sums[p][h], x[h] ^ flip, block[LAYERS + layer * per_layer + group][h]);
+            while (++layer < block[LAYER_COUNT][0][0]);
         }
     }
     char *y = call->y + call->slice * depth->output_stride + row * height->output_stride + channel;
     PK_UNROLLED(p, pixels) {
-        PK_UNROLLED(h, 2) sums[p][h] = vrescale(sums[p][h], (vf32)blocks.halves[h][SCALES]);
-        const vi32 codes = vto_memory_order(vnarrow(sums[p], 2, vnarrowing_of(&params->target)));
+        vi32 steps[4];
+        rescale(1, block, sums[p], steps);
+        const vi32 codes = vto_halves(vnarrow(steps, 4, vnarrowing_of(&params->target)));
         vstore_half(y + (column + p) * width->output_stride, vhalf_of(codes, 0), count);
     }
 }
 
-PK_KERNEL(depthwise, int8, any, DOT_TRAITS) {
+PK_KERNEL(depthwise, int8, any, block = CHANNELS, DOT_TRAITS) {
     const pk_window_call held = *call;
     const pk_axis *width = &held.width;
     for (int64_t row = held.row_begin; row < held.row_end; row++) {

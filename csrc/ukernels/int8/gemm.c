@@ -44,77 +44,97 @@ PK_INLINE void add_corrections(int rows, int vectors, const pk_gemm_call *call, 
 
 typedef enum { SATURATE, NARROW, NARROW_AND_ADD } ending;
 
-// Where a tile's codes go. The pointers are for its first row.
+// Where the next tile's codes go, and how they are made.
 typedef struct {
     char *c;
     const char *residual;
     int64_t c_stride, residual_stride, columns;
-    const vf32 *scales;
+    vf32 scales[MAX_VECTORS];
     const pk_gemm_int8_params *params;
 } destination;
 
-PK_INLINE destination destination_of(const pk_gemm_call *call) {
-    return (destination){call->c,        call->residual,
-                         call->c_stride, call->residual_stride,
-                         call->columns,  (const vf32 *)call->column_data,
-                         call->params};
+PK_INLINE destination destination_of(const pk_gemm_call *call, int vectors) {
+    destination to = {call->c,       call->residual,        call->c_stride, call->residual_stride,
+                      call->columns, .params = call->params};
+    if (to.columns <= 0 || to.columns > vectors * PK_LANES) __builtin_unreachable();
+    PK_UNROLLED(v, vectors) to.scales[v] = (vf32)column_row(call, vectors, SCALES)[v];
+    return to;
 }
 
-// Two rows of a narrow tile share one vector of bytes.
-PK_INLINE void store_codes(ending end, int rows, int vectors, destination to, tile sums) {
-    const int is_paired = vectors <= 2 && rows % 2 == 0, quarters = is_paired ? 4 : vectors;
-    const vnarrowing target = vnarrowing_of(&to.params->target);
-    const pk_code_params addition = to.params->addition;
-    PK_UNROLLED(v, vectors) {
-        const vf32 scale = to.scales[v];
-        PK_UNROLLED(r, rows) sums[r][v] = vrescale(sums[r][v], scale);
+// Two rows of a narrow tile share one vector of bytes. Each stage covers the whole tile before the next
+// begins: row by row, the long chains of latencies would fill the CPU's schedulers.
+PK_INLINE void store_codes(ending end, int rows, int vectors, destination *to, tile sums) {
+    const int together = vectors <= 2 && rows % 2 == 0 ? 2 : 1, packs = rows / together;
+    const int quarters = together == 2 ? 4 : vectors;
+    vi32 codes[MAX_ROWS], steps[MAX_ROWS][4];
+    vf32 reals[MAX_ROWS][4];
+#define EACH(...)                                                                                            \
+    PK_UNROLLED(p, packs)                                                                                    \
+        PK_UNROLLED(i, quarters) __VA_ARGS__
+#define VECTOR (i % (4 / together) % vectors)
+    EACH(reals[p][i] = vto_float(sums[p * together + i * together / 4][VECTOR]));
+    EACH(reals[p][i] *= to->scales[VECTOR]);
+    EACH(steps[p][i] = vround_to_int(reals[p][i]));
+    PK_UNROLLED(p, packs) {
+        if (quarters < 4)
+            PK_UNROLLED(i, 4 - quarters) steps[p][quarters + i] = steps[p][i % quarters];
+        codes[p] = end == SATURATE ? vpack_bytes(steps[p])
+                                   : vnarrow(steps[p], 4, vnarrowing_of(&to->params->target));
     }
-    PK_UNROLLED(pack, rows >> is_paired) {
-        const int r = pack << is_paired;
-        vi32 steps[4];
-        PK_UNROLLED(i, 4) steps[i] = sums[r + is_paired * i / 2][i % (is_paired ? 2 : 4) % vectors];
-        vi32 codes = end == SATURATE ? vpack_bytes(steps) : vnarrow(steps, 4, target);
-        if (end == NARROW_AND_ADD) {
-            const char *residual = to.residual + r * to.residual_stride;
-            const vi32 other = is_paired ? vjoin_halves(vload_half(residual, to.columns),
-                                                        vload_half(residual + to.residual_stride, to.columns))
-                                         : vload_first_bytes(residual, to.columns);
-            codes = vadd_codes(codes, vto_packed_order(other), quarters, &addition);
+    if (end == NARROW_AND_ADD) {
+        const pk_code_params *addition = &to->params->addition;
+        vi32 others[MAX_ROWS];
+        PK_UNROLLED(p, packs) {
+            const vi32 other =
+                together == 1 ? vload_first_bytes(to->residual, to->columns)
+                              : vjoin_halves(vload_half(to->residual, to->columns),
+                                             vload_half(to->residual + to->residual_stride, to->columns));
+            others[p] = vto_packed_order(other) ^ vsplat_word(addition->flips[1]);
+            to->residual += together * to->residual_stride;
         }
-        codes = vto_memory_order(codes);
-        if (vectors > 2)
-            vstore_first_bytes(to.c + r * to.c_stride, codes, to.columns);
-        else
-            PK_UNROLLED(i, 1 + is_paired)
-                vstore_half(to.c + (r + i) * to.c_stride, vhalf_of(codes, i), to.columns);
+        EACH(steps[p][i] = vdot16(vsplat_int(addition->bias), vpair_bytes(codes[p], others[p], i),
+                                  vsplat_word(addition->terms)));
+        EACH(reals[p][i] = vto_float(steps[p][i]));
+        EACH(reals[p][i] *= addition->scale);
+        EACH(steps[p][i] = vround_to_int(reals[p][i]));
+        PK_UNROLLED(p, packs) codes[p] = vnarrow(steps[p], quarters, vnarrowing_of(&addition->target));
     }
+    PK_UNROLLED(p, packs) codes[p] = vto_memory_order(codes[p]);
+    PK_UNROLLED(r, rows) {
+        if (vectors > 2)
+            vstore_first_bytes(to->c, codes[r], to->columns);
+        else
+            vstore_half(to->c, vhalf_of(codes[r / together], r % together), to->columns);
+        to->c += to->c_stride;
+    }
+}
+
+PK_INLINE void store_wide(int is_float, int vectors, const pk_gemm_call *call, destination *to,
+                          const vi32 *sums) {
+    PK_UNROLLED(v, vectors) {
+        const vf32 real = vto_float(sums[v]) * to->scales[v] + (vf32)column_row(call, vectors, BIASES)[v];
+        const vf32 y = is_float ? vclamp(real, vsplat(call->low), vsplat(call->high)) : (vf32)sums[v];
+        vstore_first(PK_f32, to->c + v * PK_VECTOR_BYTES, y, to->columns - v * PK_LANES);
+    }
+    to->c += to->c_stride;
 }
 
 PK_INLINE void finish_rows(int vectors, const pk_gemm_call *call, int64_t first, int rows,
                            const vi32 *spilled) {
-    const pk_gemm_call held = *call;
-    const int output = ((const pk_gemm_int8_params *)held.params)->output,
-              corrects = has_corrections(&held, vectors);
+    destination to = destination_of(call, vectors);
+    const int output = to.params->output, corrects = has_corrections(call, vectors);
+    to.c += first * to.c_stride;
+    if (to.residual) to.residual += first * to.residual_stride;
     for (int64_t row = first; row < first + rows; row++, spilled += vectors) {
-        destination to = destination_of(&held);
-        to.c += row * to.c_stride;
         tile sums;
         PK_UNROLLED(v, vectors) sums[0][v] = spilled[v];
         if (corrects) add_corrections(1, vectors, call, row, sums);
-        if (output != PK_OUTPUT_CODES) {
-            PK_UNROLLED(v, vectors) {
-                const vf32 real =
-                    vto_float(sums[0][v]) * to.scales[v] + (vf32)column_row(&held, vectors, BIASES)[v];
-                const vf32 y = output == PK_OUTPUT_F32 ? vclamp(real, vsplat(held.low), vsplat(held.high))
-                                                       : (vf32)sums[0][v];
-                vstore_first(PK_f32, to.c + v * PK_VECTOR_BYTES, y, to.columns - v * PK_LANES);
-            }
-        } else if (to.residual) {
-            to.residual += row * to.residual_stride;
-            store_codes(NARROW_AND_ADD, 1, vectors, to, sums);
-        } else {
-            store_codes(NARROW, 1, vectors, to, sums);
-        }
+        if (output != PK_OUTPUT_CODES)
+            store_wide(output == PK_OUTPUT_F32, vectors, call, &to, sums[0]);
+        else if (to.residual)
+            store_codes(NARROW_AND_ADD, 1, vectors, &to, sums);
+        else
+            store_codes(NARROW, 1, vectors, &to, sums);
     }
 }
 
@@ -142,27 +162,36 @@ PK_INLINE void finish_through_memory(gemm_format format, int rows, int vectors, 
                     : finish_rows_4)(call, first, rows, spilled);
 }
 
-// The first `count` rows, which are whole tiles of whole steps. Moves the call's prefetch on.
-PK_INLINE void whole_tiles(int rows, int vectors, int has_table, pk_gemm_call *call, int64_t count) {
+PK_INLINE int are_all(int rows, const char *const *a, const char *run) {
+    PK_UNROLLED(r, rows)
+        if (__builtin_expect(a[r] != run, 1)) return 0;
+    return 1;
+}
+
+PK_INLINE void tile_loop(int rows, int vectors, int has_table, ending end, pk_gemm_call *call,
+                         int64_t count) {
     const int lines = vectors > 2 ? 2 : 1, corrects = has_corrections(call, vectors);
     const int64_t depth = call->depth, a_stride = call->a_stride,
                   prefetch_step = PK_MIN(call->prefetch_step, 64 * lines);
     const char *ahead = call->prefetch, *first_row = call->a;
-    destination to = destination_of(call);
-    const ending end = to.residual ? NARROW_AND_ADD : only_saturates(&to.params->target) ? SATURATE : NARROW;
+    destination to = destination_of(call, vectors);
+    vi32 initial[MAX_VECTORS];
+    PK_UNROLLED(v, vectors) initial[v] = vload_ints(call->initial + v * PK_VECTOR_BYTES);
     for (int64_t first = 0; first < count; first += rows) {
         tile sums;
-        PK_UNROLLED(v, vectors) {
-            const vi32 initial = vload_ints(call->initial + v * PK_VECTOR_BYTES);
-            PK_UNROLLED(r, rows) sums[r][v] = initial;
-        }
+        PK_UNROLLED(r, rows)
+            PK_UNROLLED(v, vectors) sums[r][v] = initial[v];
         const vi32 *weights = (const vi32 *)call->weights;
-        int64_t tap = 0;
+        const char *const *table = call->table + (has_table ? first : 0);
+        int64_t taps = has_table ? call->taps : 1;
         do {
             const char *a[MAX_ROWS];
-            PK_UNROLLED(r, rows)
-                a[r] =
-                    has_table ? call->table[tap * call->table_stride + first + r] : first_row + r * a_stride;
+            PK_UNROLLED(r, rows) a[r] = has_table ? table[r] : first_row + r * a_stride;
+            if (has_table) table += call->table_stride;
+            if (has_table && are_all(rows, a, to.params->zeros)) {
+                weights += depth / 4 * vectors;
+                continue;
+            }
             int64_t offset = 0;
             do {
                 vi32 w[MAX_VECTORS];
@@ -174,20 +203,22 @@ PK_INLINE void whole_tiles(int rows, int vectors, int has_table, pk_gemm_call *c
                 }
                 weights += vectors, ahead += prefetch_step;
             } while ((offset += 4) < depth);
-        } while (has_table && ++tap < call->taps);
+        } while (--taps);
         if (__builtin_expect(corrects, 0)) add_corrections(rows, vectors, call, first, sums);
-        if (end == SATURATE) {
-            store_codes(SATURATE, rows, vectors, to, sums);
-        } else if (end == NARROW) {
-            store_codes(NARROW, rows, vectors, to, sums);
-        } else {
-            store_codes(NARROW_AND_ADD, rows, vectors, to, sums);
-            to.residual += rows * to.residual_stride;
-        }
-        to.c += rows * to.c_stride;
+        store_codes(end, rows, vectors, &to, sums);
         if (!has_table) first_row += rows * a_stride;
     }
     call->prefetch = ahead;
+}
+
+// The first `count` rows, which are whole tiles of whole steps. Moves the call's prefetch on.
+PK_INLINE void whole_tiles(int rows, int vectors, int has_table, pk_gemm_call *call, int64_t count) {
+    if (call->residual)
+        tile_loop(rows, vectors, has_table, NARROW_AND_ADD, call, count);
+    else if (!only_saturates(&((const pk_gemm_int8_params *)call->params)->target))
+        tile_loop(rows, vectors, has_table, NARROW, call, count);
+    else
+        tile_loop(rows, vectors, has_table, SATURATE, call, count);
 }
 
 // The rows that `whole_tiles` takes. A sliver at the end would be slow alone, so it gets a tile's company.
@@ -218,7 +249,7 @@ PK_INLINE void skip_rows(pk_gemm_call *call, int64_t rows) {
     PART(table_##height##x##vectors, whole_tiles(height, vectors, 1, call, count))                           \
     PART(rest_##height##x##vectors, skip_rows(call, count), gemm(0, height, vectors, call))                  \
     PK_KERNEL(gemm, int8, height##x##vectors##v, rows = height, columns = vectors * PK_LANES, step = 4,      \
-              DOT_TRAITS) {                                                                                  \
+              epilogue = 0, overhead = 1, DOT_TRAITS) {                                                      \
         pk_gemm_call own = *call;                                                                            \
         const int64_t count = whole_rows(height, call);                                                      \
         if (count) (call->table ? table_##height##x##vectors : matrix_##height##x##vectors)(&own, count);    \
@@ -230,12 +261,18 @@ GEMM(4, 2)
 #if PK_REGISTERS >= 32
 GEMM(4, 4)
 #endif
+#elif defined(vdot_2x2)
+GEMM(8, 2)
+GEMM(6, 4)
+#elif defined(vdot_lane) // each row takes a register too
+GEMM(8, 2)
+GEMM(5, 4)
+GEMM_LITTLE(gemm, int8, 0, 2, step = 4, DOT_TRAITS)
+GEMM_LITTLE(gemm, int8, 0, 4, step = 4, DOT_TRAITS)
 #elif PK_REGISTERS >= 32
 GEMM(8, 1)
-GEMM(4, 2)
-GEMM(6, 2)
-GEMM(4, 3)
-GEMM(3, 4)
+GEMM(8, 2)
+GEMM(4, 4)
 GEMM(7, 3)
 GEMM(6, 4)
 #else

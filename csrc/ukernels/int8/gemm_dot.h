@@ -24,3 +24,11 @@ PK_INLINE vf32 gemm_load_weights(gemm_format format, const char *p) { return (vo
 PK_INLINE vf32 gemm_multiply_add(gemm_format format, vf32 a, vf32 weights, vf32 sum) {
     return (void)format, vdot_bits(sum, a, weights);
 }
+
+#ifdef vdot_lane
+#define gemm_load_steps(format, p) ((vf32)vload_ints(p))
+#define gemm_multiply_add_lane(format, ...) vdot_lane(__VA_ARGS__)
+#endif
+#ifdef vdot_2x2
+#define gemm_multiply_add_2x2(format, ...) vdot_2x2(__VA_ARGS__)
+#endif

@@ -28,14 +28,16 @@ EXPONENTIAL_BITS = 30
 UNIT_ELEMENTS = 1 << 14
 
 
-def map_lines(site: Site, flavor: str, cycles: float, x: Tensor, y: Tensor, params: Array) -> None:
+def map_lines(
+    site: Site, flavor: str, cycles: float, x: Tensor, y: Tensor, params: Array, floats: Sequence[float] = ()
+) -> None:
     """Runs a kernel that takes whole rows of the matrix `x`. `cycles` is for a vector of bytes."""
     kernel, (rows, length) = site.kernel(f"codes.{flavor}"), x.shape
     loop = Loop(
         [y, x, parameter_operand(params)], [rows, length], [[y.strides[0], 0], list(x.strides), [0, 0]]
     )
     unit = (max(1, UNIT_ELEMENTS // length), length)
-    loop.emit(site, kernel, cycles / min(4 * kernel.traits["lanes"], length), unit=unit)
+    loop.emit(site, kernel, cycles / min(4 * kernel.traits["lanes"], length), floats, unit)
 
 
 @dataclass(frozen=True)

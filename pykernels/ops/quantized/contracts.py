@@ -10,7 +10,7 @@ def depthwise_cycles(kernel: Kernel, problem: WindowProblem, cpu: Cpu) -> float:
     """A kernel for one geometry interleaves each input once, where the general one does so for every tap."""
     traits = kernel.traits
     per_tap = (0.15 * problem.stride_width if "kernel_width" in traits else 0.6) * traits["instructions"]
-    vectors = 2 * -(-problem.channels // (2 * traits["lanes"]))
+    vectors = 2 * -(-problem.channels // traits["block"])
     return problem.output_height * problem.output_width * vectors * (problem.taps * per_tap + 1.5)
 
 

@@ -20,6 +20,8 @@ from pykernels.plan.tensor import Tensor
 from pykernels.registry.kernels import Kernel
 from pykernels.registry.selection import Declined
 
+MAX_PIXEL_SPREAD = 16  # a row of padding spans as much memory as a row of the input
+
 
 def _tap_groups(kernel: Kernel, weights: Array) -> Array:
     """[C, *kernel] as [C, groups, 4], in the order that the kernel meets them."""
@@ -31,8 +33,8 @@ def _tap_groups(kernel: Kernel, weights: Array) -> Array:
 
 
 def pack_depthwise(kernel: Kernel, weights: Array, bias: Array, scales: Array, source: Coding) -> Array:
-    """[blocks + 1, vectors, lanes] of int32. What int8 cannot hold of `weights` goes into further layers."""
-    lanes, channels = kernel.traits["lanes"], len(weights)
+    """[blocks, rows, block] of int32. What int8 cannot hold of `weights` goes into further layers."""
+    block, channels = kernel.traits["block"], len(weights)
     zero_point = source.with_sign(bool(kernel.traits["signed_input"])).zero_point
     initial = bias.astype(np.int64) - zero_point * weights.reshape(channels, -1).sum(1, np.int64)
     left, layers, counts = _tap_groups(kernel, weights), [], np.ones(channels, INT32)
@@ -43,17 +45,22 @@ def pack_depthwise(kernel: Kernel, weights: Array, bias: Array, scales: Array, s
             break
         counts += left.any((1, 2))
     header = [initial.astype(INT32), np.broadcast_to(scales, channels).astype(F32).view(INT32), counts]
-    blocks = in_panels(np.column_stack([*header, *layers]), lanes, 0).swapaxes(1, 2)
-    blocks = np.pad(blocks, [(0, 1), (0, 0), (0, 0)])
+    blocks = in_panels(np.column_stack([*header, *layers]), block, 0).swapaxes(1, 2)
     blocks[:, 2] = blocks[:, 2].max(1, keepdims=True)
-    return blocks
+    eights = np.arange(block).reshape(-1, 2, STEP)
+    return blocks[..., np.concatenate([eights[::2], eights[1::2]]).swapaxes(0, 1).ravel()]
 
 
-def depthwise_params(kernel: Kernel, packed_block_bytes: int, source: Coding, target: Coding) -> Struct:
+def depthwise_params(
+    kernel: Kernel, x: Tensor, packed_block_bytes: int, source: Coding, target: Coding
+) -> Struct:
+    """`x` is the channels-last input."""
+    span = (x.shape[-2] - 1) * x.strides[-2]
+    padding = np.full(abs(span) + x.shape[-1] + kernel.traits["block"], source.zero_point, source.dtype)
     fields = {
         "block_bytes": packed_block_bytes,
         "flip": [0x80 * (source.is_signed != kernel.traits["signed_input"])] * 4,
-        "padding": [source.zero_point % 256] * 4,
+        "padding": padding[max(-span, 0) :],
         "target": target.narrowing(),
     }
     return Struct("pk_depthwise_int8_params", fields)
@@ -92,7 +99,9 @@ class Depthwise(Algorithm):
 
         weights = repack(site, site.derived(weight, (op, kernel.name), pack), kernel)
         x = repeat_channels(site, x, weight.shape[0])
+        if abs(x.strides[-2]) > MAX_PIXEL_SPREAD * x.shape[-1]:
+            x = site.dense(x)
         result, y = self.conv.output(site)
-        params = depthwise_params(kernel, weights.strides[0], op.source, self.target)
+        params = depthwise_params(kernel, x, weights.strides[0], op.source, self.target)
         emit_window(site, self.decision, axes, x, y, Epilogue(), weights=weights, params=params)
         return result

@@ -16,7 +16,8 @@ from pykernels.ops.resize.op import Resize
 from pykernels.plan.tensor import Shape, Tensor
 
 WHOLE_WEIGHT = 2**11
-UNIT_ELEMENTS = 1 << 14
+UNIT_ELEMENTS = 1 << 15
+UNIT_COLUMNS = 2048  # so that two input rows stay in L1 for all the outputs between them
 ROW_COST = 24  # in elements
 
 
@@ -100,6 +101,6 @@ def _blend(site: Site, x: Tensor, y: Tensor, axis: int, blend: Array, params: Ar
         site,
         kernel,
         2.5 / min(kernel.traits["lanes"], columns),
-        unit=(max(1, UNIT_ELEMENTS // columns), UNIT_ELEMENTS),
+        unit=(UNIT_ELEMENTS // min(columns, UNIT_COLUMNS), UNIT_COLUMNS),
     )
     return y

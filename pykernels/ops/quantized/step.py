@@ -75,6 +75,8 @@ def _product(left: Operand, right: Packed, c: Tensor, params: Fields, **details:
     def batched(tensor: Tensor, own_axes: int) -> Tensor:
         return tensor.broadcast_to((*batch, *tensor.shape[-own_axes:]))
 
+    if left.gather and not left.gather["padding"].any():
+        params = params | {"zeros": left.gather["padding"]}
     product = Product(
         left.decision,
         left.a if left.gather else batched(left.a, 2),

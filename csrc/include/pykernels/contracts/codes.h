@@ -44,6 +44,8 @@ typedef struct {
 //   flip                       x[0] XOR 0x80, which changes between int8 and uint8
 //   clamp                      x[0], pk_code_params; to the target, which has the same sign
 //   mean                       x[0], pk_code_params; y has one element for each row
+//   argmax                     x[0]; y has an int64 for each row of at most 2^16. params[0] is XORed with the
+//                              codes, and params[1] with their positions, to make the winner the largest
 //   softmax                    x[0], pk_code_softmax_params; along each row
 //   blend_<from>_<to>          x[0], a pk_blend_row for each row, pk_code_params; between codes and sums
 //   quantize_<float>_x<bits>   x[0], f32 scales, zero points; params are the sign bit, low and high
@@ -60,6 +62,7 @@ typedef struct {
     int32_t output;
     pk_narrowing target;
     pk_code_params addition; // of the codes and the residual's, if there is one
+    const char *zeros;       // if set, runs of the table that start here hold only zeros, and may be skipped
 } pk_gemm_int8_params;
 
 // One more step of depth, for what int8 could not hold of a weight minus its zero point.
@@ -67,13 +70,15 @@ typedef struct {
     int32_t taps_back, bytes_back; // from the end of the row of `a`; both are positive
 } pk_outlier;
 
-// The `params` of depthwise.int8. Its weights are blocks of `lanes` channels, and then one spare block:
-//   int32 biases; f32 scales; a vector of the number of layers; layers of weights, which add up.
-// A layer is [taps / 4][lanes][4] of int8. With a fixed geometry it is [rows][kernel_width][n][lanes][4]
-// instead, whose n groups of four are the input rows under all of the `rows` outputs.
+// The `params` of depthwise.int8. Its weights are blocks of `block` channels, as rows of a 32-bit value each:
+//   int32 biases; f32 scales; the number of layers; and layers of weights, which add up.
+// A layer has a row for every four taps. With a fixed geometry it is [rows][kernel_width][n] instead, whose n
+// groups of four are the input rows under all of the `rows` outputs.
+// A row is two vectors. Of each group of eight channels, the first four are in one and the rest in the other.
+// The even groups come before the odd ones.
 typedef struct {
     int64_t block_bytes;
-    uint8_t flip[4];    // gives x the sign that the trait signed_input names
-    uint8_t padding[4]; // before the flip
+    uint8_t flip[4];     // gives x the sign that the trait signed_input names
+    const char *padding; // a row of x, and at least `block` bytes, of the code that lies outside the image
     pk_narrowing target;
 } pk_depthwise_int8_params;

@@ -31,12 +31,9 @@ PK_INLINE vi32 sse2_pack_bytes(const vi32 x[4]) {
 PK_INLINE vi32 avx512_join(vhalf low, vhalf high) {
     return (vi32)_mm512_inserti64x4(_mm512_castsi256_si512((__m256i)low), (__m256i)high, 1);
 }
-PK_INLINE void avx512_interleave4(const vhalf x[4], vi32 y[2]) {
-    const vi32 words = {0, 8, 16, 24, 1, 9, 17, 25, 2, 10, 18, 26, 3, 11, 19, 27};
-    const __m512i bytes = _mm512_set4_epi32(0x0f0b0703, 0x0e0a0602, 0x0d090501, 0x0c080400);
-    const __m512i a = (__m512i)avx512_join(x[0], x[1]), b = (__m512i)avx512_join(x[2], x[3]);
-    PK_UNROLLED(i, 2)
-        y[i] = (vi32)_mm512_shuffle_epi8(_mm512_permutex2var_epi32(a, (__m512i)(words + 4 * i), b), bytes);
+PK_INLINE vi32 avx512_zip_halves(vhalf a, vhalf b) {
+    const __m512i x = _mm512_broadcast_i64x4((__m256i)a), y = _mm512_broadcast_i64x4((__m256i)b);
+    return (vi32)_mm512_mask_unpackhi_epi8(_mm512_unpacklo_epi8(x, y), ~0ull << 32, x, y);
 }
 PK_INLINE vi32 avx512_lookup_bytes(const char *table, vi32 x) {
     __m512i parts[4], found[2];
@@ -53,7 +50,7 @@ PK_INLINE vi32 avx512_lookup_bytes(const char *table, vi32 x) {
     return (vi32)(((vu16)found[0] & 0xff) | (vu16)found[1] << 8);
 }
 #define vjoin_halves avx512_join
-#define vinterleave4 avx512_interleave4
+#define vzip_halves avx512_zip_halves
 #define vlookup_bytes avx512_lookup_bytes
 #define vpermute_lanes(x, lanes) ((vi32)_mm512_permutexvar_epi32((__m512i)(lanes), (__m512i)(x)))
 #define vlookup16(table, indices) ((vf32)vpermute_lanes(vload_ints(table), indices))
@@ -62,13 +59,9 @@ PK_INLINE vi32 avx512_lookup_bytes(const char *table, vi32 x) {
 #define vload_half_bytes(p, count) ((vhalf)_mm256_maskz_loadu_epi8((__mmask32)first_bits(count), p))
 #define vstore_half_bytes(p, x, count) _mm256_mask_storeu_epi8(p, (__mmask32)first_bits(count), (__m256i)(x))
 #elif PK_ISA_AVX2
-PK_INLINE void avx2_interleave4(const vhalf x[4], vi32 y[2]) {
-    const __m256i bytes = (__m256i)(vi32){0x09080100, 0x0b0a0302, 0x0d0c0504, 0x0f0e0706,
-                                          0x09080100, 0x0b0a0302, 0x0d0c0504, 0x0f0e0706};
-    const __m256i a = _mm256_set_m128i((__m128i)x[2], (__m128i)x[0]),
-                  b = _mm256_set_m128i((__m128i)x[3], (__m128i)x[1]);
-    PK_UNROLLED(i, 2)
-        y[i] = (vi32)_mm256_shuffle_epi8(_mm256_permute4x64_epi64((__m256i)vzip8(a, b, i), 0xd8), bytes);
+PK_INLINE vi32 avx2_zip_halves(vhalf a, vhalf b) {
+    const __m256i x = _mm256_broadcastsi128_si256((__m128i)a), y = _mm256_broadcastsi128_si256((__m128i)b);
+    return (vi32)_mm256_blend_epi32(_mm256_unpacklo_epi8(x, y), _mm256_unpackhi_epi8(x, y), 0xf0);
 }
 PK_INLINE vi32 avx2_lookup_bytes(const char *table, vi32 x) {
     __m256i found[8];
@@ -83,7 +76,7 @@ PK_INLINE vi32 avx2_lookup_bytes(const char *table, vi32 x) {
     return (vi32)found[0];
 }
 #define vjoin_halves(low, high) ((vi32)_mm256_set_m128i((__m128i)(high), (__m128i)(low)))
-#define vinterleave4 avx2_interleave4
+#define vzip_halves avx2_zip_halves
 #define vlookup_bytes avx2_lookup_bytes
 #define vpermute_lanes(x, lanes) ((vi32)_mm256_permutevar8x32_epi32((__m256i)(x), (__m256i)(lanes)))
 #define vlookup16(table, indices)                                                                            \
@@ -101,7 +94,13 @@ PK_INLINE vi32 vto_memory_order(vi32 x) {
 PK_INLINE vi32 vto_packed_order(vi32 x) {
     return vpermute_lanes(x, vlane_numbers() % 4 * (PK_LANES / 4) + vlane_numbers() / 4);
 }
+// From two halves that were zipped, widened, and packed again.
+PK_INLINE vi32 vto_halves(vi32 x) {
+    const vi32 group = vlane_numbers() / 2 % (PK_LANES / 4), half = vlane_numbers() / (PK_LANES / 2);
+    return vpermute_lanes(x, 4 * (group / 2 + group % 2 * (PK_LANES / 8)) + 2 * half + vlane_numbers() % 2);
+}
 #else
+PK_INLINE vi32 vto_halves(vi32 x) { return x; }
 PK_INLINE vi32 vto_memory_order(vi32 x) { return x; }
 PK_INLINE vi32 vto_packed_order(vi32 x) { return x; }
 #endif
@@ -183,13 +182,9 @@ PK_INLINE void vstore_half(void *p, vhalf x, int64_t count) {
         vstore_half_bytes(p, x, count);
 }
 
-// Lane i of y[0] followed by y[1] holds byte i of each x.
-#ifndef vinterleave4
-PK_INLINE void vinterleave4(const vhalf x[4], vi32 y[2]) {
-    vi32 whole[4];
-    PK_UNROLLED(i, 4) whole[i] = vjoin_halves(x[i], (vhalf){0});
-    PK_UNROLLED(i, 2) y[i] = vzip16(vzip8(whole[0], whole[1], 0), vzip8(whole[2], whole[3], 0), i);
-}
+// Alternate bytes of a and b. Each 128 bits take a group of eight: first the even groups, then the odd ones.
+#ifndef vzip_halves
+PK_INLINE vi32 vzip_halves(vhalf a, vhalf b) { return vzip8(vjoin_halves(a, a), vjoin_halves(b, b), 0); }
 #endif
 
 #ifndef vlookup_bytes
