@@ -39,16 +39,18 @@ PK_INLINE void softmax(pk_float type, int by_rows, const pk_lines_call *batch) {
                1 / sums);
 }
 
-PK_INLINE vf32 count_peak(const line_part *part) {
-    return vselect(load_part(part) - part->first == 0, vsplat(1), vsplat(0));
+PK_INLINE vf32 lesser_power(const line_part *part) {
+    return vselect(load_part(part) == part->first, vsplat(0), power_term(part));
 }
-PK_INLINE vf32 lesser_power(const line_part *part) { return power_term(part) - count_peak(part); }
 
-// The sum leaves the peak out, so that the result keeps its precision where that one dominates.
+// Where the peak dominates, the others are summed again without it, so that its result stays precise.
 PK_INLINE void log_softmax(pk_float type, int by_rows, const pk_lines_call *batch) {
     const vf32 zero = {0}, peaks = find_peaks(type, by_rows, batch);
-    vf32 others = fold_lines(type, by_rows, plus, zero, count_peak, batch, peaks, zero) - 1;
-    others += fold_lines(type, by_rows, plus, zero, lesser_power, batch, peaks, zero);
+    vf32 others = fold_lines(type, by_rows, plus, zero, power_term, batch, peaks, zero) - 1;
+    const vi32 is_small = (others < 0.125f) & (vlane_numbers() < (int32_t)batch->count);
+    if (vany(is_small))
+        others = vselect(is_small, fold_lines(type, by_rows, plus, zero, lesser_power, batch, peaks, zero),
+                         others);
     fold_lines(type, by_rows, plus, zero, write_difference, batch, peaks, vlog1p(others));
 }
 

@@ -35,7 +35,10 @@ class Softmax(Op):
         cube, y = as_cube(site, x.transpose(order), order.index(self.axis % x.ndim)), site.output(order)
         target, turned = y.transpose(order).reshape(cube.shape), side_by_side(site, cube, 16)
         result = target if turned is cube else Tensor.empty(turned.shape, x.dtype)
-        emit_lines(site, kernel, turned, result, 8)
+        # One thread does small copies, and fetching their rows would cost another more than it saves.
+        emit_lines(
+            site, kernel, turned, result, 8, one_thread=turned is not cube and x.nbytes < site.cpu.l2 // 4
+        )
         if result is not target:
             site.copy(result.transpose((2, 1, 0)), target)
         return y

@@ -45,6 +45,7 @@ def emit_lines(
     cycles_per_vector: float,
     *,
     segment_length: int = 0,
+    one_thread: bool = False,
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     **call: Any,
@@ -58,6 +59,7 @@ def emit_lines(
     blocks, count = (1, outer) if by_rows else (outer, inner)
     segments = y.shape[1] if segment_length else 1
     unit_count = max(1, min(UNIT_ELEMENTS // max(length, 1), MOST_UNIT_ROWS)) if by_rows else UNIT_COLUMNS
+    unit_count = count if one_thread else unit_count
     call |= {"count": count, "length": length, "x_stride": x_stride, "x_step": x_step}
     args = {
         "kernel": kernel,
