@@ -5,6 +5,7 @@ find_package(Python REQUIRED COMPONENTS Interpreter)
 
 option(PYKERNELS_WERROR "Treat compiler warnings as errors" OFF)
 set(PYKERNELS_ISAS "" CACHE STRING "The ISAs to build; empty means all of the target architecture")
+set(PYKERNELS_FLAGS "" CACHE STRING "Compiler flags that follow, and so override, the usual ones")
 if(NOT PYKERNELS_INCLUDE_DIR)
   cmake_path(SET PYKERNELS_INCLUDE_DIR NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../include")
 endif()
@@ -17,8 +18,12 @@ function(pykernels_add_library target destination)
   target_include_directories(${target} PRIVATE "${PYKERNELS_INCLUDE_DIR}")
   target_compile_options(${target} PRIVATE
     -O2 -ffp-contract=off -fno-math-errno -fno-strict-aliasing -Wall -Wextra
-    $<$<BOOL:${PYKERNELS_WERROR}>:-Werror>)
-  target_link_libraries(${target} PRIVATE m)
+    ${PYKERNELS_FLAGS} $<$<BOOL:${PYKERNELS_WERROR}>:-Werror>)
+  # On Arm, GCC would schedule before it assigns registers, and start so many loads early that tiles spill.
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    target_compile_options(${target} PRIVATE -fno-schedule-insns)
+  endif()
+  target_link_libraries(${target} PRIVATE m ${PYKERNELS_FLAGS})
   install(TARGETS ${target} LIBRARY DESTINATION ${destination})
 endfunction()
 

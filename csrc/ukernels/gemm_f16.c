@@ -1,6 +1,8 @@
 #include "gemm_float.h"
 
-#if PK_REGISTERS >= 32
+#ifdef vfma_lane
+GEMM(f16, 5, 4)
+#elif PK_REGISTERS >= 32
 GEMM(f16, 8, 1)
 GEMM(f16, 6, 4)
 #else

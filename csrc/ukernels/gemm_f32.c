@@ -1,6 +1,12 @@
 #include "gemm_float.h"
 
-#if PK_REGISTERS >= 32
+#ifdef vfma_lane // each row takes a register too
+GEMM(f32, 8, 1)
+GEMM(f32, 8, 2)
+GEMM(f32, 5, 4)
+GEMM_LITTLE(gemm, f32, PK_f32, 2, )
+GEMM_LITTLE(gemm, f32, PK_f32, 4, )
+#elif PK_REGISTERS >= 32
 GEMM(f32, 10, 1)
 GEMM(f32, 6, 2)
 GEMM(f32, 8, 2)

@@ -15,6 +15,11 @@ PK_INLINE vf32 gemm_multiply_add(pk_float type, vf32 a, vf32 w, vf32 sum) {
     return (void)type, vfma(a, w, sum);
 }
 
+#ifdef vfma_lane
+#define gemm_load_steps vload
+#define gemm_multiply_add_lane(type, ...) vfma_lane(__VA_ARGS__)
+#endif
+
 #include "pykernels/gemm_body.h"
 
 #define GEMM(type, height, vectors)                                                                          \

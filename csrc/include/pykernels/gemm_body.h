@@ -11,7 +11,12 @@
 //
 // It may define GEMM_FINISH_TILE(format, rows, vectors, call, first_row, sums) in place of gemm_finish and of
 // the store of partial sums; GEMM_STARTS_AT_ZERO if that adds the initial values; and GEMM_WHOLE_STEPS if the
-// depth is always a multiple of the step.
+// depth is always a multiple of the step. Where the ISA has them, these macros select the loops of
+// gemm_lanes.h:
+//
+//   gemm_load_steps(format, p)                              a row's next steps, one to a lane
+//   gemm_multiply_add_lane(format, a, lane, weights, sum)
+//   gemm_multiply_add_2x2(format, a, weights, sum)
 #pragma once
 #include "contracts/gemm.h"
 #include "kernel.h"
@@ -29,8 +34,19 @@ PK_INLINE void gemm_advance(gemm_format format, int rows, int vectors, gemm_sums
     }
 }
 
-PK_INLINE void gemm_tile(gemm_format format, int rows, int vectors, const pk_gemm_call *call, int64_t first,
-                         const char **prefetch) {
+#ifdef gemm_multiply_add_lane
+#include "gemm_lanes.h"
+#else
+#define gemm_groups(format, in_order, ...) ((void)in_order, 0)
+#endif
+
+#ifndef gemm_multiply_add_2x2
+#define gemm_swap_pairs(...)
+#define gemm_single_step gemm_advance
+#endif
+
+PK_INLINE void gemm_tile(gemm_format format, int in_order, int rows, int vectors, const pk_gemm_call *call,
+                         int64_t first, const char **prefetch) {
     const int step = gemm_step(format), step_bytes = step * gemm_a_bytes(format);
     const int lines = vectors * gemm_weight_bytes(format) > 128 ? 2 : 1;
     const int64_t whole_bytes = call->depth / step * step_bytes;
@@ -45,25 +61,29 @@ PK_INLINE void gemm_tile(gemm_format format, int rows, int vectors, const pk_gem
         PK_UNROLLED(v, vectors) sums[r][v] = vload(PK_f32, initial + v * PK_VECTOR_BYTES);
 #endif
     }
+    gemm_swap_pairs(rows, vectors, sums);
     for (int64_t tap = 0; tap < call->taps; tap++) {
         const char *a[GEMM_MAX_ROWS];
         if (call->table)
             PK_UNROLLED(r, rows) a[r] = call->table[tap * call->table_stride + first + r];
         else
             PK_UNROLLED(r, rows) a[r] = call->a + (first + r) * call->a_stride;
-        for (int64_t offset = 0; offset < whole_bytes; offset += step_bytes) {
+        int64_t offset = gemm_groups(format, in_order, rows, vectors, sums, a, whole_bytes,
+                                     (gemm_stream){&weights, &ahead, prefetch_step});
+        for (; offset < whole_bytes; offset += step_bytes) {
             PK_UNROLLED(line, lines) __builtin_prefetch(ahead + 64 * line);
             ahead += prefetch_step;
-            gemm_advance(format, rows, vectors, sums, a, offset, step, weights);
+            gemm_single_step(format, rows, vectors, sums, a, offset, step, weights);
             weights += vectors * gemm_weight_bytes(format);
         }
 #ifndef GEMM_WHOLE_STEPS
         if (call->depth % step) {
-            gemm_advance(format, rows, vectors, sums, a, whole_bytes, (int)(call->depth % step), weights);
+            gemm_single_step(format, rows, vectors, sums, a, whole_bytes, (int)(call->depth % step), weights);
             weights += vectors * gemm_weight_bytes(format);
         }
 #endif
     }
+    gemm_swap_pairs(rows, vectors, sums);
     *prefetch = ahead;
 
 #ifdef GEMM_FINISH_TILE
@@ -91,12 +111,13 @@ PK_INLINE void gemm_tile(gemm_format format, int rows, int vectors, const pk_gem
 // Tall tiles get a body for every other height only, to bound the size of the code.
 #define GEMM_HEIGHT(height)                                                                                  \
     if (height <= tile_rows && (height == tile_rows || height <= 6 || height % 2 == 0) && rows >= height) {  \
-        gemm_tile(format, height, vectors, call, row, &prefetch);                                            \
+        gemm_tile(format, in_order, height, vectors, call, row, &prefetch);                                  \
         row += height;                                                                                       \
         continue;                                                                                            \
     }
 
-PK_INLINE void gemm(gemm_format format, int tile_rows, int vectors, const pk_gemm_call *call) {
+PK_INLINE void gemm_tiles(gemm_format format, int in_order, int tile_rows, int vectors,
+                          const pk_gemm_call *call) {
     const char *prefetch = call->prefetch;
     int64_t row = 0;
     // A short depth leaves little time for bookkeeping, so the usual case has a loop of its own.
@@ -104,7 +125,7 @@ PK_INLINE void gemm(gemm_format format, int tile_rows, int vectors, const pk_gem
         pk_gemm_call plain = *call;
         plain.taps = 1, plain.table = 0, plain.partial = 0, plain.initial_stride = 0;
         for (; plain.rows - row >= tile_rows + tile_rows / 2; row += tile_rows)
-            gemm_tile(format, tile_rows, vectors, &plain, row, &prefetch);
+            gemm_tile(format, in_order, tile_rows, vectors, &plain, row, &prefetch);
     }
     while (row < call->rows) {
         int64_t rows = call->rows - row;
@@ -116,3 +137,14 @@ PK_INLINE void gemm(gemm_format format, int tile_rows, int vectors, const pk_gem
         // clang-format on
     }
 }
+
+PK_INLINE void gemm(gemm_format format, int rows, int vectors, const pk_gemm_call *call) {
+    gemm_tiles(format, 0, rows, vectors, call);
+}
+
+// A variant that is never chosen for itself, and stands in on little cores for those with its columns.
+#define GEMM_LITTLE(family, flavor, format, vectors, ...)                                                    \
+    PK_KERNEL(family, flavor, 4x##vectors##v_little, rows = 4, columns = vectors * PK_LANES, little = 1,     \
+              priority = -1, __VA_ARGS__) {                                                                  \
+        gemm_tiles(format, 1, 4, vectors, call);                                                             \
+    }

@@ -6,6 +6,8 @@ typedef uint8_t vquarter __attribute__((vector_size(PK_LANES))); // one byte per
 
 #ifdef PK_X86
 #define vround_to_int(x) ((vi32)PK_X86(cvtps_epi32)(x))
+#elif PK_ISA_NEON
+#define vround_to_int(x) ((vi32)vcvtnq_s32_f32(x))
 #elif defined(__SSE2__)
 #define vround_to_int(x) ((vi32)_mm_cvtps_epi32(x))
 #endif
@@ -21,6 +23,14 @@ PK_INLINE vquarter avx2_low_bytes(vi32 x) {
     return (vquarter)_mm_cvtsi128_si64(both);
 }
 #define vlow_bytes avx2_low_bytes
+#elif PK_ISA_SSE41
+#define vwiden_bytes(x) ((vi32)_mm_cvtepu8_epi32(_mm_cvtsi32_si128((int32_t)(x))))
+#define vlow_bytes(x)                                                                                        \
+    ((vquarter)_mm_cvtsi128_si32(_mm_shuffle_epi8((__m128i)(x), _mm_set1_epi32(0x0c080400))))
+#elif PK_ISA_NEON
+#define NEON_BYTES(x, ...) ((vi32)vqtbl1q_u8((uint8x16_t)(x), (uint8x16_t)(vu32){__VA_ARGS__}))
+#define vwiden_bytes(x) NEON_BYTES(vsplat_int((int32_t)(x)), 0xffffff00, 0xffffff01, 0xffffff02, 0xffffff03)
+#define vlow_bytes(x) ((vquarter)NEON_BYTES(x, 0x0c080400)[0])
 #endif
 
 // To the nearest integer, ties to even, for |x| < 2^31. Beyond 2^22, it may stop there.

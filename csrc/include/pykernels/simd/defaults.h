@@ -23,13 +23,47 @@ PK_INLINE vf32 vmin(vf32 a, vf32 b) { return vselect(a != a, a, vat_most(a, b));
 
 // Partial accesses touch only the first `count` items, from none to a whole vector. Loads zero the rest.
 #ifndef vload_bytes
-static __attribute__((noinline, unused)) vi32 vload_bytes(const void *p, int64_t count) {
-    vi32 x = {0};
-    memcpy(&x, p, (size_t)count);
-    return x;
+typedef uint64_t vwords __attribute__((vector_size(PK_VECTOR_BYTES)));
+
+// Up to eight bytes, as two accesses that may overlap.
+PK_INLINE uint64_t load_word_part(const char *p, int64_t count) {
+    PK_UNROLLED(level, 4) {
+        const int size = 8 >> level;
+        uint64_t first = 0, last = 0;
+        if (count < size) continue;
+        memcpy(&first, p, size);
+        if (size == 8) return first;
+        memcpy(&last, p + count - size, size);
+        return first | last << 8 * (count - size);
+    }
+    return 0;
 }
+
+PK_INLINE void store_word_part(char *p, uint64_t word, int64_t count) {
+    PK_UNROLLED(level, 4) {
+        const int size = 8 >> level;
+        if (count < size) continue;
+        memcpy(p, &word, size);
+        if (size < 8) memcpy(p + count - size, &(uint64_t){word >> 8 * (count - size)}, size);
+        return;
+    }
+}
+
+// These call nothing, so their callers keep their sums in registers.
+static __attribute__((noinline, unused)) vi32 vload_bytes(const void *p, int64_t count) {
+    vwords x = {0};
+    PK_UNROLLED(i, PK_VECTOR_BYTES / 8) {
+        if (count <= 8 * i) break;
+        x[i] = load_word_part((const char *)p + 8 * i, count - 8 * i);
+    }
+    return (vi32)x;
+}
+
 static __attribute__((noinline, unused)) void vstore_bytes(void *p, vi32 x, int64_t count) {
-    memcpy(p, &x, (size_t)count);
+    PK_UNROLLED(i, PK_VECTOR_BYTES / 8) {
+        if (count <= 8 * i) break;
+        store_word_part((char *)p + 8 * i, ((vwords)x)[i], count - 8 * i);
+    }
 }
 #endif
 

@@ -24,6 +24,9 @@ typedef __m512i vx86;
 #elif PK_ISA_AVX2
 #define PK_X86(name) _mm256_##name
 typedef __m256i vx86;
+#elif PK_ISA_SSE41
+#define PK_X86(name) _mm_##name
+typedef __m128i vx86;
 #endif
 
 // As assembly, because GCC copies the sums between registers around the intrinsics.
@@ -54,6 +57,8 @@ PK_INLINE vf32 vnni_dot_bits(vf32 sum, vf32 a, vf32 b) {
 #define vdot16(sum, a, b) vadd_wrapping(sum, (vi32)PK_X86(madd_epi16)((vx86)(a), (vx86)(b)))
 #define vdot_small(sum, a, b) vdot16(sum, PK_X86(maddubs_epi16)((vx86)(a), (vx86)(b)), vsplat_int(0x10001))
 #define PK_DOT_INSTRUCTIONS 3
+#elif PK_ISA_NEON
+#include "neon_dot.h"
 #elif defined(__SSE2__)
 #include <emmintrin.h>
 #define vdot16(sum, a, b) vadd_wrapping(sum, (vi32)_mm_madd_epi16((__m128i)(a), (__m128i)(b)))

@@ -25,6 +25,8 @@ PK_INLINE vi32 sse2_pack_bytes(const vi32 x[4]) {
 }
 #define vpack_codes sse2_pack_codes
 #define vpack_bytes sse2_pack_bytes
+#elif PK_ISA_NEON
+#include "neon_packing.h"
 #endif
 
 #if PK_ISA_AVX512

@@ -57,6 +57,9 @@ PK_INLINE vi32 vlane_numbers(void) {
 // Lane i of the result is lane indices[i] of `a` followed by `b`.
 PK_INLINE vf32 vshuffle(vf32 a, vf32 b, vi32 indices) {
 #ifdef __clang__
+#ifdef vshuffle_variable // Clang finds the instruction only for constant indices
+    if (!__builtin_constant_p(indices[0] + indices[PK_LANES - 1])) return vshuffle_variable(a, b, indices);
+#endif
     vf32 result = {0};
     PK_UNROLLED(lane, PK_LANES) result[lane] = (indices[lane] < PK_LANES ? a : b)[indices[lane] % PK_LANES];
     return result;
