@@ -56,13 +56,13 @@ def node_key(record: "NodeRecord") -> str:
 
 
 def _follow_tuning(site: "Site") -> None:
-    """A node's hint acts as its own `algorithm` and `kernel` options, unless the caller gave those."""
+    """A node's hint acts as its own `algorithm` and `kernel` options, unless the caller gave either."""
     options = site.options
-    if not options.tuning or not (hint := options.tuning.find_for_cpu(site.cpu, node_key(site.record))):
+    if options.algorithm or options.kernel or not options.tuning:
         return
-    site.options = replace(
-        options, algorithm=options.algorithm or hint.algorithm, kernel=options.kernel or hint.kernel
-    )
+    if not (hint := options.tuning.find_for_cpu(site.cpu, node_key(site.record))):
+        return
+    site.options = replace(options, algorithm=hint.algorithm, kernel=hint.kernel)
     note = f"the tuning file asks for {' with '.join(filter(None, (hint.algorithm, hint.kernel)))}"
     if note not in site.record.notes:
         site.note(note)

@@ -17,8 +17,9 @@ PORTABLE_GEMM = inspection.find_kernels("gemm.f32", isa="portable")[0].name
 
 
 def chosen(program, x=X):
+    """The algorithm, and all of its kernels, of which a race names one."""
     node = program.explain(x).nodes[0]
-    return node.algorithm, next(kernel.name for kernel in node.kernels if not kernel.name.startswith("move"))
+    return {node.algorithm, *(kernel.name for kernel in node.kernels)}
 
 
 @pytest.fixture
@@ -39,11 +40,12 @@ def edit(path, **changes):
 def test_winners_are_followed_on_their_own_shapes(tuned):
     path, race = tuned
     conv = pk.Conv2d(WEIGHT, tuning=path)
-    assert " ".join(chosen(conv)) == race.winner != race.default == " ".join(chosen(pk.Conv2d(WEIGHT)))
+    assert set(race.winner.split()) <= chosen(conv)
+    assert set(race.default.split()) <= chosen(pk.Conv2d(WEIGHT)) != chosen(conv)
     assert "the tuning file asks for" in str(conv.explain(X))
     assert_close(conv(X), X.astype(float) @ WEIGHT[:, 0, 0].T)
     assert chosen(conv, X[:, 1:]) == chosen(pk.Conv2d(WEIGHT), X[:, 1:])
-    assert chosen(pk.Conv2d(WEIGHT, tuning=path, kernel=PORTABLE_GEMM))[1] == PORTABLE_GEMM
+    assert PORTABLE_GEMM in chosen(pk.Conv2d(WEIGHT, tuning=path, kernel=PORTABLE_GEMM))
     assert list(path.parent.iterdir()) == [path]
 
 
@@ -111,7 +113,7 @@ def test_a_failed_write_leaves_the_old_file(tuned, monkeypatch):
 
 
 def test_a_forced_choice_applies_or_says_why_not():
-    assert chosen(pk.Conv2d(WEIGHT, algorithm="indirect"))[0] == "indirect"
+    assert "indirect" in chosen(pk.Conv2d(WEIGHT, algorithm="indirect"))
     with pytest.raises(pk.ArgumentError, match=r"cannot apply: nothing here uses peak\.f32"):
         pk.Conv2d(WEIGHT, kernel="peak_f32_fma_portable")(X)
     with pytest.raises(pk.ArgumentError, match="lists the known names"):
