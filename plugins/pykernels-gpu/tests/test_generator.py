@@ -149,7 +149,7 @@ def test_each_familys_choices_run(family, gpu):
         ("DiscreteGPU radv AMD Radeon RX 7800 XT", "amd", "global"),
         ("DiscreteGPU NVIDIA NVIDIA H100", "nvidia", "global"),
         ("IntegratedGPU  Mali-G78", "unknown", "global"),
-        ("CPU llvmpipe llvmpipe", "software", "global"),
+        ("CPU llvmpipe llvmpipe", "software", "broadcast8"),
     ],
 )
 def test_families(adapter, family, weights):
