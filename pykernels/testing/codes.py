@@ -18,7 +18,7 @@ from pykernels.ops.reduction.op import Reduce
 from pykernels.registry.kernels import Kernel
 from pykernels.testing.harness import FLOATS, assert_untouched, call_kernel, guarded, junk
 
-WIDTHS = (1, 3, 4, 8, 15, 16, 17, 32, 33, 64, 70, 200)
+WIDTHS = (1, 3, 4, 8, 15, 16, 17, 32, 33, 64, 70, 200, 4099)
 ROWS = 19
 Generator = np.random.Generator
 
@@ -38,6 +38,8 @@ def _assert_maps(
 ) -> None:
     """Matrices broadcast, and the first one's width is the call's. A vector is a block of parameters."""
     y = junk((ROWS, 1 + expected.shape[1]), expected.dtype)
+    if kernel.flavor == "mean":
+        y = junk((2, ROWS), expected.dtype).T
     blocks = [[x, *((x.strides[i] * (x.shape[i] > 1) if x.ndim == 2 else 0) for i in (0, 1))] for x in inputs]
     columns = max(inputs[0].shape[1], expected.shape[1])
     call_kernel(kernel, rows=ROWS, columns=columns, y=[y[:, 1:], *y.strides], x=blocks, params=list(params))
@@ -93,7 +95,7 @@ def _check_codes_to_codes(kernel: Kernel, rng: Generator, width: int) -> None:
         case "flip":
             _assert_maps(kernel, [x], x.view(UINT8) ^ 0x80)
         case "clamp":
-            clamp = source._replace(low=source.low + width // 2, high=source.high - 9)
+            clamp = source._replace(low=source.low + width % 99, high=source.high - 9)
             _assert_maps(kernel, [x, _params((clamp,), clamp, 1)], x.clip(clamp.low, clamp.high))
         case "lookup":
             table = random_codes(rng, (256,), UINT8)

@@ -39,7 +39,7 @@ PK_INLINE vi32 load_bytes(pk_block block, int64_t row, int64_t column, int64_t c
 typedef enum { SUM, FLOAT_MAXIMUM } combination;
 
 PK_INLINE vi32 combine(combination how, vi32 a, vi32 b) {
-    return how == SUM ? a + b : (vi32)vat_least((vf32)a, (vf32)b);
+    return how == SUM ? vadd_wrapping(a, b) : (vi32)vat_least((vf32)a, (vf32)b);
 }
 
 // Lane i of the result combines all the lanes of rows[i]. Each level joins the neighbouring lanes of two

@@ -1,71 +1,73 @@
 // Softmax of codes. The exponentials come from two small tables and add up as integers, in any order.
 #include "rows.h"
 
-// Past `count`, the lanes are zero.
-PK_INLINE vi32 exponentials(const pk_code_softmax_params *params, const char *x, int64_t count, vi32 flip,
-                            vi32 most) {
-    const vi32 distance = most - (vload_codes(x, count) ^ flip);
-    const vi32 e = __builtin_convertvector(
-        vlookup16(params->coarse, distance >> 4) * vlookup16(params->fine, distance), vi32);
-    return count >= PK_LANES ? e : e & (vlane_numbers() < (int32_t)count);
+enum { KEPT_VECTORS = 256 }; // of exponentials, between the two passes; those of longer rows are computed twice
+
+// What a row's pieces share.
+typedef struct {
+    const pk_code_softmax_params *params;
+    vi32 flip, last_bytes; // the mask of a row's last, partial vector
+} context;
+
+PK_INLINE vi32 load_unsigned(context shared, const char *x, int64_t count) {
+    const vi32 codes = vload_first_bytes(x, count) ^ shared.flip;
+    return count == PK_VECTOR_BYTES ? codes : codes & shared.last_bytes;
 }
 
-PK_INLINE vi32 largest_code(const char *x, int64_t length, vi32 flip, vi32 last_bytes) {
+// Each lane's largest code, as a normal float that has it in its low byte.
+PK_INLINE vi32 largest_codes(context shared, const char *x, int64_t length) {
     vi32 most = {0};
-    FOR_PIECES(length, PK_VECTOR_BYTES,
-               most = vmax_bytes(most, (vload_first_bytes(x + column, count) ^ flip) &
-                                           (count == PK_VECTOR_BYTES ? vsplat_int(-1) : last_bytes)));
-    PK_UNROLLED(level, __builtin_ctz(PK_LANES))
-        most = vmax_bytes(most, (vi32)vswap_lanes((vf32)most, 1 << level));
+    FOR_PIECES(length, PK_VECTOR_BYTES, most = vmax_bytes(most, load_unsigned(shared, x + column, count)));
     most = vmax_bytes(most, most >> 16);
-    return vmax_bytes(most, most >> 8) & 0xff;
+    return (vmax_bytes(most, most >> 8) & 0xff) | 0x3f000000;
 }
 
-// In every lane, the sum of all the lanes, of which `low` holds the bits below 2^15 and `high` the rest.
-PK_INLINE vf32 total_of(vi32 low, vi32 high) {
-    PK_UNROLLED(level, __builtin_ctz(PK_LANES)) {
-        low = vadd_wrapping(low, (vi32)vswap_lanes((vf32)low, 1 << level));
-        high = vadd_wrapping(high, (vi32)vswap_lanes((vf32)high, 1 << level));
+// Four vectors in packed order, which are zero past `count`. Each is at most 2^29.
+PK_INLINE void exponentials(context shared, const char *x, int64_t count, uint8_t most, vi32 e[4]) {
+    const vi32 distances = (vi32)(most - (vu8)load_unsigned(shared, x, count));
+    PK_UNROLLED(i, 4) {
+        const vi32 d = vpair_bytes(distances, distances, i), live = vpair_bytes(shared.last_bytes, shared.last_bytes, i);
+        e[i] = __builtin_convertvector(vlookup16(shared.params->coarse, d >> 4) * vlookup16(shared.params->fine, d), vi32);
+        if (count < PK_VECTOR_BYTES) e[i] &= live != 0;
     }
-    return vsplat((float)(((int64_t)(uint32_t)high[0] << 15) + (uint32_t)low[0]));
 }
 
-enum { TOGETHER = 8 }; // rows, whose reductions then overlap
-
-// Rows have fewer than 2^17 elements.
+// Rows have fewer than 2^17 elements. Several go together, so that one tree reduces them all.
 PK_KERNEL(codes, softmax, vector) {
     const pk_map_call held = *call;
     const pk_code_softmax_params params = *(const pk_code_softmax_params *)held.x[1].data;
-    const vi32 flips = vsplat_word(params.codes.flips[0]), flip = flips & 0xff, all = vsplat_int(-1);
-    const vi32 last_bytes = vload_first_bytes(&all, held.columns % PK_VECTOR_BYTES);
+    const vi32 all = vsplat_int(-1);
+    const context shared = {&params, vsplat_word(params.codes.flips[0]), vload_first_bytes(&all, held.columns % PK_VECTOR_BYTES)};
     const vnarrowing target = vnarrowing_of(&params.codes.target);
-    for (int64_t first = 0; first < held.rows; first += TOGETHER) {
-        const int rows = (int)PK_MIN(held.rows - first, TOGETHER);
-        vi32 most[TOGETHER];
-        vf32 scales[TOGETHER];
-        for (int r = 0; r < rows; r++)
-            most[r] = largest_code(row_of(held.x[0], first + r), held.columns, flips, last_bytes);
+    const int64_t row_vectors = 4 * PK_CEIL_DIV(held.columns, PK_VECTOR_BYTES);
+    const int keeps = row_vectors <= KEPT_VECTORS, together = keeps ? (int)PK_MIN(KEPT_VECTORS / row_vectors, PK_LANES) : 1;
+    vi32 kept[KEPT_VECTORS], lows[PK_LANES] = {{0}}, highs[PK_LANES] = {{0}};
+    for (int64_t first = 0; first < held.rows; first += together) {
+        const int rows = (int)PK_MIN(held.rows - first, together);
+        for (int r = 0; r < rows; r++) lows[r] = largest_codes(shared, row_of(held.x[0], first + r), held.columns);
+        const vi32 most = combine_rows(FLOAT_MAXIMUM, lows);
+        vi32 *e = kept;
         for (int r = 0; r < rows; r++) {
             const char *x = row_of(held.x[0], first + r);
-            vi32 low = {0}, high = {0};
-            FOR_PIECES(held.columns, PK_LANES, {
-                const vi32 e = exponentials(&params, x + column, count, flip, most[r]);
-                low = vadd_wrapping(low, e & 0x7fff), high = vadd_wrapping(high, e >> 15);
-            });
-            scales[r] = params.codes.scale / total_of(low, high);
-        }
-        for (int r = 0; r < rows; r++) {
-            const char *x = row_of(held.x[0], first + r);
+            vu32 low = {0}, high = {0};
             FOR_PIECES(held.columns, PK_VECTOR_BYTES, {
-                vi32 steps[4] = {{0}};
-                PK_UNROLLED(i, 4) {
-                    if (count > i * PK_LANES)
-                        steps[i] = vrescale(exponentials(&params, x + column + i * PK_LANES,
-                                                         count - i * PK_LANES, flip, most[r]),
-                                            scales[r]);
-                }
-                vstore_first_bytes(row_of(held.y, first + r) + column,
-                                   vto_memory_order(vnarrow(steps, 4, target)), count);
+                exponentials(shared, x + column, count, (uint8_t)most[r], e);
+                const vu32 sum = (vu32)(e[0] + e[1]) + (vu32)(e[2] + e[3]);
+                low += sum & 0x7fff, high += sum >> 15, e += 4 * keeps;
+            });
+            lows[r] = (vi32)low, highs[r] = (vi32)high;
+        }
+        const vi32 low = combine_rows(SUM, lows), high = combine_rows(SUM, highs);
+        vf32 scales = vsplat(1);
+        for (int r = 0; r < rows; r++) ((float *)&scales)[r] = (float)(((int64_t)high[r] << 15) + low[r]);
+        scales = params.codes.scale / scales, e = kept;
+        for (int r = 0; r < rows; r++) {
+            FOR_PIECES(held.columns, PK_VECTOR_BYTES, {
+                vi32 steps[4];
+                if (!keeps) exponentials(shared, row_of(held.x[0], first + r) + column, count, (uint8_t)most[r], e);
+                PK_UNROLLED(i, 4) steps[i] = vrescale(e[i], vsplat(scales[r]));
+                vstore_first_bytes(row_of(held.y, first + r) + column, vnarrow(steps, 4, target), count);
+                e += 4 * keeps;
             });
         }
     }

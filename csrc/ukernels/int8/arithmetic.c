@@ -30,16 +30,22 @@ PK_KERNEL(codes, mean, vector) {
     for (int64_t first = 0; first < held.rows; first += PK_LANES) {
         const int rows = (int)PK_MIN(held.rows - first, PK_LANES);
         vi32 totals[PK_LANES] = {{0}};
-        for (int r = 0; r < rows; r++) {
-            const char *x = row_of(held.x[0], first + r);
-            vi32 sum = {0};
-            FOR_PIECES(held.columns, PK_VECTOR_BYTES,
+        if (rows == PK_LANES && held.columns <= PK_VECTOR_BYTES) {
+            const vi32 weights = vload_first_bytes(&ones, held.columns);
+            PK_UNROLLED(r, PK_LANES)
+                totals[r] = vdot_small(totals[r], vload_first_bytes(row_of(held.x[0], first + r), held.columns) ^ flip, weights);
+        } else {
+            for (int r = 0; r < rows; r++) {
+                const char *x = row_of(held.x[0], first + r);
+                vi32 sum = {0};
+                FOR_PIECES(held.columns, PK_VECTOR_BYTES,
                        sum += vdot_small((vi32){0}, vload_first_bytes(x + column, count) ^ flip,
                                          count == PK_VECTOR_BYTES ? ones : last_ones));
-            totals[r] = sum;
+                totals[r] = sum;
+            }
         }
         const vi32 steps = vrescale(combine_rows(SUM, totals) + bias, scale);
         const vu8 codes = (vu8)vto_memory_order(vnarrow(&steps, 1, vnarrowing_of(&params.target)));
-        for (int r = 0; r < rows; r++) *row_of(held.y, first + r) = (char)codes[r];
+        vstore_first_bytes(held.y.data + first, (vi32)codes, rows);
     }
 }

@@ -4,7 +4,7 @@
 #include "pykernels/requantize.h"
 
 #define CHANNELS (2 * PK_LANES)
-enum { MAX_KERNEL = 5, MAX_GROUPS = 2 };
+enum { MAX_KERNEL = 7, MAX_GROUPS = 2 };
 enum { BIASES, SCALES, LAYER_COUNT, LAYERS };
 
 typedef vi32 channel_row[2];
@@ -223,24 +223,25 @@ PK_INLINE void fixed(shape s, const pk_window_call *call, pass_loop any, pass_lo
               stride_width = stride, volumetric = 0, block = CHANNELS, DOT_TRAITS, __VA_ARGS__) {            \
         const int saturates = only_saturates(&((const pk_depthwise_int8_params *)call->params)->target);     \
         fixed((shape){size, stride, 3 - stride, 0, 0}, call, any_##name,                                     \
-              saturates ? saturating_##name : plain_##name);                                                 \
+              size == 3 && saturates ? saturating_##name : plain_##name);                                                 \
     }
 
 FIXED(3x3, 3, 1, rows = 2)
 FIXED(5x5, 5, 1, rows = 2)
+FIXED(7x7, 7, 1, rows = 2)
 FIXED(3x3s2, 3, 2, dilated = 0)
 FIXED(5x5s2, 5, 2, dilated = 0)
 
-enum { PIXELS = PK_REGISTERS / 8 };
+enum { PIXELS = PK_REGISTERS / 4 };
 
 // Any window, for `pixels` neighbouring outputs whose taps are either all inside the row or all outside.
-PK_INLINE void any_pixels(const pk_window_call *call, int pixels, int64_t row, int64_t column,
+PK_INLINE void any_pixels(const pk_window_call *call, int pixels, int is_plain, int64_t row, int64_t column,
                           int64_t channel) {
     const pk_depthwise_int8_params *params = call->params;
     const pk_axis *depth = &call->depth, *height = &call->height, *width = &call->width;
     const vi32 flip = vsplat_word(params->flip);
     const channel_row *block = block_at(call, channel);
-    const int64_t count = PK_MIN(call->channels - channel, CHANNELS),
+    const int64_t count = is_plain ? CHANNELS : PK_MIN(call->channels - channel, CHANNELS),
                   taps = depth->kernel * height->kernel * width->kernel;
     const int64_t per_layer = PK_CEIL_DIV(taps, 4);
     vi32 sums[PIXELS][2];
@@ -265,7 +266,7 @@ PK_INLINE void any_pixels(const pk_window_call *call, int pixels, int64_t row, i
             do
                 PK_UNROLLED(h, 2)
                     sums[p][h] = vdot(sums[p][h], x[h] ^ flip, block[LAYERS + layer * per_layer + group][h]);
-            while (++layer < block[LAYER_COUNT][0][0]);
+            while (!is_plain && ++layer < block[LAYER_COUNT][0][0]);
         }
     }
     char *y = call->y + call->slice * depth->output_stride + row * height->output_stride + channel;
@@ -280,18 +281,24 @@ PK_INLINE void any_pixels(const pk_window_call *call, int pixels, int64_t row, i
 PK_KERNEL(depthwise, int8, any, block = CHANNELS, DOT_TRAITS) {
     const pk_window_call held = *call;
     const pk_axis *width = &held.width;
+    // The outputs whose taps all lie within the row. Their last tile overlaps the one before.
+    const int64_t begin = PK_CEIL_DIV(width->padding, width->stride);
+    const int64_t room = width->input - 1 - tap_position(width, 0, width->kernel - 1);
+    const int64_t end = room < 0 ? 0 : PK_MIN(room / width->stride + 1, width->output);
     for (int64_t row = held.row_begin; row < held.row_end; row++) {
-        for (int64_t column = 0, pixels; column < width->output; column += pixels) {
-            const int is_interior =
-                column + PIXELS <= width->output && tap_position(width, column, 0) >= 0 &&
-                tap_position(width, column + PIXELS - 1, width->kernel - 1) < width->input;
-            pixels = is_interior ? PIXELS : 1;
+        for (int64_t column = 0; column < width->output;) {
+            const int is_tiled = end - begin >= PIXELS && column >= begin && column < end;
+            if (is_tiled) column = PK_MIN(column, end - PIXELS);
             for (int64_t channel = 0; channel < held.channels; channel += CHANNELS) {
-                if (is_interior)
-                    any_pixels(&held, PIXELS, row, column, channel);
+                const int is_plain = held.channels - channel >= CHANNELS && block_at(call, channel)[LAYER_COUNT][0][0] == 1;
+                if (!is_tiled)
+                    any_pixels(&held, 1, 0, row, column, channel);
+                else if (is_plain)
+                    any_pixels(&held, PIXELS, 1, row, column, channel);
                 else
-                    any_pixels(&held, 1, row, column, channel);
+                    any_pixels(&held, PIXELS, 0, row, column, channel);
             }
+            column += is_tiled ? PIXELS : 1;
         }
     }
 }

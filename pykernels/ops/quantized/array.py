@@ -1,6 +1,6 @@
 """The public array of codes."""
 
-from typing import Any, NoReturn
+from typing import Any, NoReturn, final
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from pykernels.ops.quantized.formats import Quantization, check_codes, check_par
 from pykernels.plan.tensor import Shape
 
 
+@final
 class QuantizedArray:
     """Integer codes, and the `Quantization` that says what they stand for. The codes are not copied.
 
@@ -46,6 +47,13 @@ class QuantizedArray:
             check_parameter_shape("scale", self.scale.shape, self.shape, scale.axis, scale.block_size)
             if scale.bits < 8:
                 check_codes(np.asarray(self.values), *code_range(dtype, scale.bits), "a code")
+
+    @classmethod
+    def of_result(cls, values: Any, quantization: Quantization) -> "QuantizedArray":
+        """Skips the checks, for codes that an operator has just made."""
+        array = object.__new__(cls)
+        array.values, array.quantization = values, quantization
+        return array
 
     @property
     def scale(self) -> Array:

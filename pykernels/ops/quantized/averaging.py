@@ -24,7 +24,7 @@ from pykernels.plan.steps import Struct
 from pykernels.plan.tensor import Shape, Tensor
 
 MAX_SOFTMAX_LENGTH = 2**17 - 1
-EXPONENTIAL_BITS = 30
+EXPONENTIAL_BITS = 29
 UNIT_ELEMENTS = 1 << 14
 
 
@@ -137,7 +137,7 @@ class CodeSoftmax(CodeOperator):
         return np.float32(ratio(self.target, 1))
 
     def tables(self) -> tuple[Array, Array]:
-        """Entries d // 16 and d % 16 multiply to 2^30 times the exponential of d steps below the maximum."""
+        """Entries d // 16 and d % 16 multiply to 2^29 times the exponential of d steps below the maximum."""
         exponents = -float(self.sources[0].scale) * np.arange(16)
         coarse, fine = np.exp(16 * exponents) * 2**EXPONENTIAL_BITS, np.exp(exponents)
         return coarse.astype(F32), fine.astype(F32)
@@ -168,5 +168,5 @@ class CodeSoftmax(CodeOperator):
         )
         x, y = site.dense(x, order), site.output(order)
         rows, results = (tensor.transpose(order).reshape(shape) for tensor in (x, y))
-        map_lines(site, "softmax", 24, rows, results, self.params())
+        map_lines(site, "softmax", 18, rows, results, self.params())
         return y

@@ -63,35 +63,49 @@ class CodeProgram(TracedProgram):
         return codes[0] if len(codes) == 1 else codes
 
     def wrap(self, result: Any, out: Any) -> Any:
-        if isinstance(out, QuantizedArray):
+        if type(out) is QuantizedArray:
             return out
         if type(result) is tuple:
-            return tuple(QuantizedArray(y, q) if q else y for y, q in zip(result, self.results, strict=True))
-        return QuantizedArray(result, q) if (q := self.results[0]) else result
+            return tuple(_wrap(y, q) if q else y for y, q in zip(result, self.results, strict=True))
+        return _wrap(result, q) if (q := self.results[0]) else result
+
+
+_wrap = QuantizedArray.of_result
+
+
+def _new_program(program: Program, inputs: Sequence[Any], target: Quantization | None) -> CodeProgram:
+    if not isinstance(program, TracedProgram):
+        raise DTypeError("a model takes and gives plain arrays of codes; pass a QuantizedArray's .values")
+    if any(isinstance(x, Quantization) for x in inputs):
+        raise DTypeError("an input is a Quantization, which can only be `out`")
+    return CodeProgram(program, [x.quantization if type(x) is QuantizedArray else None for x in inputs], target)
 
 
 def _on_codes(program: Program, inputs: Sequence[Any], out: Any) -> tuple[CodeProgram, list[Any], Any]:
-    """The program for these operands, its inputs, and its `out`."""
-    if not isinstance(program, TracedProgram) or any(isinstance(x, Quantization) for x in inputs):
-        raise DTypeError(
-            "a model takes and gives plain arrays of codes, and a Quantization can only be `out`"
-        )
-    sources = tuple(x.quantization if isinstance(x, QuantizedArray) else None for x in inputs)
-    codes = [x.values if q else x for x, q in zip(inputs, sources, strict=True)]
-    target = out if isinstance(out, Quantization) else None
-    if isinstance(out, QuantizedArray):
+    """The program for these operands, its inputs, and its `out`. Small operators live on these lines."""
+    target = None
+    if type(out) is Quantization:
+        target, out = out, None
+    elif type(out) is QuantizedArray:
         target, out = out.quantization, out.values
-    elif target:
-        out = None
-    programs = vars(program).setdefault("_on_codes", {})
-    if (found := programs.get((sources, target))) is None:
-        remember(programs, (sources, target), found := CodeProgram(program, sources, target))
+    key: tuple[Any, ...] = (target and target.key,)
+    codes = []
+    for x in inputs:
+        if type(x) is QuantizedArray:
+            key += (x.quantization.key,)
+            codes.append(x.values)
+        else:
+            key += (type(x) is Quantization,)
+            codes.append(x)
+    programs = program.__dict__.setdefault("_on_codes", {})
+    if (found := programs.get(key)) is None:
+        remember(programs, key, found := _new_program(program, inputs, target))
     return found, codes, out
 
 
 def _call(_: Any, program: Program, inputs: Sequence[Any], out: Any) -> Any:
     on_codes, codes, place = _on_codes(program, inputs, out)
-    return on_codes.wrap(on_codes(*codes, out=place), out)
+    return on_codes.wrap(on_codes.__call__(*codes, out=place), out)
 
 
 def _bind(_: Any, program: Program, inputs: Sequence[Any], out: Any) -> Callable[[], Any]:

@@ -1,8 +1,7 @@
 """How codes stand for real numbers: value = (code - zero_point) * scale."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
@@ -65,6 +64,7 @@ def spread(parameter: Array, shape: Shape, axis: int, block_size: int) -> Array:
     return parameter.reshape(-1, *[1] * (len(shape) - 1 - axis % len(shape)))
 
 
+@final
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Quantization:
     """What codes of `dtype` mean: `(code - zero_point) * scale`.
@@ -79,6 +79,7 @@ class Quantization:
     bits: int
     axis: int
     block_size: int  # 0 for none
+    key: bytes  # all of the above, for caches
 
     def __init__(
         self, scale: Any, zero_point: Any = 0, dtype: Any = INT8, *, axis: int = 0, block_size: int = 0
@@ -100,6 +101,8 @@ class Quantization:
         axis, block_size = whole_number(axis, "axis"), whole_number(block_size, "block_size", 0)
         if not scale.ndim:
             axis = block_size = 0
+        layout = repr((dtype.name, bits, axis, block_size, scale.shape)).encode()
+        vars(self).update(key=layout + scale.tobytes() + zero_point.tobytes())
         vars(self).update(
             scale=scale, zero_point=zero_point, dtype=dtype, bits=bits, axis=axis, block_size=block_size
         )
@@ -108,16 +111,11 @@ class Quantization:
     def type_name(self) -> str:
         return f"{'uint' if self.dtype.kind == 'u' else 'int'}{self.bits}"
 
-    @cached_property
-    def _key(self) -> tuple[Any, ...]:
-        layout = (self.type_name, self.axis, self.block_size, self.scale.shape)
-        return (*layout, self.scale.tobytes(), self.zero_point.tobytes())
-
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Quantization) and self._key == other._key
+        return isinstance(other, Quantization) and self.key == other.key
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash(self.key)
 
     def __reduce__(self) -> Any:
         layout: dict[str, Any] = {"axis": self.axis, "block_size": self.block_size}

@@ -20,8 +20,8 @@ from pykernels.ops.quantized.ranges import fit_quantization
 
 
 @operator_cache
-def _program(op: Op) -> Op:
-    return op
+def _program(kind: type[Op], *attributes: Any) -> Op:
+    return kind(*attributes)
 
 
 def quantize(
@@ -63,9 +63,9 @@ def quantize(
         raise UnsupportedError("quantize: a traced value has no range; pass a scale")
     else:
         q = fit_quantization(x, dtype, axis, block_size, symmetric)
-    program = _program(Quantize(q.dtype, q.axis, q.block_size, narrow_bits(q)))
+    program = _program(Quantize, q.dtype, q.axis, q.block_size, narrow_bits(q))
     codes = program(x, q.scale, q.zero_point, out=out and out.values)
-    return out or QuantizedArray(codes, q)
+    return out or QuantizedArray.of_result(codes, q)
 
 
 def dequantize(x: Any, dtype: Any = F32, *, out: Any = None) -> Any:
@@ -77,7 +77,7 @@ def dequantize(x: Any, dtype: Any = F32, *, out: Any = None) -> Any:
     if not isinstance(x, QuantizedArray):
         raise DTypeError(f"dequantize: the input is {type(x).__name__}; expected a QuantizedArray")
     q = x.quantization
-    program = _program(Dequantize(np.dtype(dtype), q.axis, q.block_size, narrow_bits(q)))
+    program = _program(Dequantize, np.dtype(dtype), q.axis, q.block_size, narrow_bits(q))
     return program(x.values, q.scale, q.zero_point, out=out)
 
 
@@ -118,7 +118,7 @@ def lookup(x: Any, table: Any, *, out: Any = None) -> Any:
         raise DTypeError(f"lookup: table has dtype {entries.dtype}; expected int8 or uint8")
     if entries.shape != (256,):
         raise ArgumentError(f"lookup: table has shape {entries.shape}; expected (256,)")
-    codes = _program(Lookup(entries.tobytes(), entries.dtype))(x, out=target)
+    codes = _program(Lookup, entries.tobytes(), entries.dtype)(x, out=target)
     if out is None and isinstance(table, QuantizedArray):
         return QuantizedArray(codes, table.quantization)
     return codes if out is None else out

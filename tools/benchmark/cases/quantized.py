@@ -89,7 +89,7 @@ def convolution(
     node = contrib(
         "QLinearConv", constants, channels_last=1, group=groups, strides=[stride] * 2, pads=[kernel // 2] * 4
     )
-    operations = 2 * (-(-side // stride)) ** 2 * w.values.size
+    operations = 2 * ((side + kernel // 2 * 2 - kernel) // stride + 1) ** 2 * w.values.size
     return race(
         threads,
         [(1, side, side, inputs)],
@@ -131,13 +131,13 @@ def image_contests(shape: Shape) -> dict[str, Callable[[int], Contest]]:
         "sigmoid": partial(one, function=pk.sigmoid, onnx=contrib("QLinearSigmoid", both)),
         "max_pool": partial(
             one,
-            function=partial(pk.max_pool2d, kernel=3, stride=2),
+            function=partial(pk.max_pool2d, kernel_size=3, stride=2),
             target=SOURCE,
             onnx=contrib("NhwcMaxPool", [], **window),
         ),
         "avg_pool": partial(
             one,
-            function=partial(pk.avg_pool2d, kernel=3, stride=2),
+            function=partial(pk.avg_pool2d, kernel_size=3, stride=2),
             onnx=contrib("QLinearAveragePool", both, channels_last=1, **window),
         ),
         "global_pool": partial(
@@ -174,6 +174,7 @@ CONTESTS: dict[str, Callable[[int], Contest]] = {
     "depthwise_3x3_stride_2_large": partial(convolution, 112, 96, 96, 3, 2, 96),
     "depthwise_5x5_small": partial(convolution, 14, 480, 480, 5, 1, 480),
     "depthwise_7x7_awkward": partial(convolution, 37, 53, 53, 7, 1, 53),
+    "depthwise_4x4_awkward": partial(convolution, 37, 53, 53, 4, 1, 53),
     "conv_transpose_large": partial(transposed_convolution, 32, 128, 64, 4),
     **{
         f"{op}_{size}": contest
