@@ -33,14 +33,15 @@ PK_KERNEL(codes, mean, vector) {
         if (rows == PK_LANES && held.columns <= PK_VECTOR_BYTES) {
             const vi32 weights = vload_first_bytes(&ones, held.columns);
             PK_UNROLLED(r, PK_LANES)
-                totals[r] = vdot_small(totals[r], vload_first_bytes(row_of(held.x[0], first + r), held.columns) ^ flip, weights);
+                totals[r] = vdot_small(
+                    totals[r], vload_first_bytes(row_of(held.x[0], first + r), held.columns) ^ flip, weights);
         } else {
             for (int r = 0; r < rows; r++) {
                 const char *x = row_of(held.x[0], first + r);
                 vi32 sum = {0};
                 FOR_PIECES(held.columns, PK_VECTOR_BYTES,
-                       sum += vdot_small((vi32){0}, vload_first_bytes(x + column, count) ^ flip,
-                                         count == PK_VECTOR_BYTES ? ones : last_ones));
+                           sum += vdot_small((vi32){0}, vload_first_bytes(x + column, count) ^ flip,
+                                             count == PK_VECTOR_BYTES ? ones : last_ones));
                 totals[r] = sum;
             }
         }

@@ -223,7 +223,7 @@ PK_INLINE void fixed(shape s, const pk_window_call *call, pass_loop any, pass_lo
               stride_width = stride, volumetric = 0, block = CHANNELS, DOT_TRAITS, __VA_ARGS__) {            \
         const int saturates = only_saturates(&((const pk_depthwise_int8_params *)call->params)->target);     \
         fixed((shape){size, stride, 3 - stride, 0, 0}, call, any_##name,                                     \
-              size == 3 && saturates ? saturating_##name : plain_##name);                                                 \
+              size == 3 && saturates ? saturating_##name : plain_##name);                                    \
     }
 
 FIXED(3x3, 3, 1, rows = 2)
@@ -290,7 +290,8 @@ PK_KERNEL(depthwise, int8, any, block = CHANNELS, DOT_TRAITS) {
             const int is_tiled = end - begin >= PIXELS && column >= begin && column < end;
             if (is_tiled) column = PK_MIN(column, end - PIXELS);
             for (int64_t channel = 0; channel < held.channels; channel += CHANNELS) {
-                const int is_plain = held.channels - channel >= CHANNELS && block_at(call, channel)[LAYER_COUNT][0][0] == 1;
+                const int is_plain =
+                    held.channels - channel >= CHANNELS && block_at(call, channel)[LAYER_COUNT][0][0] == 1;
                 if (!is_tiled)
                     any_pixels(&held, 1, 0, row, column, channel);
                 else if (is_plain)

@@ -78,7 +78,9 @@ def _new_program(program: Program, inputs: Sequence[Any], target: Quantization |
         raise DTypeError("a model takes and gives plain arrays of codes; pass a QuantizedArray's .values")
     if any(isinstance(x, Quantization) for x in inputs):
         raise DTypeError("an input is a Quantization, which can only be `out`")
-    return CodeProgram(program, [x.quantization if type(x) is QuantizedArray else None for x in inputs], target)
+    return CodeProgram(
+        program, [x.quantization if type(x) is QuantizedArray else None for x in inputs], target
+    )
 
 
 def _on_codes(program: Program, inputs: Sequence[Any], out: Any) -> tuple[CodeProgram, list[Any], Any]:

@@ -1,24 +1,31 @@
 """Products of codes with their exact int32 sums as the result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Value, apply
+from pykernels.graph.ir import Value, apply, constant
 from pykernels.graph.op import Op, Spec
 from pykernels.native.memory import Array
 from pykernels.ops.checks import broadcast_shapes
+from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.epilogue import WithEpilogue
 from pykernels.ops.movement.views import Broadcast, Reshape
 from pykernels.ops.quantized.coding import Coding
+from pykernels.ops.quantized.convert import Dequantize
 from pykernels.ops.quantized.formats import BYTES, INT32
 from pykernels.ops.quantized.forms import quantized_form
 from pykernels.ops.quantized.product import Channels
 from pykernels.ops.weighted import Weighted
+from pykernels.ops.window.geometry import join_shape, split_shape
 from pykernels.plan.tensor import Shape
+
+MIN_GROUP_CHANNELS = 4  # fewer leave the dot product idle, as in a depthwise layer
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,15 @@ class IntegerProduct(Op):
         assert x.spec
         assert weight.spec
         is_matmul = not isinstance(self.op, Weighted)
+        if isinstance(self.op, Conv) and _suits_floats(self.op, weight.spec.shape):
+            return apply(
+                Cast(INT32), apply(self.op, _centered(x, x_zero), _centered(weight, weight_zero), None, None)
+            )
         if x_zero and _known(x_zero, per_channel=False) is None:
+            if isinstance(self.op, Conv) and (centered := _centered(weight, weight_zero).data) is not None:
+                sums = constant(_sums_within_image(self.op, x.spec.shape, centered))
+                excess = apply(Binary("multiply"), apply(Cast(INT32), x_zero), sums)
+                return apply(Binary("subtract"), apply(self, x, weight, None, weight_zero), excess)
             zeros = _spread(x_zero, x.spec.shape, -1 if is_matmul else None)
             products = (apply(self, codes, weight, None, weight_zero) for codes in (x, zeros))
             return apply(Binary("subtract"), *products)
@@ -76,6 +91,30 @@ class IntegerProduct(Op):
         )
         zero_point = np.zeros(1, int) if weight_zero is None else np.ravel(np.asarray(weight_zero.data))
         return apply(quantized_form(self.op, source, Channels(None, zero_point)), x, weight, None)
+
+
+def _suits_floats(op: Conv, weight: Shape) -> bool:
+    """Whether its groups are thin, and so short that f32 holds their sums exactly."""
+    return op.groups > 1 and weight[-1] < MIN_GROUP_CHANNELS and prod(weight[1:]) * 255**2 < 2**24
+
+
+def _centered(codes: Value, zero_point: Value | None) -> Value:
+    """In f32. Several zero points lie along the first axis."""
+    op, one = Dequantize(axis=0), np.ones((), F32)
+    if codes.data is None or (zero_point and zero_point.data is None):
+        return apply(op, codes, constant(one), zero_point)
+    return constant(op.reference(codes.data, one, zero_point.data if zero_point else None))
+
+
+def _sums_within_image(op: Conv, x: Shape, weight: Array) -> Array:
+    """For each output, the sum of the weights that do not fall on padding. It broadcasts over the output."""
+    _, sizes, _ = split_shape(x, op.window.rank, op.channels_first)
+    axes = op.window.axes(sizes, weight.shape[1:-1])
+    if not any(axis.before or axis.after for axis in axes):
+        sizes = tuple(axis.extent for axis in axes)
+        op = replace(op, window=op.window._replace(padding=(0,) * 2 * len(axes)))
+    ones = np.ones(join_shape(1, sizes, 1, op.channels_first))
+    return replace(op, groups=1).product(ones, weight.sum(-1, float, keepdims=True)).astype(INT32)
 
 
 def _known(zero_point: Value, per_channel: bool) -> Array | None:
