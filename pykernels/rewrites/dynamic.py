@@ -20,6 +20,7 @@ from pykernels.ops.quantized.dynamic.int8 import Channels, Dynamic, DynamicDense
 from pykernels.ops.quantized.dynamic.lowbit import LowBitDense
 from pykernels.ops.quantized.dynamic.matmul import DynamicMatMul
 from pykernels.ops.quantized.formats import INT8
+from pykernels.ops.quantized.integer import MIN_GROUP_CHANNELS
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.weighted import Weighted
 
@@ -29,15 +30,15 @@ DYNAMIC_FORMS: dict[type[Weighted], type[Dynamic]] = {
     ConvTranspose: DynamicConvTranspose,
 }
 MAX_SUM = 2**31 - 1
-MIN_GROUP_CHANNELS = 4  # fewer leave the dot product idle, as in a depthwise layer
 MIN_PRODUCTS_PER_INPUT = 32  # quantizing an input costs about as much as half that many float products
 
 
-def _pays(op: Conv | ConvTranspose, weight: Array) -> bool:
+def _pays(op: Conv | ConvTranspose, weight: Array, must_quantize: bool) -> bool:
     """Whether dot products beat float ones. Only the layer decides, so results depend on nothing else."""
     skipped = prod(op.window.stride) if isinstance(op, Conv) else 1
     is_thin = op.groups > 1 and weight.shape[-1] < MIN_GROUP_CHANNELS
-    return not is_thin and prod(weight.shape[:-1]) >= MIN_PRODUCTS_PER_INPUT * op.groups * skipped
+    is_busy = prod(weight.shape[:-1]) >= MIN_PRODUCTS_PER_INPUT * op.groups * skipped
+    return not is_thin and (must_quantize or is_busy)
 
 
 def _sums_fit(matrix: Array, zero_point: Array) -> bool:
@@ -61,7 +62,7 @@ def dynamic_form(
         codes, zero_point = (codes ^ 0x80).view(INT8), zero_point - 128
     if not _sums_fit(codes.reshape(len(codes), -1), zero_point.reshape(-1, 1)):
         return None
-    if isinstance(op, Conv | ConvTranspose) and (zero_point.any() or not (per_tensor or _pays(op, codes))):
+    if isinstance(op, Conv | ConvTranspose) and (zero_point.any() or not _pays(op, codes, per_tensor)):
         return None
     channels = (np.broadcast_to(x.reshape(-1), len(codes)) for x in (scale.astype(F32), zero_point))
     return DYNAMIC_FORMS[type(op)](op, Channels(*channels), per_tensor, epilogue=op.epilogue), constant(codes)
