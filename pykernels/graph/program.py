@@ -20,13 +20,13 @@ from pykernels.graph.site import Builder
 from pykernels.native.cpu import Cpu
 from pykernels.native.memory import Array, DType
 from pykernels.native.threads import get_threads, setting
-from pykernels.plan.running import NO_WORKSPACE, Plan, Workspaces, run_if_matching, run_native
+from pykernels.plan.running import Plan, Workspaces
 from pykernels.plan.schedule import Schedule
+from pykernels.plan.shortcut import Shortcut, shortcut_to
 from pykernels.plan.tensor import Shape, dense_strides
 from pykernels.registry.plugins import get_registry
 
 MAX_CACHED_PLANS = 64
-_NO_WORKSPACE = id(NO_WORKSPACE)
 
 
 def remember(cache: dict[Any, Any], key: Hashable, item: Any) -> None:
@@ -38,8 +38,14 @@ def remember(cache: dict[Any, Any], key: Hashable, item: Any) -> None:
 
 def find_override(action: str, *operands: Any) -> Any:
     """The first operand's method that takes over an action of a program, if any has one."""
-    name = f"__pykernels_{action}__"
-    return next((method for x in operands if (method := getattr(x, name, None))), None)
+    for x in operands:
+        if (
+            x is not None
+            and type(x) is not ndarray
+            and (method := getattr(x, f"__pykernels_{action}__", None))
+        ):
+            return method
+    return None
 
 
 class Program:
@@ -53,8 +59,8 @@ class Program:
         self.options, self.registry = options, get_registry()
         check_options(self.registry, options)
         self._workspaces = workspaces or Workspaces()
-        self._plans: dict[Hashable, Plan] = {}
-        self._last: tuple[int, Any, Any, Plan | None] = (-1, None, None, None)
+        self._plans: dict[Hashable, tuple[Plan, Shortcut | None]] = {}
+        self._last: tuple[Any, ...] = (-1, None, None, None, None)  # a thread count, then a Shortcut
         self._value_inputs: frozenset[int] = frozenset()  # those whose contents a shape depends on
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
@@ -73,29 +79,35 @@ class Program:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
+        return self.apply(inputs, out)
+
+    def apply(self, inputs: tuple[Any, ...], out: Any = None) -> Any:
+        """The call itself. Operator functions come straight here, which saves them 0.1 µs."""
         # Tiny operators live on these lines. Most calls are like the last, which C can confirm fastest.
-        threads, make_output, guard, _ = self._last
-        if threads == setting.count and out is None:
-            y = make_output()
-            if run_if_matching(guard, id(inputs), id(y)):
-                return y
+        threads, make_result, guard, attempt, _ = self._last
+        if threads == setting.count:
+            try:
+                result = make_result() if out is None else out
+                call = guard, inputs, result
+                if attempt(id(call)):
+                    return result
+            except MemoryError:  # this call may need less than the last
+                pass
+            call = result = None  # type: ignore[assignment]
+        if out is not None and type(out) is not ndarray and type(out) is not tuple:
+            return self._call_generally(inputs, out)
         key: tuple[Any, ...] = (setting.count,)
         for x in inputs:
-            if type(x) is not ndarray or not x.flags.aligned:
+            if type(x) is not ndarray:
                 return self._call_generally(inputs, out)
             key += (x.shape, x.strides, x.dtype)
-        plan = self._plans.get(key)
-        if plan is None or (out is not None and type(out) is not ndarray):
-            return self._call_generally(inputs, out)
-        if out is not None or len(plan.outputs) != 1:
-            return self._package(self._execute(plan, inputs, out))
-        y = plan.output_makers[0]()
-        if plan.bare is None:
-            plan.run((*inputs, y))
-        else:
-            run_native(plan.bare, [_NO_WORKSPACE, *map(id, inputs), id(y)])
-            self._last = key[0], plan.output_makers[0], plan.guard_for(inputs), plan
-        return y
+        if shortcut := self._plans.get(key, (None, None))[1]:
+            self._last = (key[0], *shortcut)
+            result = shortcut.make_result() if out is None else out
+            call = shortcut.guard, inputs, result
+            if shortcut.attempt(id(call)):
+                return result
+        return self._call_generally(inputs, out)
 
     def _call_generally(self, inputs: Sequence[Any], out: Any) -> Any:
         if take_over := find_override("call", out, *inputs):
@@ -108,7 +120,7 @@ class Program:
         if take_over := find_override("bind", out, *inputs):
             return cast(Callable[[], Any], take_over(self, inputs, out))
         arrays = self.arrays_from(inputs)
-        plan = self.plan_for(arrays)
+        plan, shortcut = self._planned(arrays)
         targets = _output_arrays(plan, out)
         result = self._package(targets)
         in_place = all(array is given for array, given in zip(arrays, inputs, strict=True))
@@ -116,13 +128,12 @@ class Program:
             return partial(self, *inputs, out=result)
         # Views of our own keep the memory alive and in place, whatever is done to the caller's objects.
         views = [array.view() for array in (*arrays, *targets)]
-        slots = [_NO_WORKSPACE, *map(id, views)]
+        sources = tuple(views[: len(arrays)])
+        call = shortcut and (shortcut.guard, sources, self._package(views[len(arrays) :]))
 
         def step() -> Any:
-            if plan.bare is None:
+            if not (shortcut and shortcut.attempt(id(call))):
                 plan.run(views)
-            else:
-                run_native(plan.bare, slots)
             return result
 
         return step
@@ -156,12 +167,15 @@ class Program:
 
     def plan_for(self, arrays: Sequence[Array]) -> Plan:
         """The cached plan for arrays that came from `arrays_from`."""
-        plan = self._plans.get(self._key(arrays))
-        if plan is None:
+        return self._planned(arrays)[0]
+
+    def _planned(self, arrays: Sequence[Array]) -> tuple[Plan, Shortcut | None]:
+        planned = self._plans.get(self._key(arrays))
+        if planned is None:
             _, schedule = self.schedule([Spec.of(x) for x in arrays], [x.strides for x in arrays])
             plan = Plan(schedule, len(arrays), self._workspaces)
-            remember(self._plans, self._key(arrays), plan)
-        return plan
+            remember(self._plans, self._key(arrays), planned := (plan, shortcut_to(plan, arrays)))
+        return planned
 
     def _key(self, arrays: Sequence[Array]) -> Hashable:
         layouts = [part for x in arrays for part in (x.shape, x.strides, x.dtype)]
@@ -202,8 +216,11 @@ class Program:
 
     def _execute(self, plan: Plan, arrays: Sequence[Array], out: Any) -> list[Array]:
         targets = _output_arrays(plan, out)
+        if out is None:
+            plan.run((*arrays, *targets))
+            return targets
         direct = [
-            y if out is None or _is_direct(y, arrays, targets) else make()
+            y if _is_direct(y, arrays, targets) else make()
             for y, make in zip(targets, plan.output_makers, strict=True)
         ]
         plan.run((*arrays, *direct))

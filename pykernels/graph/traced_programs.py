@@ -1,6 +1,7 @@
 """Programs whose graphs come from tracing: compiled functions, and single operators."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -87,19 +88,32 @@ class Operator(Compiled):
         return given if self.op.keeps_float64 else super().input_dtype(position, given)
 
 
-def operator_for(op: Op) -> Compiled:
-    return Operator(op)
+def operator_for(definition: Op | Callable[..., Any]) -> Compiled:
+    """The program of an operator, which is one Op or a function that records several."""
+    if isinstance(definition, Op):
+        return Operator(definition)
+    return Compiled(definition, Options(), OPERATOR_WORKSPACES)
 
 
-def operator_cache(make_op: Callable[..., Op]) -> Callable[..., Compiled]:
-    """Turns a function from raw parameters to a checked Op into one that gives its cached program."""
-    cached = lru_cache(maxsize=64, typed=True)(lambda *parameters: operator_for(make_op(*parameters)))
+def _without_lists(value: Any) -> Any:
+    return tuple(map(_without_lists, value)) if type(value) in (list, tuple) else value
+
+
+def operator_cache(define: Callable[..., Op | Callable[..., Any]]) -> Callable[..., Compiled]:
+    """Turns a function from raw parameters to a checked Op into one that gives its cached program.
+
+    In place of an Op it may return a function of traced values. Lists reach it as tuples.
+    """
+    cached = lru_cache(maxsize=128, typed=True)(lambda *parameters: operator_for(define(*parameters)))
+    by_definition = lru_cache(maxsize=64)(operator_for)
 
     def lookup(*parameters: Any) -> Compiled:
         try:
             return cached(*parameters)
-        except TypeError:  # a list or an array as a parameter; or else make_op raises again
-            return shared(make_op(*parameters))
+        except TypeError:  # a parameter cannot be hashed; or else `define` raises again
+            parameters = _without_lists(parameters)
+        with suppress(TypeError):
+            return cached(*parameters)
+        return by_definition(define(*parameters))
 
-    shared = lru_cache(maxsize=64)(operator_for)
     return lookup

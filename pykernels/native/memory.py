@@ -69,16 +69,18 @@ def allocate(size: int) -> Array:
 def output_maker(shape: tuple[int, ...], dtype: DType) -> Callable[[], Array]:
     """Makes uninitialized arrays. NumPy aligns to 16 bytes, which splits every widest store in two;
     that is worth avoiding for all but small arrays."""
-    size = math.prod(shape) * dtype.itemsize
-    if size < LEAST_ALIGNED_OUTPUT:
+    count, itemsize = math.prod(shape), dtype.itemsize
+    if count * itemsize < LEAST_ALIGNED_OUTPUT:
         return partial(np.empty, shape, dtype)
+    padded, empty = count + ALIGNMENT // itemsize, np.empty
 
     def make() -> Array:
         try:
-            block = np.empty(size + ALIGNMENT, np.uint8)
+            block = empty(padded, dtype)
         except MemoryError as error:
-            raise OutOfMemoryError(f"cannot allocate an output of {size:,} bytes") from error
-        return np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT)
+            raise OutOfMemoryError(f"cannot allocate an output of {count * itemsize:,} bytes") from error
+        start = -address_of(block) % ALIGNMENT // itemsize
+        return block[start : start + count].reshape(shape)
 
     return make
 

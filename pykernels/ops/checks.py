@@ -51,6 +51,12 @@ def real_number(value: Any, what: str) -> float:
     return float(value)
 
 
+def flag(value: Any, what: str) -> bool:
+    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
+        raise DTypeError(f"{what} is {value!r}; expected True or False")
+    return bool(value)
+
+
 def clamp_range(low: Any, high: Any, what: str) -> tuple[float, float]:
     low = -math.inf if low is None else real_number(low, f"{what}: the clamp's lower bound")
     high = math.inf if high is None else real_number(high, f"{what}: the clamp's upper bound")

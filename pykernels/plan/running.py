@@ -23,10 +23,6 @@ from pykernels.plan.steps import Linker, PythonStep, Step
 from pykernels.plan.tensor import Buffer
 
 CYCLES_PER_CALL = 150e6  # about 50 ms; between calls, Python can act on Ctrl-C
-MAX_STACK_BYTES = 16 << 10
-NO_WORKSPACE = np.empty(0, np.uint8)
-
-run_native, run_if_matching = runtime.pk_run, runtime.pk_run_if_matching
 
 
 class Workspaces:
@@ -92,35 +88,19 @@ class Plan:
         self.workspace_bytes = schedule.workspace_bytes
         check_fits(self.workspace_bytes + sum(tensor.nbytes for tensor in schedule.outputs), "this run")
         fill_constants(schedule.constants())
-        self._workspaces, self._faults, self._linker = workspaces, schedule.faults, Linker()
-        segments = list(_segments(schedule))
-        is_one_call = len(segments) == 1 and not isinstance(segments[0], PythonStep)
-        is_bare = is_one_call and not self._faults and self.workspace_bytes <= MAX_STACK_BYTES
+        self.workspaces, self.faults, self._linker = workspaces, schedule.faults, Linker()
         layout = {
             "array_count": 1 + input_count + len(self.outputs),
             "data_offset": DATA_OFFSET,
             "scratch_offset": schedule.arena_bytes,
             "scratch_bytes": schedule.scratch_bytes,
-            "stack_bytes": self.workspace_bytes if is_bare else 0,
         }
         self._segments = [
             self._link(segment, schedule, layout) if isinstance(segment, list) else segment
-            for segment in segments
+            for segment in _segments(schedule)
         ]
-        # Callers on a hot path may pass this to `run_native` themselves, with NO_WORKSPACE.
-        self.bare = self._segments[0] if is_bare else None
-        self._guard: Any = None
-
-    def guard_for(self, inputs: Sequence[Array]) -> Any:
-        """What `run_if_matching` takes, for a bare plan with one output and arrays that it suits."""
-        if self._guard is None:
-            layouts = ffi.new(
-                "pk_layout[]",
-                [(id(x.dtype), x.dtype.alignment - 1, x.ndim, x.shape, x.strides) for x in inputs],
-            )
-            self._linker.alive += [layouts, *(x.dtype for x in inputs)]
-            self._guard = ffi.new("pk_guard *", [self.bare, id(np.ndarray), tuple.__basicsize__, layouts])
-        return self._guard
+        is_one_call = len(self._segments) == 1 and not isinstance(self._segments[0], PythonStep)
+        self.native_call = self._segments[0] if is_one_call else None
 
     def _link(self, steps: list[Step], schedule: Schedule, layout: dict[str, int]) -> Any:
         entries = []
@@ -140,25 +120,25 @@ class Plan:
 
     def run(self, arrays: Sequence[Array], seconds: list[float] | None = None) -> None:
         """Appends each step's time to `seconds`, if that is given."""
-        workspace = self._workspaces.take(self.workspace_bytes)
+        workspace = self.workspaces.take(self.workspace_bytes)
         slots = [id(workspace), *map(id, arrays)]
-        if self._faults:
-            workspace[: len(self._faults) * FAULT_BYTES] = 0
+        if self.faults:
+            workspace[: len(self.faults) * FAULT_BYTES] = 0
         for segment in self._segments:
             if isinstance(segment, PythonStep):
                 self._run_python(segment, [workspace, *arrays], seconds)
             elif seconds is None:
-                run_native(segment, slots)
+                runtime.pk_run(segment, slots)
             else:
                 runtime.pk_run_timed(segment, slots, times := ffi.new("double[]", segment.step_count))
                 seconds.extend(times)
-            if self._faults:
+            if self.faults:
                 self._raise_fault(workspace)
-        self._workspaces.give_back(workspace)
+        self.workspaces.give_back(workspace)
 
     def _raise_fault(self, workspace: Array) -> None:
-        records = workspace[: len(self._faults) * FAULT_BYTES].view(np.int64).tolist()
-        for fault, flag, value in zip(self._faults, records[::2], records[1::2], strict=True):
+        records = workspace[: len(self.faults) * FAULT_BYTES].view(np.int64).tolist()
+        for fault, flag, value in zip(self.faults, records[::2], records[1::2], strict=True):
             if flag:
                 raise fault.error(value)
 

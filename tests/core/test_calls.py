@@ -56,6 +56,49 @@ def test_the_quickest_path_notices_a_change_of_shape_or_count(linear):
         linear(X, X)
 
 
+@pytest.mark.parametrize("change", [np.transpose, unaligned, lambda y: y.astype(">f4"), lambda y: y[::-1]])
+def test_the_quickest_path_notices_an_out_that_kernels_cannot_write(linear, change):
+    for _ in range(3):
+        expected = linear(X, out=np.empty_like(X))
+    out = change(np.zeros_like(X))
+    if out.flags.writeable:
+        np.testing.assert_array_equal(linear(X, out=out), expected)
+    else:
+        with pytest.raises(pk.ArgumentError, match="read-only"):
+            linear(X, out=out)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("shift", [-40, -39, -1, 0, 1, 39, 40])
+def test_the_quickest_path_notices_any_overlap(step, shift):
+    memory = np.arange(120, dtype=np.float32)
+    x, out = memory[40:80][::step], memory[40 + shift : 80 + shift]
+    for _ in range(3):
+        expected = pk.slice(x, np.s_[::-1])
+    np.testing.assert_array_equal(pk.slice(x, np.s_[::-1], out=out), expected)
+
+
+def test_repeated_calls_with_several_outputs_and_a_workspace():
+    function = pk.compile(lambda x: (pk.softmax(x.T).sum(0), -x))
+    x = noise(200, 100)
+    expected, out = function(x), (np.empty(200, "f"), np.empty_like(x))
+    for given in (None, None, out, out, list(out), (out[0], x)):
+        for y, wanted in zip(function(x, out=given), expected, strict=True):
+            np.testing.assert_array_equal(y, wanted)
+
+
+def test_a_fault_is_raised_from_repeated_and_bound_calls():
+    indices = np.array([1, 2])
+    step = pk.compile(pk.gather).bind(X, indices)
+    for call in (step, lambda: pk.gather(X, indices)):
+        for _ in range(3):
+            indices[0] = 1
+            np.testing.assert_array_equal(call(), X[1:3])
+            indices[0] = 6
+            with pytest.raises(pk.OutOfRangeError, match="is 6"):
+                call()
+
+
 def test_dlpack_input(linear):
     np.testing.assert_array_equal(linear(OnlyDlpack()), linear(X))
 

@@ -28,21 +28,39 @@ enum { PK_MAX_THREADS = 256, PK_MAX_CORES = 1024, PK_MAX_CHUNKS = 65535 };
 PK_EXPORT void pk_run(const pk_plan *plan, const uintptr_t *arrays);
 PK_EXPORT void pk_run_timed(const pk_plan *plan, const uintptr_t *arrays, double *seconds_per_step);
 
+// How this interpreter lays out its objects. A header ends with the address of the object's class.
 typedef struct {
-    uintptr_t dtype, alignment_mask; // the dtype object's address
-    int32_t rank;
-    int64_t shape[64], strides[64];
+    uintptr_t header_bytes, items_offset; // of any object, and where a tuple keeps its items
+    uintptr_t array_type, tuple_type;
+} pk_objects;
+
+PK_EXPORT void pk_describe_objects(const pk_objects *description);
+
+typedef struct {
+    int64_t size, stride;
+} pk_extent;
+
+typedef struct {
+    uintptr_t scalar_type, alignment_mask;
+    int64_t begin, end; // of its bytes, from the data pointer
+    int64_t rank;
+    pk_extent axes[64];
 } pk_layout;
 
-// A plan with one output and no workspace of the caller's, and the inputs that it was made for.
+// A plan, and the inputs and outputs that it was made for.
 typedef struct {
     const pk_plan *plan;
-    uintptr_t array_type, items_offset; // the ndarray class, and where a tuple keeps its items
+    int64_t input_count, fault_count;
     const pk_layout *layouts;
 } pk_guard;
 
-// `inputs` is the address of a tuple of anything. Runs the plan and returns 1 only if they all match.
-PK_EXPORT int pk_run_if_matching(const pk_guard *guard, uintptr_t inputs, uintptr_t output);
+enum { PK_STACK_WORKSPACE_BYTES = 16384 };
+
+// `call` is the address of a tuple: an ndarray that holds a pk_guard, the inputs, and the output or outputs.
+// Returns 1 if the arrays match and the plan ran with no fault. Each argument costs cffi 45 ns, hence the
+// tuple.
+PK_EXPORT int pk_try_call(uintptr_t call);
+PK_EXPORT int pk_try_call_in(uintptr_t call, uintptr_t workspace);
 
 PK_EXPORT void pk_set_spin(int32_t spin);
 

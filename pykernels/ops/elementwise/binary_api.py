@@ -1,7 +1,7 @@
 """The public functions of several arrays. Types are promoted as in NumPy 2, with float32 for float64."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,8 +9,7 @@ import numpy as np
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.arrays import F32, as_array, converted, working_dtype
 from pykernels.graph.op import Op
-from pykernels.graph.options import Options
-from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, Compiled
+from pykernels.graph.traced_programs import operator_cache
 from pykernels.graph.tracing import Traced, record, traced_method
 from pykernels.native.memory import DType
 from pykernels.ops.elementwise.binary import DEFINITIONS, Binary
@@ -19,64 +18,69 @@ from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
 from pykernels.ops.elementwise.unary_api import square
 from pykernels.ops.epilogue import Epilogue
 
-SCALARS = {bool, int, float}
+SCALARS, ARRAYS = {bool, int, float}, (np.ndarray, Traced)
+ON_FLOATS = {"divide", "atan2", "copysign"}  # these take integers as float32
 
 
 class BinaryFunction(Protocol):
     def __call__(self, a: Any, b: Any, *, activation: Any = None, out: Any = None) -> Any: ...
 
 
+@lru_cache(maxsize=256, typed=True)
 def _common_type(*types: Any) -> DType:
+    """Of dtypes and classes of Python scalars, which yield to them."""
     try:
-        return working_dtype(np.result_type(*types))
+        return working_dtype(np.result_type(*(kind() if isinstance(kind, type) else kind for kind in types)))
     except TypeError as error:
         raise DTypeError(f"the operands have no common type: {error}") from None
 
 
 def _type_of(x: Any) -> Any:
-    """What NumPy's promotion takes. A Python scalar stands for itself, and so yields to arrays."""
     if type(x) in SCALARS:
-        return x
-    if isinstance(x, np.ndarray | Traced):
+        return type(x)
+    if isinstance(x, ARRAYS):
         return x.dtype
-    return (
-        F32 if hasattr(x, "__pykernels_call__") else as_array(x, "an operand").dtype
-    )  # codes stand for floats
+    is_coded = hasattr(x, "__pykernels_call__")  # codes stand for floats
+    return F32 if is_coded else as_array(x, "an operand").dtype
 
 
-def _with_typed_scalars(*operands: Any) -> list[Any]:
-    dtype = _common_type(*map(_type_of, operands))
+def _typed(x: Any, dtype: DType) -> Any:
+    """A Python scalar as an array. Other operands stay as they are."""
+    if type(x) not in SCALARS:
+        return x
     try:
-        return [_scalar(x, dtype) if type(x) in SCALARS else x for x in operands]
+        may_overflow = not -65504 <= x <= 65504 and dtype.kind == "f"
+        return converted(np.array(float(x)), dtype) if may_overflow else np.array(x, dtype)
     except OverflowError as error:
         raise ArgumentError(f"a scalar operand does not fit {dtype}: {error}") from None
 
 
-def _scalar(value: Any, dtype: DType) -> Any:
-    may_overflow = dtype.kind == "f" and not -65504 <= value <= 65504
-    return converted(np.array(float(value)), dtype) if may_overflow else np.array(value, dtype)
+def _typed_pair(a: Any, b: Any, least: type = bool) -> tuple[Any, Any]:
+    dtype = _common_type(_type_of(a), _type_of(b), least)
+    return _typed(a, dtype), _typed(b, dtype)
 
 
 def _record_promoted(op: Op, *inputs: Any) -> Any:
     traced = [x if isinstance(x, Traced) else Traced.constant(x) for x in inputs]
     kept = isinstance(op, Where)  # its condition
     dtype = _common_type(*(x.dtype for x in traced[kept:]))
-    if isinstance(op, Binary) and dtype.kind != "f" and op.function in ("divide", "atan2", "copysign"):
+    if isinstance(op, Binary) and dtype.kind != "f" and op.function in ON_FLOATS:
         dtype = F32
     return record(op, *traced[:kept], *(cast_traced(x, dtype) for x in traced[kept:]))
 
 
-@lru_cache(maxsize=128)
-def _program(function: str, epilogue: Epilogue | None = None) -> Compiled:
-    make: Callable[..., Op] = MultiplyAdd if function == "multiply_add" else partial(Binary, function)
-    op = Where() if function == "where" else make(epilogue=epilogue or Epilogue())
-    return Compiled(partial(_record_promoted, op), Options(), OPERATOR_WORKSPACES)
+@operator_cache
+def _program(name: str, activation: Any = None) -> Callable[..., Any]:
+    if name == "where":
+        return partial(_record_promoted, Where())
+    is_logical = name in DEFINITIONS and (DEFINITIONS[name].is_test or DEFINITIONS[name].kinds == "b")
+    if is_logical and activation is not None:
+        raise ArgumentError(f"{name}: activation is {activation!r}; its bool result takes none")
+    make: Callable[..., Op] = MultiplyAdd if name == "multiply_add" else partial(Binary, name)
+    return partial(_record_promoted, make(epilogue=Epilogue.parse(activation, name, clamp_only=True)))
 
 
-def _clamped(function: str, activation: Any) -> Compiled:
-    if function in DEFINITIONS and (DEFINITIONS[function].is_test or DEFINITIONS[function].kinds == "b"):
-        raise ArgumentError(f"{function}: activation is {activation!r}; its bool result takes none")
-    return _program(function, Epilogue.parse(activation, function, clamp_only=True))
+_plain = cache(_program)  # a faster way in, for calls with no activation
 
 
 def _public(name: str, operator: str = "", reflected: bool = True) -> BinaryFunction:
@@ -84,10 +88,8 @@ def _public(name: str, operator: str = "", reflected: bool = True) -> BinaryFunc
         if type(a) in SCALARS or type(b) in SCALARS:
             if name == "pow" and type(b) is int and b == 2 and activation is None:
                 return square(a, out=out)
-            if name == "divide":  # so that 256 can divide uint8 values
-                a, b = (float(x) if type(x) is int else x for x in (a, b))
-            a, b = _with_typed_scalars(a, b)
-        return (_program(name) if activation is None else _clamped(name, activation))(a, b, out=out)
+            a, b = _typed_pair(a, b, float if name in ON_FLOATS else bool)
+        return (_plain(name) if activation is None else _program(name, activation)).apply((a, b), out)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{name} of a and b, which broadcast. `activation` is a clamp of the result."
@@ -131,13 +133,13 @@ right_shift = _public("right_shift", "rshift")
 def where(condition: Any, a: Any, b: Any, *, out: Any = None) -> Any:
     """a where the bool `condition` holds, and b elsewhere."""
     if type(a) in SCALARS or type(b) in SCALARS:
-        a, b = _with_typed_scalars(a, b)
-    return _program("where")(condition, a, b, out=out)
+        a, b = _typed_pair(a, b)
+    return _plain("where").apply((condition, a, b), out)
 
 
 def multiply_add(x: Any, scale: Any, shift: Any, *, activation: Any = None, out: Any = None) -> Any:
     """x * scale + shift, as in a batch normalization. All three broadcast."""
     if not SCALARS.isdisjoint((type(x), type(scale), type(shift))):
-        x, scale, shift = _with_typed_scalars(x, scale, shift)
-    program = _program("multiply_add") if activation is None else _clamped("multiply_add", activation)
-    return program(x, scale, shift, out=out)
+        dtype = _common_type(_type_of(x), _type_of(scale), _type_of(shift))
+        x, scale, shift = _typed(x, dtype), _typed(scale, dtype), _typed(shift, dtype)
+    return _program("multiply_add", activation).apply((x, scale, shift), out)

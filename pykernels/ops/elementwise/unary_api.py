@@ -44,7 +44,7 @@ def _cast(dtype: Any) -> Cast:
 
 def _public(name: str, *methods: str) -> UnaryFunction:
     def function(x: Any, *, out: Any = None) -> Any:
-        return _plain(name)(x, out=out)
+        return _plain(name).apply((x,), out)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{name} of each element of x."
@@ -99,41 +99,41 @@ def _invert(x: Any) -> Any:
 
 
 def clamp(x: Any, low: float | None = None, high: float | None = None, *, out: Any = None) -> Any:
-    return _clamp(low, high)(x, out=out)
+    return _clamp(low, high).apply((x,), out)
 
 
 def relu(x: Any, *, out: Any = None) -> Any:
-    return _clamp(0.0, None)(x, out=out)
+    return _clamp(0.0, None).apply((x,), out)
 
 
 def leaky_relu(x: Any, slope: float = 0.01, *, out: Any = None) -> Any:
-    return _unary("leaky_relu", slope)(x, out=out)
+    return _unary("leaky_relu", slope).apply((x,), out)
 
 
 def thresholded_relu(x: Any, threshold: float = 1.0, *, out: Any = None) -> Any:
-    return _unary("thresholded_relu", threshold)(x, out=out)
+    return _unary("thresholded_relu", threshold).apply((x,), out)
 
 
 def elu(x: Any, alpha: float = 1.0, *, out: Any = None) -> Any:
-    return _unary("elu", alpha)(x, out=out)
+    return _unary("elu", alpha).apply((x,), out)
 
 
 def celu(x: Any, alpha: float = 1.0, *, out: Any = None) -> Any:
-    return _unary("celu", alpha)(x, out=out)
+    return _unary("celu", alpha).apply((x,), out)
 
 
 def hardsigmoid(x: Any, slope: float = 1 / 6, offset: float = 0.5, *, out: Any = None) -> Any:
-    return _unary("hardsigmoid", slope, offset)(x, out=out)
+    return _unary("hardsigmoid", slope, offset).apply((x,), out)
 
 
 def gelu(x: Any, approximate: str = "none", *, out: Any = None) -> Any:
     """The exact form, or with `approximate="tanh"` the tanh form."""
     if not isinstance(approximate, str) or approximate not in ("none", "tanh"):
         raise ArgumentError(f"gelu: approximate is {approximate!r}; expected 'none' or 'tanh'")
-    return _plain("gelu" if approximate == "none" else "gelu_tanh")(x, out=out)
+    return _plain("gelu" if approximate == "none" else "gelu_tanh").apply((x,), out)
 
 
 @traced_method("astype")
 def convert(x: Any, dtype: Any, *, out: Any = None) -> Any:
     """Like NumPy's `astype`: floats round to nearest, and to integers toward zero; integers wrap."""
-    return _cast(dtype)(x, out=out)
+    return _cast(dtype).apply((x,), out)

@@ -1,10 +1,9 @@
 """The public products of tensors that are all given at run time."""
 
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any
 
-from pykernels.graph.options import Options
-from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, Compiled, operator_cache
+from pykernels.graph.traced_programs import operator_cache
 from pykernels.graph.tracing import record, traced_method
 from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.linear.matmul_op import MatMul
@@ -19,7 +18,7 @@ def _matmul(activation: Any) -> MatMul:
 @traced_method("__matmul__")
 def matmul(a: Any, b: Any, *, activation: Any = None, out: Any = None) -> Any:
     """As `np.matmul`. To transpose a side, pass a transposed view."""
-    return _matmul(activation)(a, b, out=out)
+    return _matmul(activation).apply((a, b), out)
 
 
 @traced_method("__rmatmul__")
@@ -27,15 +26,12 @@ def _reflected_matmul(b: Any, a: Any) -> Any:
     return matmul(a, b)
 
 
-@lru_cache(maxsize=64)
-def _linear(epilogue: Epilogue) -> Compiled:
-    def apply(x: Any, weight: Any, bias: Any = None) -> Any:
-        return record(Dense(epilogue=epilogue), x, weight, bias, None)
-
-    return Compiled(apply, Options(), OPERATOR_WORKSPACES)
+@operator_cache
+def _linear(activation: Any) -> Callable[..., Any]:
+    op = Dense(epilogue=Epilogue.parse(activation, "linear"))
+    return lambda x, weight, bias=None: record(op, x, weight, bias, None)
 
 
 def linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None, out: Any = None) -> Any:
     """As `Linear`, for weights that change between calls."""
-    program = _linear(Epilogue.parse(activation, "linear"))
-    return program(x, weight, out=out) if bias is None else program(x, weight, bias, out=out)
+    return _linear(activation).apply((x, weight) if bias is None else (x, weight, bias), out)

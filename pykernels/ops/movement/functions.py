@@ -1,5 +1,6 @@
 """The public data-movement functions. They move elements of any type, bit for bit."""
 
+import builtins
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
@@ -15,9 +16,10 @@ from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Indexed, Scatter
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.shuffles import BlockShuffle, ChannelShuffle, DepthToSpace, SpaceToDepth
-from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose, hashable_index
+from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose
 
 MAX_PIECES = 4096
+SLICE = builtins.slice
 
 
 def _sizes(values: Any, what: str) -> tuple[int, ...]:
@@ -32,7 +34,8 @@ def _sizes(values: Any, what: str) -> tuple[int, ...]:
 
 
 def rank_of(x: Any, what: str) -> int:
-    return int(x.ndim if hasattr(x, "ndim") else as_array(x, f"{what}: the input").ndim)
+    rank = getattr(x, "ndim", None)
+    return rank if type(rank) is int else as_array(x, f"{what}: the input").ndim
 
 
 @operator_cache
@@ -42,7 +45,7 @@ def _transpose(perm: Any) -> Transpose:
 
 def transpose(x: Any, perm: Any = None, *, out: Any = None) -> Any:
     """Axis i of the result is axis perm[i] of x. By default the axes are reversed."""
-    return _transpose(perm)(x, out=out)
+    return _transpose(perm).apply((x,), out)
 
 
 @operator_cache
@@ -51,7 +54,7 @@ def _reshape(shape: Any) -> Reshape:
 
 
 def reshape(x: Any, shape: Any, *, out: Any = None) -> Any:
-    return _reshape(shape)(x, out=out)
+    return _reshape(shape).apply((x,), out)
 
 
 @operator_cache
@@ -60,19 +63,27 @@ def _broadcast(shape: Any) -> Broadcast:
 
 
 def broadcast_to(x: Any, shape: Any, *, out: Any = None) -> Any:
-    return _broadcast(shape)(x, out=out)
+    return _broadcast(shape).apply((x,), out)
 
 
-_slice = operator_cache(Slice)
+@operator_cache
+def _slice(*parts: Any) -> Slice:
+    is_slice = [type(part) is tuple and len(part) == 4 and part[0] is SLICE for part in parts]
+    return Slice.of(
+        tuple(SLICE(*part[1:]) if marked else part for part, marked in zip(parts, is_slice, strict=True))
+    )
 
 
 def slice(x: Any, index: Any, *, out: Any = None) -> Any:
     """`x[index]` for integers, slices, None and `...`. `np.s_[1:, ::-1]` spells such an index."""
-    return _slice(hashable_index(index))(x, out=out)
+    parts = []  # slices are spelled out, as they cannot be hashed before Python 3.12
+    for part in index if isinstance(index, tuple) else (index,):
+        parts.append((SLICE, part.start, part.stop, part.step) if type(part) is SLICE else part)
+    return _slice(*parts).apply((x,), out)
 
 
 def copy(x: Any, *, out: Any = None) -> Any:
-    return _slice(())(x, out=out)
+    return _slice().apply((x,), out)
 
 
 @operator_cache
@@ -86,7 +97,7 @@ def _split(sizes: Any, axis: Any) -> Split:
 
 def split(x: Any, sizes: Any, axis: int = 0, *, out: Any = None) -> tuple[Any, ...]:
     """Into a number of equal pieces, or into pieces of the given sizes, of which one may be -1."""
-    pieces = _split(sizes, axis)(x, out=out)
+    pieces = _split(sizes, axis).apply((x,), out)
     return pieces if isinstance(pieces, tuple) else (pieces,)
 
 
@@ -96,9 +107,9 @@ def _concatenate(axis: Any) -> Concatenate:
 
 
 def concatenate(parts: Any, axis: int = 0, *, out: Any = None) -> Any:
-    if not isinstance(parts, tuple | list):
+    if not isinstance(parts, (tuple, list)):
         raise DTypeError(f"concatenate: parts is {type(parts).__name__}; expected a list or a tuple")
-    return _concatenate(axis)(*parts, out=out)
+    return _concatenate(axis).apply(tuple(parts), out)
 
 
 @operator_cache
@@ -108,7 +119,7 @@ def _tile(repeats: Any) -> Tile:
 
 def tile(x: Any, repeats: Any, *, out: Any = None) -> Any:
     """Repeats x along each axis."""
-    return _tile(repeats)(x, out=out)
+    return _tile(repeats).apply((x,), out)
 
 
 @operator_cache
@@ -125,7 +136,7 @@ def _pad(amounts: Any, rank: int, mode: Any, value: Any) -> Pad:
 
 def pad(x: Any, amounts: Any, mode: str = "constant", value: float = 0, *, out: Any = None) -> Any:
     """As `np.pad`, for "constant", "edge", "reflect", "symmetric" and "wrap". A negative amount crops."""
-    return _pad(amounts, rank_of(x, "pad"), mode, value)(x, out=out)
+    return _pad(amounts, rank_of(x, "pad"), mode, value).apply((x,), out)
 
 
 @operator_cache
@@ -153,7 +164,7 @@ def depth_to_space(
     With "dcr" the input's channels count (block row, block column, channel), as in TensorFlow. With "crd"
     they count (channel, block row, block column), as in PyTorch's pixel shuffle.
     """
-    return _block_shuffle(DepthToSpace, "depth_to_space", block, order, layout, out_layout)(x, out=out)
+    return _block_shuffle(DepthToSpace, "depth_to_space", block, order, layout, out_layout).apply((x,), out)
 
 
 def space_to_depth(
@@ -166,7 +177,7 @@ def space_to_depth(
     out: Any = None,
 ) -> Any:
     """The inverse of `depth_to_space`."""
-    return _block_shuffle(SpaceToDepth, "space_to_depth", block, order, layout, out_layout)(x, out=out)
+    return _block_shuffle(SpaceToDepth, "space_to_depth", block, order, layout, out_layout).apply((x,), out)
 
 
 @operator_cache
@@ -176,7 +187,7 @@ def _channel_shuffle(groups: Any, layout: Any) -> ChannelShuffle:
 
 
 def channel_shuffle(x: Any, groups: int, *, layout: str = "nhwc", out: Any = None) -> Any:
-    return _channel_shuffle(groups, layout)(x, out=out)
+    return _channel_shuffle(groups, layout).apply((x,), out)
 
 
 @operator_cache
@@ -187,27 +198,27 @@ def _indexed(kind: type[Indexed], scatters: bool, *numbers: Any) -> Indexed | Sc
 
 def gather(x: Any, indices: Any, axis: int = 0, *, batch_rank: int = 0, out: Any = None) -> Any:
     """As `np.take`. The first `batch_rank` axes of the indices pair up with those of x."""
-    return _indexed(Gather, False, axis, batch_rank)(x, indices, out=out)
+    return _indexed(Gather, False, axis, batch_rank).apply((x, indices), out)
 
 
 def gather_elements(x: Any, indices: Any, axis: int = 0, *, out: Any = None) -> Any:
     """Each index replaces its own coordinate along `axis`."""
-    return _indexed(GatherElements, False, axis)(x, indices, out=out)
+    return _indexed(GatherElements, False, axis).apply((x, indices), out)
 
 
 def gather_nd(x: Any, indices: Any, *, batch_rank: int = 0, out: Any = None) -> Any:
     """The last axis of the indices holds coordinates along the first axes of x after the batch."""
-    return _indexed(GatherND, False, batch_rank)(x, indices, out=out)
+    return _indexed(GatherND, False, batch_rank).apply((x, indices), out)
 
 
 def scatter_elements(x: Any, indices: Any, updates: Any, axis: int = 0, *, out: Any = None) -> Any:
     """x with the updates where `gather_elements` would read. The last update of a place stays."""
-    return _indexed(GatherElements, True, axis)(x, indices, updates, out=out)
+    return _indexed(GatherElements, True, axis).apply((x, indices, updates), out)
 
 
 def scatter_nd(x: Any, indices: Any, updates: Any, *, out: Any = None) -> Any:
     """x with the updates where `gather_nd` would read. The last update of a place stays."""
-    return _indexed(GatherND, True)(x, indices, updates, out=out)
+    return _indexed(GatherND, True).apply((x, indices, updates), out)
 
 
 @traced_method("__getitem__")

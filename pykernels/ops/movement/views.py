@@ -80,20 +80,15 @@ def _index_part(part: Any) -> Any:
     return start, stop, step
 
 
-def hashable_index(index: Any) -> tuple[Any, ...]:
-    """A basic NumPy index, checked, with each slice as (start, stop, step)."""
-    return tuple(map(_index_part, index if isinstance(index, tuple) else (index,)))
-
-
 @dataclass(frozen=True)
 class Slice(Movement):
     """NumPy's basic indexing."""
 
-    parts: tuple[Any, ...]  # from `hashable_index`
+    parts: tuple[Any, ...]  # with each slice as (start, stop, step)
 
     @classmethod
     def of(cls, index: Any) -> "Slice":
-        return cls(hashable_index(index))
+        return cls(tuple(map(_index_part, index if isinstance(index, tuple) else (index,))))
 
     @property
     def index(self) -> tuple[Any, ...]:

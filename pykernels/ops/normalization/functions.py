@@ -1,11 +1,11 @@
 """The public normalizations."""
 
-from functools import lru_cache, partial
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.options import Options
-from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, Compiled, operator_cache
+from pykernels.graph.traced_programs import operator_cache
 from pykernels.graph.tracing import Traced, record
 from pykernels.ops.checks import real_number, whole_number
 from pykernels.ops.elementwise.cast import cast_traced
@@ -19,11 +19,11 @@ def _softmax(axis: Any, log: bool) -> Softmax:
 
 
 def softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
-    return _softmax(axis, False)(x, out=out)
+    return _softmax(axis, False).apply((x,), out)
 
 
 def log_softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
-    return _softmax(axis, True)(x, out=out)
+    return _softmax(axis, True).apply((x,), out)
 
 
 def _record_norm(op: LayerNorm, has_weight: bool, x: Any, *given: Any) -> Any:
@@ -32,24 +32,20 @@ def _record_norm(op: LayerNorm, has_weight: bool, x: Any, *given: Any) -> Any:
     return record(op, x, *terms[:2])
 
 
-@lru_cache(maxsize=64, typed=True)
-def _norm(name: str, axis: Any, epsilon: Any, has_weight: bool) -> Compiled:
+@operator_cache
+def _norm(name: str, axis: Any, epsilon: Any, has_weight: bool) -> Callable[..., Any]:
     op = LayerNorm(
         whole_number(axis, f"{name}: axis"), real_number(epsilon, f"{name}: epsilon"), name == "rms_norm"
     )
     if op.epsilon < 0:
         raise ArgumentError(f"{name}: epsilon is {epsilon}; expected zero or more")
-    return Compiled(partial(_record_norm, op, has_weight), Options(), OPERATOR_WORKSPACES)
+    return partial(_record_norm, op, has_weight)
 
 
 def _normalize(name: str, x: Any, weight: Any, bias: Any, axis: Any, epsilon: Any, out: Any) -> Any:
-    try:
-        program = _norm(name, axis, epsilon, weight is not None)
-    except TypeError:  # an array as a parameter; or else the checks raise again
-        program = _norm.__wrapped__(name, axis, epsilon, weight is not None)
-    if weight is not None and bias is not None:
-        return program(x, weight, bias, out=out)
-    return program(x, *(term for term in (weight, bias) if term is not None), out=out)
+    if weight is None:
+        return _norm(name, axis, epsilon, False).apply((x,) if bias is None else (x, bias), out)
+    return _norm(name, axis, epsilon, True).apply((x, weight) if bias is None else (x, weight, bias), out)
 
 
 def layer_norm(

@@ -5,7 +5,7 @@ from typing import Any
 
 from pykernels.errors import ArgumentError
 from pykernels.graph.traced_programs import operator_cache
-from pykernels.ops.checks import is_channels_first, whole_numbers
+from pykernels.ops.checks import flag, is_channels_first, whole_numbers
 from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.movement.functions import rank_of
 from pykernels.ops.pooling.argmax import ArgmaxPool, Unpool
@@ -29,11 +29,14 @@ def _pool(
 ) -> Pool | ArgmaxPool:
     what = f"{mode}_pool"
     kernel = whole_numbers(kernel, f"{what}: the kernel size", 1, rank)
+    ceil_mode = flag(ceil_mode, f"{what}: ceil_mode")
     window = Window.parse(what, rank, kernel if stride is None else stride, dilation, padding, ceil_mode)
     channels_first, epilogue = is_channels_first(layout, what), Epilogue.parse(activation, what)
     if mode == "argmax":
         return ArgmaxPool(Pool("max", kernel, window, channels_first))
-    return Pool(mode, kernel, window, channels_first, bool(count_padding), epilogue=epilogue)
+    return Pool(
+        mode, kernel, window, channels_first, flag(count_padding, f"{what}: count_padding"), epilogue=epilogue
+    )
 
 
 def _named(function: Callable[..., Any], rank: int) -> Callable[..., Any]:
@@ -55,9 +58,9 @@ def _pools(rank: int) -> list[Callable[..., Any]]:
         out: Any = None,
     ) -> Any:
         """The maximum of each window. The stride is the kernel size unless given."""
-        return _pool("max", rank, kernel_size, stride, padding, dilation, ceil_mode, layout, activation)(
-            x, out=out
-        )
+        return _pool(
+            "max", rank, kernel_size, stride, padding, dilation, ceil_mode, layout, activation
+        ).apply((x,), out)
 
     def avg_pool(
         x: Any,
@@ -74,7 +77,7 @@ def _pools(rank: int) -> list[Callable[..., Any]]:
     ) -> Any:
         """The mean of each window, over its real pixels unless `count_padding`."""
         window = (kernel_size, stride, padding, dilation, ceil_mode)
-        return _pool("average", rank, *window, layout, activation, count_padding)(x, out=out)
+        return _pool("average", rank, *window, layout, activation, count_padding).apply((x,), out)
 
     def argmax_pool(
         x: Any,
@@ -88,7 +91,9 @@ def _pools(rank: int) -> list[Callable[..., Any]]:
         out: Any = None,
     ) -> Any:
         """The maximum of each window, and the number of its pixel in the image, counted row by row."""
-        return _pool("argmax", rank, kernel_size, stride, padding, dilation, ceil_mode, layout)(x, out=out)
+        return _pool("argmax", rank, kernel_size, stride, padding, dilation, ceil_mode, layout).apply(
+            (x,), out
+        )
 
     return [_named(function, rank) for function in (max_pool, avg_pool, argmax_pool)]
 
@@ -108,7 +113,7 @@ def _unpool(size: Any, layout: Any) -> Unpool:
 
 def unpool(x: Any, indices: Any, size: Any, *, layout: str = "nhwc", out: Any = None) -> Any:
     """Images of `size` that are zero but for each value of x, at the pixel that argmax pooling gave."""
-    return _unpool(size, layout)(x, indices, out=out)
+    return _unpool(size, layout).apply((x, indices), out)
 
 
 @operator_cache
@@ -116,14 +121,14 @@ def _global_pool(function: str, rank: int, keepdims: bool, layout: Any) -> Reduc
     if rank < 3:
         raise ArgumentError(f"global pooling: the input has rank {rank}; expected a batch of images")
     axes = range(2, rank) if is_channels_first(layout, "global pooling") else range(1, rank - 1)
-    return Reduce(function, tuple(axes), bool(keepdims))
+    return Reduce(function, tuple(axes), flag(keepdims, "global pooling: keepdims"))
 
 
 def global_avg_pool(x: Any, *, keepdims: bool = False, layout: str = "nhwc", out: Any = None) -> Any:
     """The mean of each channel of each image."""
-    return _global_pool("mean", rank_of(x, "global_avg_pool"), keepdims, layout)(x, out=out)
+    return _global_pool("mean", rank_of(x, "global_avg_pool"), keepdims, layout).apply((x,), out)
 
 
 def global_max_pool(x: Any, *, keepdims: bool = False, layout: str = "nhwc", out: Any = None) -> Any:
     """The maximum of each channel of each image."""
-    return _global_pool("max", rank_of(x, "global_max_pool"), keepdims, layout)(x, out=out)
+    return _global_pool("max", rank_of(x, "global_max_pool"), keepdims, layout).apply((x,), out)

@@ -1,14 +1,14 @@
 """The public reductions. Their result types are NumPy's, with float32 for float64."""
 
-from functools import lru_cache, partial
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 from pykernels.graph.arrays import F32
 from pykernels.graph.op import Op
-from pykernels.graph.options import Options
-from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, Compiled
+from pykernels.graph.traced_programs import operator_cache
 from pykernels.graph.tracing import record, traced_method
-from pykernels.ops.checks import BOOL, INT64, whole_number, whole_numbers
+from pykernels.ops.checks import BOOL, INT64, flag, whole_number, whole_numbers
 from pykernels.ops.elementwise.cast import cast_traced
 from pykernels.ops.elementwise_op import UINT64
 from pykernels.ops.movement.views import Reshape
@@ -32,33 +32,31 @@ def _record(op: Op, flattens: bool, x: Any) -> Any:
     return record(op, x)
 
 
-@lru_cache(maxsize=128)
-def _program(op: Op, flattens: bool = False) -> Compiled:
-    return Compiled(partial(_record, op, flattens), Options(), OPERATOR_WORKSPACES)
+def _axis(axis: Any, what: str) -> int:
+    return 0 if axis is None else whole_number(axis, f"{what}: axis")
 
 
-@lru_cache(maxsize=128, typed=True)
-def _reduction(function: str, axis: Any, keepdims: bool) -> Compiled:
-    axes = None if axis is None else whole_numbers(axis, f"{function}: axis")
-    return _program(Reduce(function, axes, keepdims))
+@operator_cache
+def _reduction(name: str, axis: Any, keepdims: Any) -> Callable[..., Any]:
+    axes = None if axis is None else whole_numbers(axis, f"{name}: axis")
+    return partial(_record, Reduce(name, axes, flag(keepdims, f"{name}: keepdims")), False)
 
 
-@lru_cache(maxsize=128)
-def _search(function: str, axis: int | None, keepdims: bool, last: bool) -> Compiled:
-    return _program(ArgReduce(function, axis or 0, keepdims, last), axis is None)
+@operator_cache
+def _search(name: str, axis: Any, keepdims: Any, last: Any) -> Callable[..., Any]:
+    op = ArgReduce(name, _axis(axis, name), flag(keepdims, f"{name}: keepdims"), flag(last, f"{name}: last"))
+    return partial(_record, op, axis is None)
 
 
-def _axis(axis: Any, what: str) -> int | None:
-    return None if axis is None else whole_number(axis, f"{what}: axis")
+@operator_cache
+def _cumsum(axis: Any, exclusive: Any, reverse: Any) -> Callable[..., Any]:
+    op = CumSum(_axis(axis, "cumsum"), flag(exclusive, "cumsum: exclusive"), flag(reverse, "cumsum: reverse"))
+    return partial(_record, op, axis is None)
 
 
 def _public(name: str) -> Reduction:
     def function(x: Any, axis: Any = None, *, keepdims: bool = False, out: Any = None) -> Any:
-        try:
-            program = _reduction(name, axis, bool(keepdims))
-        except TypeError:  # a list or an array; or else whole_numbers raises again
-            program = _reduction(name, whole_numbers(axis, f"{name}: axis"), bool(keepdims))
-        return program(x, out=out)
+        return _reduction(name, axis, keepdims).apply((x,), out)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{name} over an axis, several, or by default all."
@@ -80,7 +78,7 @@ def argmin(
     x: Any, axis: int | None = None, *, keepdims: bool = False, last: bool = False, out: Any = None
 ) -> Any:
     """The position of the first least element, or with `last` of the last."""
-    return _search("argmin", _axis(axis, "argmin"), bool(keepdims), bool(last))(x, out=out)
+    return _search("argmin", axis, keepdims, last).apply((x,), out)
 
 
 @traced_method("argmax")
@@ -88,12 +86,11 @@ def argmax(
     x: Any, axis: int | None = None, *, keepdims: bool = False, last: bool = False, out: Any = None
 ) -> Any:
     """The position of the first largest element, or with `last` of the last."""
-    return _search("argmax", _axis(axis, "argmax"), bool(keepdims), bool(last))(x, out=out)
+    return _search("argmax", axis, keepdims, last).apply((x,), out)
 
 
 @traced_method("cumsum")
 def cumsum(
     x: Any, axis: int | None = None, *, exclusive: bool = False, reverse: bool = False, out: Any = None
 ) -> Any:
-    op = CumSum(_axis(axis, "cumsum") or 0, bool(exclusive), bool(reverse))
-    return _program(op, axis is None)(x, out=out)
+    return _cumsum(axis, exclusive, reverse).apply((x,), out)

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.traced_programs import operator_cache
-from pykernels.ops.checks import is_channels_first, real_number, whole_numbers
+from pykernels.ops.checks import flag, is_channels_first, real_number, whole_numbers
 from pykernels.ops.movement.functions import rank_of
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.resize.sampling import Sampling
@@ -20,14 +18,12 @@ def _resize(rank: int, size: Any, scale: Any, layout: Any, antialias: Any, *name
         raise ArgumentError(f"resize: size is {size} and scale is {scale}; expected exactly one")
     if not all(isinstance(name, str) for name in names):
         raise DTypeError(f"resize: mode, coordinates and rounding are {names}; expected names")
-    if not isinstance(antialias, bool | np.bool_):
-        raise DTypeError(f"resize: antialias is {antialias!r}; expected True or False")
     mode, coordinates, rounding = names
-    sampling = Sampling(mode.removeprefix("bi"), coordinates, rounding, bool(antialias))
+    sampling = Sampling(mode.removeprefix("bi"), coordinates, rounding, flag(antialias, "resize: antialias"))
     axes = tuple(range(2, rank) if is_channels_first(layout, "resize") else range(1, rank - 1))
     if size is not None:
         return Resize(sampling, axes, whole_numbers(size, "resize: size", 0, len(axes)))
-    scales = scale if isinstance(scale, tuple | list) else [scale] * len(axes)
+    scales = scale if isinstance(scale, tuple) else [scale] * len(axes)
     return Resize(sampling, axes, scales=tuple(real_number(each, "resize: scale") for each in scales))
 
 
@@ -49,4 +45,4 @@ def resize(
     "nearest" have ONNX's names, such as "half_pixel", "align_corners", "asymmetric" and "floor".
     """
     rank = rank_of(x, "resize")
-    return _resize(rank, size, scale, layout, antialias, mode, coordinates, rounding)(x, out=out)
+    return _resize(rank, size, scale, layout, antialias, mode, coordinates, rounding).apply((x,), out)

@@ -1,12 +1,11 @@
 """The public transformer functions."""
 
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any
 
-from pykernels.graph.options import Options
-from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, Compiled
+from pykernels.graph.traced_programs import operator_cache
 from pykernels.graph.tracing import Traced, record
-from pykernels.ops.checks import real_number, whole_number
+from pykernels.ops.checks import flag, real_number, whole_number
 from pykernels.ops.elementwise.cast import cast_traced
 from pykernels.ops.transformer.attention_op import Attention
 from pykernels.ops.transformer.rotary_op import Rotary
@@ -18,22 +17,20 @@ def _in_type_of(x: Any, other: Any) -> Any:
     return cast_traced(other, x.dtype) if other.dtype.kind == x.dtype.kind == "f" else other
 
 
-@lru_cache(maxsize=64)
-def _attention(scale: float | None, causal: bool, causal_offset: int) -> Compiled:
-    def attend(q: Any, k: Any, v: Any, *mask: Any) -> Any:
-        return record(
-            Attention(scale, causal, causal_offset), q, k, v, _in_type_of(q, *mask) if mask else None
-        )
+@operator_cache
+def _attention(scale: Any, causal: Any, causal_offset: Any) -> Callable[..., Any]:
+    op = Attention(
+        None if scale is None else real_number(scale, "attention: scale"),
+        flag(causal, "attention: causal"),
+        whole_number(causal_offset, "attention: causal_offset"),
+    )
+    return lambda q, k, v, *mask: record(op, q, k, v, _in_type_of(q, *mask) if mask else None)
 
-    return Compiled(attend, Options(), OPERATOR_WORKSPACES)
 
-
-@lru_cache
-def _rotary(interleaved: bool) -> Compiled:
-    def turn(x: Any, cos: Any, sin: Any) -> Any:
-        return record(Rotary(interleaved), x, _in_type_of(x, cos), _in_type_of(x, sin))
-
-    return Compiled(turn, Options(), OPERATOR_WORKSPACES)
+@operator_cache
+def _rotary(interleaved: Any) -> Callable[..., Any]:
+    op = Rotary(flag(interleaved, "rotary_embedding: interleaved"))
+    return lambda x, cos, sin: record(op, x, _in_type_of(x, cos), _in_type_of(x, sin))
 
 
 def attention(
@@ -52,9 +49,7 @@ def attention(
     G divides H. A bool mask is true where a key is visible. With `causal`, query i sees keys 0 to
     i + causal_offset. The scale is 1 / sqrt(D) by default.
     """
-    scale = None if scale is None else real_number(scale, "attention: scale")
-    program = _attention(scale, bool(causal), whole_number(causal_offset, "attention: causal_offset"))
-    return program(q, k, v, out=out) if mask is None else program(q, k, v, mask, out=out)
+    return _attention(scale, causal, causal_offset).apply((q, k, v) if mask is None else (q, k, v, mask), out)
 
 
 def rotary_embedding(x: Any, cos: Any, sin: Any, *, interleaved: bool = False, out: Any = None) -> Any:
@@ -62,4 +57,4 @@ def rotary_embedding(x: Any, cos: Any, sin: Any, *, interleaved: bool = False, o
 
     Pair i is elements (i, P + i), or (2i, 2i + 1) if `interleaved`.
     """
-    return _rotary(bool(interleaved))(x, cos, sin, out=out)
+    return _rotary(interleaved).apply((x, cos, sin), out)

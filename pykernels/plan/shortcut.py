@@ -1,0 +1,63 @@
+"""Lets C confirm that a call's arrays suit a plan, and run it, with no look at them from Python."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pykernels.native.memory import DATA_OFFSET, Array, DType
+from pykernels.native.runtime import ffi, runtime
+from pykernels.plan.running import Plan
+from pykernels.plan.tensor import Shape, dense_strides
+
+MAX_ARRAYS = 64  # C compares each output with all the others
+
+runtime.pk_describe_objects(
+    ffi.new("pk_objects *", [DATA_OFFSET, tuple.__basicsize__, id(np.ndarray), id(tuple)])
+)
+
+
+class Shortcut(NamedTuple):
+    """`attempt(id(call))`, for a tuple `call` of (guard, inputs, result), says whether it wrote the result.
+
+    The inputs are a tuple, and the result is an array or a tuple of several. Anything else just fails.
+    """
+
+    make_result: Callable[[], Any]
+    guard: Array
+    attempt: Callable[[int], int]
+    owners: Any  # of what the guard points to
+
+
+def _layout(shape: Shape, strides: Shape, dtype: DType) -> tuple[Any, ...]:
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    begin, end = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+    axes = list(zip(shape, strides, strict=True))
+    return id(dtype.type), dtype.alignment - 1, begin, end + dtype.itemsize, len(shape), axes
+
+
+def shortcut_to(plan: Plan, inputs: Sequence[Array]) -> Shortcut | None:
+    """For inputs laid out like these, if the plan is one native call."""
+    if plan.native_call is None or not plan.outputs or len(inputs) + len(plan.outputs) > MAX_ARRAYS:
+        return None
+    described = [_layout(x.shape, x.strides, x.dtype) for x in inputs]
+    described += [
+        _layout(shape, dense_strides(shape, dtype.itemsize), dtype) for shape, dtype in plan.outputs
+    ]
+    layouts = ffi.new("pk_layout[]", described)
+    guard = ffi.new("pk_guard *", [plan.native_call, len(inputs), len(plan.faults), layouts])
+    makers, size = plan.output_makers, plan.workspace_bytes
+    take, give_back, try_call_in = plan.workspaces.take, plan.workspaces.give_back, runtime.pk_try_call_in
+
+    def attempt_in_workspace(call: int) -> int:
+        workspace = take(size)
+        done: int = try_call_in(call, id(workspace))
+        give_back(workspace)
+        return done
+
+    return Shortcut(
+        makers[0] if len(makers) == 1 else lambda: tuple([make() for make in makers]),
+        np.frombuffer(ffi.buffer(guard), np.uint8),
+        runtime.pk_try_call if size <= runtime.PK_STACK_WORKSPACE_BYTES else attempt_in_workspace,
+        (plan, layouts),
+    )
