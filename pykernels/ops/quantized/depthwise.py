@@ -12,8 +12,8 @@ from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.gemm.packing import repack
 from pykernels.ops.quantized.coding import Coding, aligned_constant
 from pykernels.ops.quantized.convolution import QuantizedConv
-from pykernels.ops.quantized.formats import INT8, INT32
-from pykernels.ops.quantized.panels import STEP, in_panels
+from pykernels.ops.quantized.formats import INT32, code_range
+from pykernels.ops.quantized.panels import in_panels
 from pykernels.ops.window.step import WindowProblem, emit_window
 from pykernels.plan.steps import Struct
 from pykernels.plan.tensor import Tensor
@@ -24,12 +24,13 @@ MAX_PIXEL_SPREAD = 16  # a row of padding spans as much memory as a row of the i
 
 
 def _tap_groups(kernel: Kernel, weights: Array) -> Array:
-    """[C, *kernel] as [C, groups, 4], in the order that the kernel meets them."""
+    """[C, *kernel] as [C, groups, step], in the order that the kernel meets them."""
+    step = kernel.traits["step"]
     if "kernel_width" not in kernel.traits:
-        return in_panels(weights.reshape(len(weights), -1), STEP)
+        return in_panels(weights.reshape(len(weights), -1), step)
     rows, columns = kernel.traits.get("rows", 1), weights.swapaxes(1, 2)
     shifted = [np.pad(columns, [(0, 0), (0, 0), (row, rows - 1 - row)]) for row in range(rows)]
-    return in_panels(np.stack(shifted, 1), STEP).reshape(len(weights), -1, STEP)
+    return in_panels(np.stack(shifted, 1), step).reshape(len(weights), -1, step)
 
 
 def pack_depthwise(kernel: Kernel, weights: Array, bias: Array, scales: Array, source: Coding) -> Array:
@@ -38,16 +39,17 @@ def pack_depthwise(kernel: Kernel, weights: Array, bias: Array, scales: Array, s
     zero_point = source.with_sign(bool(kernel.traits["signed_input"])).zero_point
     initial = bias.astype(np.int64) - zero_point * weights.reshape(channels, -1).sum(1, np.int64)
     left, layers, counts = _tap_groups(kernel, weights), [], np.ones(channels, INT32)
+    dtype = np.dtype(f"i{INT32.itemsize // kernel.traits['step']}")
     while True:
-        layer = left.clip(-128, 127)
-        layers.append(np.ascontiguousarray(layer, INT8).view(INT32)[..., 0])
+        layer = left.clip(*code_range(dtype))
+        layers.append(np.ascontiguousarray(layer, dtype).view(INT32)[..., 0])
         if not (left := left - layer).any():
             break
         counts += left.any((1, 2))
     header = [initial.astype(INT32), np.broadcast_to(scales, channels).astype(F32).view(INT32), counts]
     blocks = in_panels(np.column_stack([*header, *layers]), block, 0).swapaxes(1, 2)
     blocks[:, 2] = blocks[:, 2].max(1, keepdims=True)
-    eights = np.arange(block).reshape(-1, 2, STEP)
+    eights = np.arange(block).reshape(-1, 2, 4)
     return blocks[..., np.concatenate([eights[::2], eights[1::2]]).swapaxes(0, 1).ravel()]
 
 

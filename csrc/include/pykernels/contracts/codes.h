@@ -72,8 +72,8 @@ typedef struct {
 
 // The `params` of depthwise.int8. Its weights are blocks of `block` channels, as rows of a 32-bit value each:
 //   int32 biases; f32 scales; the number of layers; and layers of weights, which add up.
-// A layer has a row for every four taps. With a fixed geometry it is [rows][kernel_width][n] instead, whose n
-// groups of four are the input rows under all of the `rows` outputs.
+// A layer has a row for every `step` taps: four int8 or two int16. With a fixed geometry it is
+// [rows][kernel_width][n] instead, whose n groups are the input rows under all of the `rows` outputs.
 // A row is two vectors. Of each group of eight channels, the first four are in one and the rest in the other.
 // The even groups come before the odd ones.
 typedef struct {

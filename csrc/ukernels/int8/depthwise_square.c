@@ -1,34 +1,7 @@
-// 8-bit depthwise convolution. Four taps of a channel share a lane, so that one dot product does them all.
-// The kernels work on two vectors of channels at a time.
-#include "pykernels/contracts/window.h"
-#include "pykernels/requantize.h"
+// 8-bit depthwise kernels for square windows. A lane holds one column of taps, so they slide along the rows.
+#include "depthwise.h"
 
-#define CHANNELS (2 * PK_LANES)
-enum { MAX_KERNEL = 7, MAX_GROUPS = 2 };
-enum { BIASES, SCALES, LAYER_COUNT, LAYERS };
-
-typedef vi32 channel_row[2];
-
-PK_INLINE const channel_row *block_at(const pk_window_call *call, int64_t channel) {
-    const int64_t bytes = ((const pk_depthwise_int8_params *)call->params)->block_bytes;
-    return (const channel_row *)(call->weights + channel / CHANNELS * bytes);
-}
-
-PK_INLINE int is_inside(int64_t position, int64_t size) { return (uint64_t)position < (uint64_t)size; }
-
-PK_INLINE int64_t tap_position(const pk_axis *axis, int64_t output, int64_t tap) {
-    return output * axis->stride + tap * axis->dilation - axis->padding;
-}
-
-// Puts each channel's bytes from `live` (up to four) places in one lane. The rest of the lane is junk.
-PK_INLINE void read_taps(const char *const *places, int live, int64_t offset, int64_t count,
-                         channel_row taps) {
-    vhalf pieces[4];
-    PK_UNROLLED(i, 4) pieces[i] = i < live ? vload_half(places[i] + offset, count) : pieces[i - 1];
-    const vi32 low = vzip_halves(pieces[0], pieces[1]),
-               high = live > 2 ? vzip_halves(pieces[2], pieces[3]) : low;
-    PK_UNROLLED(h, 2) taps[h] = vzip16(low, high, h);
-}
+enum { MAX_KERNEL = 7, MAX_ROWS = 8, MAX_GROUPS = MAX_ROWS / TAPS };
 
 // The constants of one loop. A plain one has whole vectors, no flip, and one layer of weights.
 typedef struct {
@@ -36,11 +9,11 @@ typedef struct {
 } shape;
 
 PK_INLINE int input_rows(shape s) { return s.kernel + s.rows - 1; }
-PK_INLINE int groups(shape s) { return PK_CEIL_DIV(input_rows(s), 4); }
+PK_INLINE int groups(shape s) { return PK_CEIL_DIV(input_rows(s), TAPS); }
 
 // A pass along one or two output rows. Its columns are a dilation apart, and column 0 is the first inside.
 typedef struct {
-    const char *rows[4 * MAX_GROUPS];
+    const char *rows[MAX_ROWS];
     int64_t column, width, offset, step;
     char *y;
     int64_t below, y_step, outputs; // with no row below, `below` is zero
@@ -50,13 +23,14 @@ typedef channel_row tap_column[MAX_GROUPS];
 
 PK_INLINE void read_column(shape s, pass *at, int64_t count, const pk_depthwise_int8_params *params,
                            tap_column taps) {
-    if (__builtin_expect(is_inside(at->column++, at->width), 1))
+    const vi32 flip = s.is_plain ? (vi32){0} : vsplat_word(params->flip);
+    if (__builtin_expect(is_inside(at->column++, at->width), 1)) {
         PK_UNROLLED(g, groups(s))
-            read_taps(at->rows + 4 * g, input_rows(s) - 4 * g, at->offset, count, taps[g]);
-    else
-        PK_UNROLLED(g, groups(s)) taps[g][0] = taps[g][1] = vsplat_word(params->padding);
-    if (!s.is_plain)
-        PK_UNROLLED(i, 2 * groups(s)) taps[i / 2][i % 2] ^= vsplat_word(params->flip);
+            read_taps(at->rows + TAPS * g, input_rows(s) - TAPS * g, at->offset, count, flip, taps[g]);
+    } else {
+        const vi32 padding = (vsplat_word(params->padding) ^ flip) & (TAPS == 4 ? -1 : 0xff00ff);
+        PK_UNROLLED(g, groups(s)) taps[g][0] = taps[g][1] = padding;
+    }
     at->offset += at->step;
 }
 
@@ -64,16 +38,13 @@ PK_INLINE void read_column(shape s, pass *at, int64_t count, const pk_depthwise_
 PK_INLINE void add_column(shape s, tap_column taps, const channel_row *layer, int t, vi32 sums[4]) {
     PK_UNROLLED(g, groups(s))
         PK_UNROLLED(j, 2 * s.rows)
-            sums[j] = vdot(sums[j], taps[g][j % 2], layer[(j / 2 * s.kernel + t) * groups(s) + g][j % 2]);
+            sums[j] =
+                vmultiply_taps(sums[j], taps[g][j % 2], layer[(j / 2 * s.kernel + t) * groups(s) + g][j % 2]);
 }
 
 PK_INLINE int layer_rows(shape s) { return s.rows * s.kernel * groups(s); }
 PK_INLINE int layer_count(shape s, const channel_row *block) {
     return s.is_plain ? 1 : block[LAYER_COUNT][0][0];
-}
-
-PK_INLINE void rescale(int rows, const channel_row *block, const vi32 *sums, vi32 steps[4]) {
-    PK_UNROLLED(j, 4) steps[j] = vrescale(sums[j % (2 * rows)], (vf32)block[SCALES][j % 2]);
 }
 
 PK_INLINE void store_pixel(shape s, pass *at, int64_t count, const pk_depthwise_int8_params *params,
@@ -104,15 +75,13 @@ PK_INLINE void sum_window(shape s, tap_column taps[3], const channel_row *block,
         PK_UNROLLED(t, 3) add_column(s, taps[t], block + LAYERS + layer * layer_rows(s), t, sums);
 }
 
-// A 3x3 window stays in registers. Each pixel is finished during the next one's sums, as its chain of
-// latencies would otherwise fill the CPU's schedulers.
+// A 3x3 window and its weights stay in registers. Each pixel is finished during the next one's sums, as its
+// chain of latencies would otherwise fill the CPU's schedulers.
 PK_INLINE void small_pass(shape s, pass at, const channel_row *block, int64_t count,
                           const pk_depthwise_int8_params *params) {
-    const int is_held = 2 * layer_rows(s) + 20 <= PK_REGISTERS;
     channel_row held[6];
-    if (is_held)
-        PK_UNROLLED(i, 2 * layer_rows(s)) held[i / 2][i % 2] = block[LAYERS + i / 2][i % 2];
-    const channel_row *first_layer = is_held ? (const channel_row *)held : block + LAYERS;
+    PK_UNROLLED(i, 2 * layer_rows(s)) held[i / 2][i % 2] = block[LAYERS + i / 2][i % 2];
+    const channel_row *first_layer = (const channel_row *)held;
     tap_column taps[3];
     vi32 sums[4], steps[4];
     slide(s, &at, 3, count, params, taps);
@@ -127,7 +96,8 @@ PK_INLINE void small_pass(shape s, pass at, const channel_row *block, int64_t co
     store_pixel(s, &at, count, params, steps);
 }
 
-// For a larger window the registers hold sums instead: each input column adds to every pixel that it reaches.
+// Where the window does not fit, registers hold sums instead: each column adds to every pixel that it
+// reaches.
 PK_INLINE void large_pass(shape s, pass at, const channel_row *block, int64_t count,
                           const pk_depthwise_int8_params *params) {
     const int open = PK_CEIL_DIV(s.kernel, s.stride), early = open * s.stride - s.kernel;
@@ -209,7 +179,7 @@ PK_INLINE void fixed(shape s, const pk_window_call *call, pass_loop any, pass_lo
     static __attribute__((noinline)) void name(const pass *at, const channel_row *block, int64_t count,      \
                                                const pk_depthwise_int8_params *params) {                     \
         const shape s = {size, stride, 3 - stride, is_plain, saturates};                                     \
-        if (size == 3)                                                                                       \
+        if (size == 3 && TAPS == 4 && PK_REGISTERS >= 32)                                                    \
             small_pass(s, *at, block, is_plain ? CHANNELS : count, params);                                  \
         else                                                                                                 \
             large_pass(s, *at, block, is_plain ? CHANNELS : count, params);                                  \
@@ -220,7 +190,8 @@ PK_INLINE void fixed(shape s, const pk_window_call *call, pass_loop any, pass_lo
     PASS_LOOP(plain_##name, size, stride, 1, 0)                                                              \
     PASS_LOOP(saturating_##name, size, stride, 1, 1)                                                         \
     PK_KERNEL(depthwise, int8, name, kernel_height = size, kernel_width = size, stride_height = stride,      \
-              stride_width = stride, volumetric = 0, block = CHANNELS, DOT_TRAITS, __VA_ARGS__) {            \
+              stride_width = stride, volumetric = 0, block = CHANNELS, step = TAPS, DOT_TRAITS,              \
+              __VA_ARGS__) {                                                                                 \
         const int saturates = only_saturates(&((const pk_depthwise_int8_params *)call->params)->target);     \
         fixed((shape){size, stride, 3 - stride, 0, 0}, call, any_##name,                                     \
               size == 3 && saturates ? saturating_##name : plain_##name);                                    \
@@ -231,75 +202,3 @@ FIXED(5x5, 5, 1, rows = 2)
 FIXED(7x7, 7, 1, rows = 2)
 FIXED(3x3s2, 3, 2, dilated = 0)
 FIXED(5x5s2, 5, 2, dilated = 0)
-
-enum { PIXELS = PK_REGISTERS / 4 };
-
-// Any window, for `pixels` neighbouring outputs whose taps are either all inside the row or all outside.
-PK_INLINE void any_pixels(const pk_window_call *call, int pixels, int is_plain, int64_t row, int64_t column,
-                          int64_t channel) {
-    const pk_depthwise_int8_params *params = call->params;
-    const pk_axis *depth = &call->depth, *height = &call->height, *width = &call->width;
-    const vi32 flip = vsplat_word(params->flip);
-    const channel_row *block = block_at(call, channel);
-    const int64_t count = is_plain ? CHANNELS : PK_MIN(call->channels - channel, CHANNELS),
-                  taps = depth->kernel * height->kernel * width->kernel;
-    const int64_t per_layer = PK_CEIL_DIV(taps, 4);
-    vi32 sums[PIXELS][2];
-    PK_UNROLLED(p, pixels)
-        PK_UNROLLED(h, 2) sums[p][h] = block[BIASES][h];
-    for (int64_t group = 0, d = 0, r = 0, t = 0; group < per_layer; group++) {
-        const char *sources[4];
-        PK_UNROLLED(i, 4) {
-            const int64_t z = tap_position(depth, call->slice, d), y = tap_position(height, row, r),
-                          x = tap_position(width, column, t);
-            const int is_live = d < depth->kernel && is_inside(z, depth->input) &&
-                                is_inside(y, height->input) && is_inside(x, width->input);
-            sources[i] = is_live ? call->x + z * depth->input_stride + y * height->input_stride +
-                                       x * width->input_stride + channel
-                                 : params->padding;
-            if (++t == width->kernel && (t = 0, ++r == height->kernel)) r = 0, d++;
-        }
-        PK_UNROLLED(p, pixels) {
-            channel_row x;
-            read_taps(sources, 4, p * width->stride * width->input_stride, count, x);
-            int layer = 0;
-            do
-                PK_UNROLLED(h, 2)
-                    sums[p][h] = vdot(sums[p][h], x[h] ^ flip, block[LAYERS + layer * per_layer + group][h]);
-            while (!is_plain && ++layer < block[LAYER_COUNT][0][0]);
-        }
-    }
-    char *y = call->y + call->slice * depth->output_stride + row * height->output_stride + channel;
-    PK_UNROLLED(p, pixels) {
-        vi32 steps[4];
-        rescale(1, block, sums[p], steps);
-        const vi32 codes = vto_halves(vnarrow(steps, 4, vnarrowing_of(&params->target)));
-        vstore_half(y + (column + p) * width->output_stride, vhalf_of(codes, 0), count);
-    }
-}
-
-PK_KERNEL(depthwise, int8, any, block = CHANNELS, DOT_TRAITS) {
-    const pk_window_call held = *call;
-    const pk_axis *width = &held.width;
-    // The outputs whose taps all lie within the row. Their last tile overlaps the one before.
-    const int64_t begin = PK_CEIL_DIV(width->padding, width->stride);
-    const int64_t room = width->input - 1 - tap_position(width, 0, width->kernel - 1);
-    const int64_t end = room < 0 ? 0 : PK_MIN(room / width->stride + 1, width->output);
-    for (int64_t row = held.row_begin; row < held.row_end; row++) {
-        for (int64_t column = 0; column < width->output;) {
-            const int is_tiled = end - begin >= PIXELS && column >= begin && column < end;
-            if (is_tiled) column = PK_MIN(column, end - PIXELS);
-            for (int64_t channel = 0; channel < held.channels; channel += CHANNELS) {
-                const int is_plain =
-                    held.channels - channel >= CHANNELS && block_at(call, channel)[LAYER_COUNT][0][0] == 1;
-                if (!is_tiled)
-                    any_pixels(&held, 1, 0, row, column, channel);
-                else if (is_plain)
-                    any_pixels(&held, PIXELS, 1, row, column, channel);
-                else
-                    any_pixels(&held, PIXELS, 0, row, column, channel);
-            }
-            column += is_tiled ? PIXELS : 1;
-        }
-    }
-}
