@@ -87,6 +87,7 @@ CODES = np.zeros((2, 3), np.int8)
         ],
         (lambda: pk.Quantization(1, 128), "zero point is 128; expected -128 to 127"),
         (lambda: pk.Quantization(1, -1, "uint8"), "zero point is -1"),
+        (lambda: pk.Quantization(1, 1, "int32"), "zero point is 1"),
         (lambda: pk.Quantization(1, 0.5), "whole numbers"),
         (lambda: pk.Quantization(1, 0, "int3"), "int3"),
         (lambda: pk.Quantization([1, 1], [0, 0, 0]), "zero_point has shape"),

@@ -202,3 +202,8 @@ def test_positions_of_extremes(name, length, dtype, isa, seed):
     x = activations(np.random.default_rng(seed), (5, 7, length), dtype)
     y = run(partial(getattr(pk, name), axis=-1), x, isa=isa)
     np.testing.assert_array_equal(y, getattr(np, name)(x.values, -1))
+
+
+def test_a_constant_of_higher_rank_still_broadcasts():
+    x = pk.quantize([1, 2], 1)
+    assert run(lambda x: x + np.ones((1, 1), f32), x, out=x.quantization).tolist() == [[2, 3]]

@@ -107,7 +107,7 @@ def _on_codes(program: Program, inputs: Sequence[Any], out: Any) -> tuple[CodePr
 
 def _call(_: Any, program: Program, inputs: Sequence[Any], out: Any) -> Any:
     on_codes, codes, place = _on_codes(program, inputs, out)
-    return on_codes.wrap(on_codes.__call__(*codes, out=place), out)
+    return on_codes.wrap(on_codes.apply(tuple(codes), place), out)
 
 
 def _bind(_: Any, program: Program, inputs: Sequence[Any], out: Any) -> Callable[[], Any]:

@@ -90,7 +90,7 @@ class Quantization:
         zero_point = as_array(zero_point, "zero_point")
         if zero_point.dtype.kind not in "iu":
             raise DTypeError(f"zero_point has dtype {zero_point.dtype}; expected whole numbers")
-        check_codes(zero_point, *code_range(dtype, bits), "a zero point")
+        check_codes(zero_point, *((0, 0) if dtype == INT32 else code_range(dtype, bits)), "a zero point")
         scale, zero_point = (x.reshape(()) if x.shape == (1,) else x for x in (scale, zero_point))
         if scale.ndim and zero_point.ndim and scale.shape != zero_point.shape:
             raise ArgumentError(

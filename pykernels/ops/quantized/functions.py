@@ -9,7 +9,7 @@ from pykernels.errors import ArgumentError, DTypeError, UnsupportedError
 from pykernels.graph.arrays import F16, F32, as_array, converted
 from pykernels.graph.op import Op
 from pykernels.graph.options import Options
-from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, Compiled, operator_cache
+from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, Compiled, operator_cache, operator_for
 from pykernels.graph.tracing import Traced, record
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.quantized.array import QuantizedArray, narrow_bits
@@ -19,7 +19,7 @@ from pykernels.ops.quantized.formats import BYTES, Quantization
 from pykernels.ops.quantized.ranges import fit_quantization
 
 
-@operator_cache
+@operator_cache, operator_for
 def _program(kind: type[Op], *attributes: Any) -> Op:
     return kind(*attributes)
 
@@ -104,7 +104,7 @@ def requantize(
 
 @cache
 def _same_values() -> Compiled:
-    return Compiled(lambda x: x, Options(), OPERATOR_WORKSPACES)
+    return operator_for(lambda x: x)
 
 
 def lookup(x: Any, table: Any, *, out: Any = None) -> Any:

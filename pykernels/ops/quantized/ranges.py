@@ -8,7 +8,7 @@ from pykernels.errors import ArgumentError
 from pykernels.graph.arrays import F32
 from pykernels.native.memory import Array
 from pykernels.ops.checks import axis_within, whole_number
-from pykernels.ops.quantized.formats import Quantization, code_range, parse_code_type
+from pykernels.ops.quantized.formats import INT32, Quantization, code_range, parse_code_type
 
 
 def fit_quantization(
@@ -30,6 +30,7 @@ def fit_quantization(
     least, most = extreme(np.minimum), extreme(np.maximum)
     if not np.isfinite(most - least).all():
         raise ArgumentError("the data holds NaN or infinity, so it has no range; pass a scale")
+    symmetric = symmetric or high == code_range(INT32)[1]  # int32 codes have no zero point
     middle = (low + high + 1) // 2
     scale = np.maximum(most, -least) / (high - middle) if symmetric else (most - least) / (high - low)
     scale = np.where(scale > 0, np.maximum(scale, np.finfo(F32).tiny), 1).astype(F32)

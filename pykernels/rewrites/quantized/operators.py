@@ -13,7 +13,7 @@ from pykernels.ops.elementwise_op import Elementwise
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.quantized.averaging import CodeMean, CodePool, CodeSoftmax
-from pykernels.ops.quantized.convert import Quantize
+from pykernels.ops.quantized.convert import Conversion, Quantize
 from pykernels.ops.quantized.elementwise import EVERY_BYTE, CodeBinary, Lookup
 from pykernels.ops.quantized.formats import BYTES
 from pykernels.ops.quantized.fused import CodeOperator
@@ -40,6 +40,8 @@ class Tabulator:
         self.visits += 1
         if not isinstance(node.op, Elementwise) or self.visits > MAX_TABLE_NODES:
             raise NotATable
+        if not isinstance(node.op, Conversion):
+            self.rank = max([self.rank, *(x.data.ndim for x in node.inputs if x and x.data is not None)])
         specs = [Spec.of(self.of_value(value)) if value else None for value in node.inputs]
         return fold(node, specs, infer(node, specs))[0]
 
@@ -47,7 +49,6 @@ class Tabulator:
         if value.data is not None:
             if value.data.size != 1:
                 raise NotATable
-            self.rank = max(self.rank, value.data.ndim)
             return value.data.reshape(())
         is_table = isinstance(value.op, Lookup) and self.editor.is_private(value)
         if value.producer and (value.dtype not in BYTES or is_table):
@@ -67,11 +68,7 @@ def tabulate(editor: Editor, node: Node) -> Value | None:
         return None
     codes = tabulator.codes
     # A constant of higher rank would add axes to the result.
-    if (
-        codes is None
-        or table.dtype not in BYTES
-        or tabulator.rank > (1 if codes.rank is None else max(codes.rank, 1))
-    ):
+    if codes is None or table.dtype not in BYTES or tabulator.rank > (codes.rank or 0):
         return None
     if table.dtype == codes.dtype and np.array_equal(table.view(np.uint8), EVERY_BYTE):
         return codes
