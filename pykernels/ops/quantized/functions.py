@@ -19,7 +19,7 @@ from pykernels.ops.quantized.formats import BYTES, Quantization
 from pykernels.ops.quantized.ranges import fit_quantization
 
 
-@operator_cache, operator_for
+@operator_cache
 def _program(kind: type[Op], *attributes: Any) -> Op:
     return kind(*attributes)
 
