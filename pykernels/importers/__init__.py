@@ -7,7 +7,7 @@ from importlib import import_module
 from pykernels.errors import UnsupportedError
 from pykernels.graph.importing import Imported, Importer, ImportRule, Source
 from pykernels.graph.options import Options
-from pykernels.importers.onnx.unbundling import unbundle
+from pykernels.importers.onnx.unbundling import starts_like_a_model, unbundle
 from pykernels.registry.hooks import Register, hookimpl
 
 
@@ -27,8 +27,7 @@ def _is_tflite(content: bytes) -> bool:
 
 
 def _is_onnx(content: bytes) -> bool:
-    """An ONNX file is a protobuf message that starts with field 1, the IR version."""
-    return content[:1] == b"\x08" and not _is_tflite(content)
+    return starts_like_a_model(content) and not _is_tflite(content)
 
 
 @hookimpl
