@@ -1,22 +1,25 @@
-"""RNN, GRU and LSTM. The inputs of all steps are projected in one product, and the steps are unrolled."""
+"""RNN, GRU and LSTM. The inputs of all steps are projected in one product; a cell does the rest."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.ir import Node, Value, apply
+from pykernels.graph.arrays import F32
+from pykernels.graph.ir import Graph, Node, Value, apply
 from pykernels.importers.deferral import Deferred, shape_of
-from pykernels.importers.onnx.building import ALL, binary, index, like, reshape, transpose, unary
+from pykernels.importers.onnx.building import ALL, binary, cast, index, like, reshape, transpose, unary
 from pykernels.importers.onnx.node import OnnxNode, rule
-from pykernels.importers.onnx.rules.control import check_steps, stack
+from pykernels.importers.onnx.rules.control import stack
 from pykernels.ops.checks import whole_number
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.linear.op import Dense
 from pykernels.ops.movement.views import Broadcast, Split
+from pykernels.ops.recurrence import Recurrence
 
 Activation = Callable[[Value], Value]
 add, multiply = partial(binary, "add"), partial(binary, "multiply")
@@ -83,27 +86,40 @@ class Cell(NamedTuple):
         return [multiply(peeking(1, leave, c), self.functions[2](c)), c]
 
 
-def _unroll(
+def _run_cell(
     step: Callable[..., list[Value]],
     state_count: int,
     backwards: bool,
     x: Value,
     lengths: Value | None,
-    *rest: Value,
+    *rest: Value | None,
 ) -> list[Value]:
     """The outputs of all steps, then the last state."""
     (count, batch, _), weights = shape_of(x), rest[state_count:]
-    zeros = apply(Broadcast((batch, shape_of(weights[0])[-1])), like(x, 0))
-    state, outputs = [given or zeros for given in rest[:state_count]], []
-    for t in range(check_steps(count))[:: -1 if backwards else 1]:
-        new = step(index(x, t), *state, *weights)
-        if lengths:
-            is_running = binary("greater", index(lengths, ALL, None), like(lengths, t))
-            outputs.append(apply(Where(), is_running, new[0], like(x, 0)))
-            state = [apply(Where(), is_running, a, b) for a, b in zip(new, state, strict=True)]
-        else:
-            outputs.append((state := new)[0])
-    return [stack(outputs[:: -1 if backwards else 1]), *state]
+    assert weights[0]
+    shape = (batch, shape_of(weights[0])[-1])
+    states = [given or apply(Broadcast(shape), like(x, 0)) for given in rest[:state_count]]
+    if not count:
+        return [apply(Broadcast((0, *shape)), like(x, 0)), *states]
+    is_running = lengths and binary(
+        "greater", reshape(lengths, batch, 1), like(lengths, np.arange(count)[:, None, None])
+    )
+    sequences = list(filter(None, (x, is_running)))
+
+    def cell(items: Sequence[Value], old: Sequence[Value], weights: Sequence[Value | None]) -> list[Value]:
+        new = step(items[0], *old, *weights)
+        return [apply(Where(), items[1], *pair) for pair in zip(new, old, strict=True)] if lengths else new
+
+    if count == 1:
+        histories = [index(y, None) for y in cell([index(y, 0) for y in sequences], states, weights)]
+    else:
+        items, old = [Value() for _ in sequences], [Value() for _ in states]
+        given = {w: Value().settle(w.spec) for w in weights if w and w.spec and w.data is None}
+        new = cell(items, old, [w and given.get(w, w) for w in weights])
+        op = Recurrence(Graph([*items, *old, *given.values()], new), len(sequences), backwards)
+        histories = Node(op, [*sequences, *states, *given]).outputs
+    y = apply(Where(), is_running, histories[0], like(x, 0)) if is_running else histories[0]
+    return [y, *(index(history, 0 if backwards else -1) for history in histories)]
 
 
 @rule("RNN", "GRU", "LSTM")
@@ -136,8 +152,8 @@ def _recurrent(
             Dense(), x, index(weight, d), add(x_bias, h_bias) if x_bias and h_bias else None, None
         )
         states = states[: 1 + (node.operator == "LSTM")]
-        unroll = partial(_unroll, getattr(cell, node.operator.lower()), len(states), backwards)
-        op = Deferred(node.operator, unroll, 1 + len(states))
+        run = partial(_run_cell, getattr(cell, node.operator.lower()), len(states), backwards)
+        op = Deferred(node.operator, run, 1 + len(states))
         results.append(Node(op, [projected, lengths, *states, *weights]).outputs)
     y, *last = zip(*results, strict=True)
     outputs = [stack(y, 1), *(stack(parts, int(bool(is_batch_first))) for parts in last)]
@@ -146,3 +162,24 @@ def _recurrent(
     for value, rank in zip(outputs, (4, 3, 3), strict=False):
         value.rank = rank
     return outputs
+
+
+@rule("com.microsoft.DynamicQuantizeLSTM")
+def _lstm_with_quantized_weights(node: OnnxNode, x: Value, *inputs: Value) -> list[Value]:
+    """The weights are expanded once, and the activations stay floats."""
+    weight, recurrence, *optional, weight_scale, weight_zero, recurrence_scale, recurrence_zero = inputs
+
+    def real(codes: Value, scale: Value, zero_point: Value) -> Value:
+        per_gate = (shape_of(codes)[0], -1, 1)
+        centered = binary(
+            "subtract", cast(transpose(codes, 0, 2, 1), F32), cast(reshape(zero_point, *per_gate), F32)
+        )
+        return multiply(centered, reshape(scale, *per_gate))
+
+    return _recurrent(
+        replace(node, operator="LSTM", attributes={"direction": "forward"} | node.attributes),
+        x,
+        real(weight, weight_scale, weight_zero),
+        real(recurrence, recurrence_scale, recurrence_zero),
+        *optional,
+    )
