@@ -140,6 +140,8 @@ PK_DRIVER(attention) {
                 if (keys > 0 || first == 0) attend(args, &head, top, rows, first, PK_MAX(keys, 0));
             }
         }
+        for (int64_t row = 0; args->blind_is_nan && row < head.rows; row++)
+            if (head.statistics[args->unit_rows + row] == 0) head.statistics[3 * args->unit_rows + row] = NAN;
         scale_rows(args, (pk_block){head.y, args->rows.y, F32},
                    (pk_block){head.totals, head.totals_stride, F32}, head.statistics + 3 * args->unit_rows,
                    head.rows);

@@ -23,6 +23,7 @@ typedef struct {
     int64_t queries, keys, depth, width; // width is that of v and y
     int64_t visible;                     // the keys that the first query sees
     float scale;
+    int32_t blind_is_nan;      // a query that sees no key gives NaN, and not zeros
     int32_t prefetches;        // the next unit's operands
     pk_attention_strides rows; // along the queries, or for k and v along the keys
     int64_t head_rank, head_sizes[PK_ATTENTION_RANK];

@@ -31,12 +31,13 @@ class LikelyAttention(Op):
     """Attention, unless the shapes turn out to broadcast in a way that only the spelled-out form allows."""
 
     scale: float
+    guarded: bool
 
     def expand(self, q: Value, k: Value, v: Value, mask: Value | None) -> Value:
         assert q.spec
         assert k.spec
         assert v.spec
-        op = Attention(self.scale)
+        op = Attention(self.scale, guarded=self.guarded)
         try:
             op.infer(q.spec, k.spec, v.spec, mask.spec if mask else None)
             if q.spec.shape[:-2] == k.spec.shape[:-2] or k.spec.shape[-3] == 1:
@@ -46,7 +47,11 @@ class LikelyAttention(Op):
         scores = apply(
             Unary("affine", (self.scale, 0.0)), apply(MatMul(), q, _swap_last_axes(k, k.spec.ndim))
         )
-        return apply(MatMul(), apply(Softmax(-1), apply(Binary("add"), scores, mask) if mask else scores), v)
+        weights = apply(Softmax(-1), apply(Binary("add"), scores, mask) if mask else scores)
+        if self.guarded:
+            zero = constant(np.zeros((), q.spec.dtype))
+            weights = apply(Where(), apply(Unary("isnan"), weights), zero, weights)
+        return apply(MatMul(), weights, v)
 
 
 def _factors(value: Value) -> list[Value]:
@@ -70,7 +75,7 @@ def _finds_blind_queries(test: Value, weights: Value) -> bool:
 
 
 def _without_guard(value: Value) -> Value:
-    """Attention already gives zeros for a query that sees no key."""
+    """The weights, less a step that gives zeros to a query that sees no key."""
     if isinstance(value.op, Where):
         test, zero, weights = inputs_of(value)
         if scalar_beside(zero, weights) == 0 and _finds_blind_queries(test, weights):
@@ -104,5 +109,6 @@ def recover_attention(editor: Editor, node: Node) -> Value | None:
         scores, scale = _unscaled(scaled)
         if (pair := _factors(scores)) and (rank := pair[1].rank or 0) >= 2:
             (q, q_scale), (keys, k_scale) = map(_unscaled, pair)
-            return apply(LikelyAttention(scale * q_scale * k_scale), q, _swap_last_axes(keys, rank), v, mask)
+            attention = LikelyAttention(scale * q_scale * k_scale, guarded=weights is not factors[0])
+            return apply(attention, q, _swap_last_axes(keys, rank), v, mask)
     return None

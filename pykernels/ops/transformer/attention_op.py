@@ -24,12 +24,13 @@ class Attention(Op):
     """softmax(scale * q k^T + mask) v, for q [..., H, T, D], k [..., G, S, D] and v [..., G, S, E].
 
     G divides H. The mask may be None; it broadcasts to [..., H, T, S], and is added, or is bool and true
-    where a key is visible. A query that sees no key gives zeros.
+    where a key is visible. A query that sees no key gives zeros if `guarded`, and otherwise softmax's NaN.
     """
 
     scale: float | None = None  # 1 / sqrt(D) by default
     causal: bool = False  # query i sees keys 0 to i + causal_offset
     causal_offset: int = 0
+    guarded: bool = True
 
     def _scale(self, depth: int) -> float:
         return 1 / math.sqrt(max(depth, 1)) if self.scale is None else self.scale
@@ -58,7 +59,7 @@ class Attention(Op):
             scores = np.where(np.tri(q.shape[-2], k.shape[-2], self.causal_offset), scores, -np.inf)
         peak = scores.max(-1, keepdims=True, initial=np.finfo(np.float64).min)
         powers = np.exp(scores - peak)
-        return np.asarray(powers / np.maximum(powers.sum(-1, keepdims=True), 1) @ v)
+        return np.asarray(powers / np.maximum(powers.sum(-1, keepdims=True), self.guarded) @ v)
 
     def lower(self, site: Site, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
         if q.dtype not in FLAVORS:
@@ -75,7 +76,11 @@ class Attention(Op):
         if q.shape[:-2] != k.shape[:-2]:
             operands = _grouped(operands, joins_queries=q.shape[-2] == 1 and not self.causal)
         emit_attention(
-            site, operands, self._scale(q.shape[-1]), self.causal_offset + 1 if self.causal else keys
+            site,
+            operands,
+            self._scale(q.shape[-1]),
+            self.causal_offset + 1 if self.causal else keys,
+            self.guarded,
         )
         return y if q.dtype == F32 else site.lower(Cast(q.dtype), y, into=site.output(order))
 

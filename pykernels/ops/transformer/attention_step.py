@@ -25,7 +25,9 @@ def _gemm(site: Site, problem: GemmProblem) -> tuple[Kernel, float]:
     return next(pair for pair in site.select("gemm.f32", problem).ranked if pair[0].packer is None)
 
 
-def emit_attention(site: Site, operands: dict[str, Tensor], scale: float, visible: int) -> None:
+def emit_attention(
+    site: Site, operands: dict[str, Tensor], scale: float, visible: int, guarded: bool
+) -> None:
     """`operands` has f32 q, k, v, y and perhaps mask, with the same head axes and contiguous rows."""
     *heads, queries, depth = operands["q"].shape
     keys, width = operands["v"].shape[-2:]
@@ -63,6 +65,7 @@ def emit_attention(site: Site, operands: dict[str, Tensor], scale: float, visibl
         "width": width,
         "visible": visible,
         "scale": scale,
+        "blind_is_nan": int(keys > 0 and not guarded),
         "prefetches": int(site.threads > 1),
         "rows": {name: x.strides[-2] for name, x in operands.items()},
         "head_rank": len(sizes),
