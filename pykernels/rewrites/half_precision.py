@@ -1,0 +1,49 @@
+"""Runs float16 convolutions on the float32 methods, where those save more than converting costs."""
+
+from math import prod
+
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.rewrites.images import shape
+
+# Each weight must be used this often, or its doubled size costs more than is saved.
+MIN_PIXELS = 128
+MIN_PRODUCTS_PER_ELEMENT = 16  # of the input and the output, which are converted
+FEW_CHANNELS = 48  # float32 has kernels that fill their vectors with fewer outputs than this
+
+
+def _widened(value: Value | None) -> Value | None:
+    if value is None or (data := value.data) is None:
+        return value and apply(Cast(F32), value)
+    shared = value.tensor.buffer.derived  # between plans, so that it is packed once
+    wide: Value = shared.get("float32") or shared.setdefault("float32", constant(data.astype(F32)))
+    return wide
+
+
+@rewrite(Stage.SHAPED, Conv, ConvTranspose, priority=-50)
+def widen_half_convolution(editor: Editor, node: Node) -> Value | None:
+    """Sums are in float32 either way, and the result is rounded to float16 once, as before."""
+    op, (x, weight, *_), y = node.op, node.inputs, node.outputs[0]
+    assert isinstance(op, Conv | ConvTranspose)
+    options = editor.options
+    if y.dtype != np.float16 or not weight or weight.data is None or 0 in shape(y):
+        return None
+    if options.kernel or options.algorithm or options.precision != "f32":
+        return None
+    outputs, *kernel, inputs = shape(weight)
+    pixels = prod(shape(y if isinstance(op, Conv) else x)) // (
+        outputs if isinstance(op, Conv) else max(inputs, 1) * op.groups
+    )
+    converted = prod(shape(x)) + prod(shape(y))
+    if inputs < 2 or pixels < MIN_PIXELS or pixels * weight.data.size < MIN_PRODUCTS_PER_ELEMENT * converted:
+        return None
+    has_winograd = isinstance(op, Conv) and kernel == [3, 3] and inputs >= 16
+    if not has_winograd and outputs // op.groups >= FEW_CHANNELS:
+        return None
+    return apply(Cast(y.dtype), apply(op, *map(_widened, node.inputs)))
