@@ -20,10 +20,12 @@ from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.unary_op import Unary
 from pykernels.plan.tensor import Shape
 from pykernels.rewrites.channel_maps import as_channel_map
+from pykernels.rewrites.scalars import MAX_MERGED
 
 LAYERS = (Conv, ConvTranspose, Dense)
 # A shift that moves past a product is no longer cancelled before rounding, which costs its size in ULP.
 MAX_LEADING_SHIFT = 16
+MIN_SCALE = 2.0**-20
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ def _scaled(weight: Value | None, scale: Array) -> Value | None:
         return weight
     if weight is None or weight.data is None or weight.data.itemsize < 4:
         return None
+    if abs(scale).max() < MIN_SCALE:  # tiny scales on only some channels are dead ones, and common
+        return None
     try:
         with np.errstate(over="raise", invalid="raise"):
             return constant(weight.data * scale.astype(weight.data.dtype))
@@ -88,6 +92,8 @@ def fold_affine_after_layer(editor: Editor, node: Node) -> Value | None:
     if (factors := affine.along(op.channel_axis, spec.shape[0])) is None:
         return None
     scale, shift = factors
+    if abs(shift).max() >= MAX_MERGED:
+        return None
     new_weight = _scaled(weight, scale.reshape(-1, *[1] * (spec.ndim - 1)))
     if not new_weight or not (new_bias := _fitted(old_bias * scale + shift, spec.dtype)):
         return None

@@ -11,7 +11,7 @@ from pykernels.ops.weighted import Weighted
 from pykernels.rewrites.spelling import Affine, as_affine, inputs_of
 
 MAX_DISTANCE = 12
-MAX_MERGED = 2.0**40
+MAX_MERGED = 2.0**20  # beyond this, a shift rounds its input, and (x + c) - c may be meant to
 
 
 def _is_inexact(value: Value) -> bool:
@@ -47,5 +47,5 @@ def merge_affine_maps(editor: Editor, node: Node) -> Value | None:
     if not (outer and isinstance(outer.x.op, Unary) and (inner := as_affine(outer.x))):
         return None
     merged = outer.after(inner)
-    is_tame = max(map(abs, (*inner[1:], *outer[1:]))) < MAX_MERGED
+    is_tame = max(map(abs, (*inner[1:], *outer[1:]))) < MAX_MERGED and abs(merged.scale) > 1 / MAX_MERGED
     return _apply(merged) if is_tame and editor.is_private(outer.x) and _is_inexact(inner.x) else None

@@ -36,10 +36,15 @@ def _batch_norm(
         mean, variance = new_mean, new_variance
     scale, bias, mean, variance = (cast(value, wide) for value in (scale, bias, mean, variance))
     factor = binary("divide", scale, unary("sqrt", unary("affine", variance, 1.0, node["epsilon"])))
-    terms = [factor, binary("subtract", bias, binary("multiply", mean, factor))]
-    if node.get("spatial", 1):
-        terms = [along_channels(term, rank) for term in terms]
-    return [apply(MultiplyAdd(), x, *(cast(term, dtype) for term in terms)), *running]
+
+    def per_channel(term: Value) -> Value:
+        return cast(along_channels(term, rank) if node.get("spatial", 1) else term, dtype)
+
+    if wide != dtype:  # 16 bits cannot hold mean * factor well enough to cancel it after the product
+        x = binary("subtract", x, per_channel(mean))
+        mean = binary("subtract", mean, cast(cast(mean, dtype), wide))
+    shift = binary("subtract", bias, binary("multiply", mean, factor))
+    return [apply(MultiplyAdd(), x, per_channel(factor), per_channel(shift)), *running]
 
 
 @rule("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
