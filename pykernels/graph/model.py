@@ -3,13 +3,14 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
-from pykernels.errors import ArgumentError, DTypeError, OutOfRangeError
+from pykernels.errors import ArgumentError, DTypeError, Error, OutOfRangeError
 from pykernels.graph.arrays import F32, as_array, converted, working_dtype
 from pykernels.graph.importing import (
     Imported,
@@ -27,12 +28,15 @@ from pykernels.graph.program import remember
 from pykernels.graph.report import Report
 from pykernels.graph.rewriting import optimize
 from pykernels.graph.shapes import ComputedShape, InputValuesNeeded, specialize
+from pykernels.graph.site import NodeRecord
 from pykernels.graph.sources import import_source, source_of
 from pykernels.graph.staging import GraphProgram
 from pykernels.graph.tracing import Traced
 from pykernels.native.memory import Array, DType
 from pykernels.plan.tensor import Shape, dense_strides
 from pykernels.registry.plugins import get_registry
+
+TRIAL_SIZES = (1, 48, 64)
 
 
 class Model(GraphProgram):
@@ -54,28 +58,30 @@ class Model(GraphProgram):
             self._check_kernels()
 
     def _check_kernels(self) -> None:
-        """Where the file fixes all shapes, planning can tell at once which nodes lack a kernel."""
-        if any(
-            info.shape is None or not all(isinstance(size, int) for size in info.shape)
-            for info in self.inputs
-        ):
-            return
-        specs = [Spec(shape, self.usual_dtype(i)) for i, shape in enumerate(self._usual_shapes())]
-        try:
-            builder, _ = self.schedule(
-                specs,
-                [dense_strides(spec.shape, spec.dtype.itemsize) for spec in specs],
-                options=replace(self.options, strict=False),
-            )
-        except (ArgumentError, ComputedShape):  # a run will get further, or say what is wrong
-            return
-        slow = [record for record in builder.records if record.slow]
-        refuse([Obstacle(x.op.label, f"it {x.notes[-1]}", x.name) for x in slow if x.op], strict=True)
+        """Only planning finds the nodes that lack a kernel. Where no trial fits, the first call does."""
+        records = self._trial()[1]
+        slow = [Obstacle(x.op.label, f"it {x.notes[-1]}", x.name) for x in records if x.slow and x.op]
+        refuse(slow, strict=True)
 
-    def _usual_shapes(self) -> list[Shape]:
-        return [
-            tuple(size if isinstance(size, int) else 1 for size in info.shape or ()) for info in self.inputs
-        ]
+    def _trial(self) -> tuple[Sequence[Shape], list[NodeRecord]]:
+        """The file's input shapes with their open sizes filled in, and what planning decides for them."""
+        trials = list(dict.fromkeys(tuple(_filled(x, size) for x in self.inputs) for size in TRIAL_SIZES))
+        is_fixed = trials == [tuple(info.shape for info in self.inputs)]
+        for shapes in trials if all(info.shape is not None for info in self.inputs) else ():
+            specs = [Spec(shape, self.usual_dtype(i)) for i, shape in enumerate(shapes)]
+            strides = [dense_strides(spec.shape, spec.dtype.itemsize) for spec in specs]
+            # A run will get further, or say what is wrong.
+            with suppress(ArgumentError if is_fixed else Error, ComputedShape):
+                builder, _ = self.schedule(specs, strides, options=replace(self.options, strict=False))
+                return shapes, builder.records
+        return trials[0], []
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{info.name}: {info.dtype} {info.shape}" for info in infos)
+            for infos in (self.inputs, self.outputs)
+        )
+        return f"<Model ({inputs}) -> ({outputs})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         source, outputs = self.source, self._chosen_outputs
@@ -86,15 +92,17 @@ class Model(GraphProgram):
     def run(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None) -> dict[str, Array]:
         """The file's outputs by name, or else the tensors that `outputs` names."""
         if outputs is not None:
+            if not isinstance(inputs, Mapping):
+                raise self._wrong_inputs(inputs)
             return self._model_for(_tensor_names(outputs)).run(inputs)
         names = self._input_names
         try:
-            arrays = (inputs[names[0]],) if len(names) == 1 else [inputs[name] for name in names]
+            arrays = (inputs[names[0]],) if len(names) == 1 else tuple([inputs[name] for name in names])
         except (LookupError, TypeError):
             raise self._wrong_inputs(inputs) from None
         if len(inputs) != len(names):
             raise self._wrong_inputs(inputs)
-        results = self.__call__(*arrays)
+        results = self.apply(arrays)
         if type(results) is tuple:
             return dict(zip(self._output_names, results))  # noqa: B905 (strict= would double the cost)
         return {self._output_names[0]: results}
@@ -113,8 +121,8 @@ class Model(GraphProgram):
         return model
 
     def explain(self, *inputs: Any, **options: Any) -> Report:
-        """Without inputs, explains the file's own shapes, with 1 for each open size."""
-        return super().explain(*(inputs or self._usual_shapes()), **options)
+        """Without inputs, explains the file's own shapes, with small numbers for the open sizes."""
+        return super().explain(*(inputs or self._trial()[0]), **options)
 
     def record(self, *inputs: Any) -> Any:
         traced = [
@@ -170,6 +178,14 @@ class Model(GraphProgram):
             ):
                 raise ArgumentError(f"input {info.name!r} has shape {spec.shape}; expected {info.shape}")
         return self._graph
+
+
+def _filled(info: TensorInfo, size: int) -> Shape:
+    """An open first axis is nearly always the batch, which stays 1."""
+    return tuple(
+        given if isinstance(given, int) else size if axis else 1
+        for axis, given in enumerate(info.shape or ())
+    )
 
 
 def _tensor_names(outputs: Any) -> tuple[str, ...]:

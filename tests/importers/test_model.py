@@ -108,28 +108,31 @@ def test_external_data_may_be_given_as_bytes(proto, tmp_path):
     close(model(X)[0], np.maximum(X @ W, 0))
 
 
-FOREIGN = "d = Det(x) v, i = TopK(d, k) y = Exp(v)"
+FOREIGN = "d = Det(x) v = CumProd(d, k) y = Exp(v)"
 
 
 def test_nodes_without_a_rule_run_in_python_after_one_warning():
     with warnings.catch_warnings(record=True, action="always") as caught:
-        model = check(FOREIGN, {"x": floats(5, 3, 3)}, {"k": [2]}, strict=False)
+        model = check(FOREIGN, {"x": floats(5, 3, 3)}, {"k": 0}, strict=False, opset=26)
     (warning,) = caught
     assert "Det node 'd'" in str(warning.message)
-    assert "TopK node 'v'" in str(warning.message)
-    assert [node.op for node in model.explain((5, 3, 3)).nodes if node.slow] == ["Det", "TopK"]
+    assert "CumProd node 'v'" in str(warning.message)
+    assert [node.op for node in model.explain((5, 3, 3)).nodes if node.slow] == ["Det", "CumProd"]
 
 
 def test_strict_lists_every_such_node_that_is_needed():
-    content = make_model(f"n = Neg(x) {FOREIGN}", {"x": floats(5, 3, 3)}, {"k": [2]}).SerializeToString()
-    with pytest.raises(pk.UnsupportedError, match=r"(?s)2 node.*Det.*TopK"):
+    content = make_model(
+        f"n = Neg(x) {FOREIGN}", {"x": floats(5, 3, 3)}, {"k": 0}, opset=26
+    ).SerializeToString()
+    with pytest.raises(pk.UnsupportedError, match=r"(?s)2 node.*Det.*CumProd"):
         pk.load(content, strict=True)
     close(pk.load(content, strict=True, outputs=["n"])(floats(5, 3, 3)), -floats(5, 3, 3))
 
 
-def test_strict_lists_nodes_without_a_kernel_if_shapes_are_fixed():
+@pytest.mark.parametrize("shape", [(3, 3), ("n", "n")])
+def test_strict_lists_nodes_without_a_kernel(shape):
     proto = make_model("a = Softmax(x) y = MatMul(a, a)", {})
-    proto.graph.input.append(onnx.helper.make_tensor_value_info("x", onnx.TensorProto.DOUBLE, (3, 3)))
+    proto.graph.input.append(onnx.helper.make_tensor_value_info("x", onnx.TensorProto.DOUBLE, shape))
     with pytest.raises(pk.UnsupportedError, match=r"(?s)2 node.*'a'.*float64.*'y'"):
         pk.load(proto.SerializeToString(), strict=True)
     assert pk.load(proto.SerializeToString())(np.eye(3)).dtype == np.float64
@@ -157,3 +160,17 @@ def test_the_backend(proto):
     close(onnx_backend.run_model(proto, [X])[0], np.maximum(X @ W, 0))
     close(onnx_backend.run_node(onnx.helper.make_node("MatMul", ["a", "b"], ["c"]), [X, W])[0], X @ W)
     assert not onnx_backend.is_compatible(make_model("y = local.Mystery(x)", {"x": X}))
+
+
+def test_a_model_describes_itself_without_inputs():
+    proto = make_model("y = MaxPool<kernel_shape=[5]>(x)", {"x": floats(1, 1, 9)})
+    model = pk.load(proto.SerializeToString())
+    assert model.explain().nodes[0].op == "max_pool"
+    assert "x: float32 (None, None, None)" in repr(model)
+    with pytest.raises(pk.DTypeError, match="run takes a dict"):
+        model.run(None, {"x": X})  # as ONNX Runtime is called
+
+
+def test_an_empty_batch_passes_a_reshape_with_an_open_size():
+    model = check("y = Reshape(x, s)", {"x": floats(2, 3, 4)}, {"s": [0, 2, -1]})
+    assert model(floats(0, 3, 4)).shape == (0, 2, 6)

@@ -248,3 +248,81 @@ def test_shapes_that_depend_on_computed_data_run_in_stages(body, strict):
     for shift in (1, -1, -100, 1):
         assert_agrees(model, session, {"x": x + shift})
     assert "decides later shapes" in str(model.explain(x.shape))
+
+
+def lstm_weights(size, dtype=np.float32):
+    return {"w": floats(2, 4 * size, 4).astype(dtype), "r": (floats(2, 4 * size, size) / size).astype(dtype)}
+
+
+BOTH_WAYS = 'y = LSTM<direction="bidirectional", hidden_size={}>(x, w, r)'
+
+
+def test_a_long_sequence_takes_no_more_steps_than_a_short_one():
+    model = check(BOTH_WAYS.format(3), {"x": floats(20_000, 2, 4)}, lstm_weights(3))
+    assert len(model.explain((20_000, 2, 4)).steps) == len(model.explain((5, 2, 4)).steps)
+    assert model(floats(0, 2, 4)).shape == (0, 2, 2, 3)
+
+
+@pytest.mark.parametrize("length", [1, 4])
+def test_recurrent_weights_given_at_run_time(length):
+    check(BOTH_WAYS.format(5), {"x": floats(length, 2, 4), **lstm_weights(5)})
+
+
+def test_threads_share_a_large_cell_and_change_nothing():
+    x = floats(3, 16, 4)
+    content = make_model(BOTH_WAYS.format(256), {"x": x}, lstm_weights(256)).SerializeToString()
+    alone, shared = (pk.load(content, threads=threads) for threads in (1, 2))
+    assert len(shared.explain(x).steps) > len(alone.explain(x).steps)
+    np.testing.assert_array_equal(alone(x), shared(x))
+
+
+def test_a_cell_without_kernels_runs_in_numpy():
+    single = check(BOTH_WAYS.format(3), {"x": (x := floats(4, 2, 4))}, lstm_weights(3))
+    content = make_model(
+        BOTH_WAYS.format(3), {"x": x.astype(float)}, lstm_weights(3, float)
+    ).SerializeToString()
+    np.testing.assert_allclose(pk.load(content)(x), single(x), atol=1e-6)
+    with pytest.raises(pk.UnsupportedError, match="float64"):
+        pk.load(content, strict=True)(x)
+
+
+@pytest.mark.parametrize("scales", [(2,), (2, 24)])
+def test_dynamically_quantized_lstm(rng, scales):
+    constants = {name: rng.integers(-60, 60, (2, size, 24), np.int8) for name, size in (("w", 4), ("r", 6))}
+    constants |= {"s": np.float32(rng.uniform(0.005, 0.01, scales)), "z": np.zeros(scales, np.int8)}
+    node = 'com.microsoft.DynamicQuantizeLSTM<hidden_size=6, direction="bidirectional">'
+    # ONNX Runtime rounds the activations to 8 bits.
+    check(f"y = {node}(x, w, r, , , , , , s, z, s, z)", {"x": floats(5, 3, 4)}, constants, tolerance=0.02)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.int32])
+@pytest.mark.parametrize(("axis", "count"), [(0, 1), (0, 7), (1, 0), (1, 20), (1, 100)])
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_breaks_ties_by_place(dtype, axis, count, largest):
+    x = np.round(floats(7, 100) * 5).astype(dtype)
+    check(f"y, i = TopK<axis={axis}, largest={largest}>(x, k)", {"x": x}, {"k": [count]}, 0, outputs="y, i")
+
+
+def test_top_k_ranks_nan_above_infinity():
+    x = np.float32([1, -np.nan, np.inf, -np.inf, np.nan])
+    model = pk.load(make_model("v, y = TopK(x, k)", {"x": x}, {"k": [5]}).SerializeToString(), strict=True)
+    assert model(x).tolist() == [1, 4, 2, 0, 3]
+    with pytest.raises(pk.ArgumentError, match="k is 5; expected 0 to 4"):
+        model(x[:4])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_interpolating_bytes(rng, dtype):
+    x = rng.integers(0, 256, (1, 3, 5, 6)).astype(dtype)
+    # ONNX Runtime truncates where onnx rounds.
+    check('y = Resize<mode="linear">(x, , s)', {"x": x}, {"s": np.float32([1, 1, 2, 3])}, tolerance=1)
+
+
+def test_fields_in_any_order_and_a_stated_data_location():
+    x, w = floats(2, 100), floats(100, 100)
+    model = make_model("y = MatMul(x, w)", {"x": x}, {"w": w})
+    model.graph.initializer[0].data_location = 0  # as onnx leaves it after loading external data
+    version = type(model)(ir_version=model.ir_version).SerializeToString()
+    model.ClearField("ir_version")
+    for content in (model.SerializeToString(), model.SerializeToString() + version):
+        np.testing.assert_allclose(pk.load(content)(x), x @ w, atol=1e-4)

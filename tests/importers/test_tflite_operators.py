@@ -174,6 +174,8 @@ CASES = [
     ("RESIZE_BILINEAR", [q_image, [13, 11]], table("ResizeBilinearOptions", alignCorners=True), q_same),
     ("REVERSE_V2", [x, [1, 2]]),
     ("SCATTER_ND", [fed(i32([[1], [3], [1]])), other, [5, 4]]),
+    ("TOPK_V2", [x, i32(3)], None, [result(f32), *ints]),
+    ("TOPK_V2", [q, i32(2)], None, [*q_same, *ints]),
     ("SELECT", [fed([True, False]), x, positive]),
     ("SELECT_V2", [truth, x, other]),
     ("SHAPE", [q], table("ShapeOptions", outType=2), ints),

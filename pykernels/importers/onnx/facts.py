@@ -122,4 +122,4 @@ def note_output_facts(node: OnnxNode, inputs: Sequence[Value | None], outputs: S
         source = types[min(index, len(types) - 1)] if types else None
         if isinstance(source, int):
             source = like.dtype if source < len(inputs) and (like := inputs[source]) else None
-        _note(value, source, rank if index == 0 or node.operator == "Split" else None)
+        _note(value, source, rank if index == 0 or node.operator in ("Split", "TopK") else None)

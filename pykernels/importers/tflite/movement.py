@@ -17,10 +17,11 @@ from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.assembly import Concatenate, Tile
-from pykernels.ops.movement.indexing import Gather, GatherND, Scatter
+from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Scatter
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.shuffles import DepthToSpace, SpaceToDepth
 from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose
+from pykernels.ops.top_k import TopK
 from pykernels.plan.tensor import Shape
 
 MAX_AXIS = 32
@@ -119,6 +120,11 @@ def _scatter_nd(node: TfliteNode, indices: Value, updates: Value, shape: Value) 
     return apply(Scatter(GatherND(), "add"), zeros, indices, updates)
 
 
+def _top_k(node: TfliteNode, x: Value, count: Value) -> list[Value]:
+    places = apply(TopK(integer_of(count)), x)
+    return [apply(GatherElements(-1), x, places), apply(Cast(node.outputs[1].dtype), places)]
+
+
 def _blocks(x: Value, block: Value, margins: Value) -> tuple[Shape, Shape, tuple[tuple[int, int], ...]]:
     """x's shape, the block's, and each axis's margins."""
     shape, steps = shape_of(x), whole_numbers(integers_of(block), "the block", 1)
@@ -203,6 +209,7 @@ RULES: dict[str, Rule] = {
     "SQUEEZE": _squeeze,
     "STRIDED_SLICE": _strided_slice,
     "TILE": lambda node, x, repeats: apply(Tile(integers_of(repeats)), x),
+    "TOPK_V2": _top_k,
     "TRANSPOSE": lambda node, x, perm: apply(Transpose(integers_of(perm)), x),
     "UNPACK": _unpack,
     "ZEROS_LIKE": lambda node, x: apply(Broadcast(shape_of(x)), constant(_zero(node))),

@@ -78,7 +78,10 @@ def _reshape(node: OnnxNode, x: Value, shape: Value) -> Value:
         found = [shapes[pick[0]][pick[1]] if isinstance(pick, tuple) else pick for pick in picks]
         if copies_zeros and 0 in found[len(shapes[0]) :]:
             raise ArgumentError(f"the shape {tuple(found)} copies a size that {shapes[0]} does not have")
-        return tuple(shapes[0][i] if size == 0 and copies_zeros else size for i, size in enumerate(found))
+        shape = [shapes[0][i] if size == 0 and copies_zeros else size for i, size in enumerate(found)]
+        if 0 in shape and -1 in shape and copies_zeros:  # an empty batch leaves the other sizes as they are
+            shape[shape.index(-1)] = prod(filter(None, shapes[0])) // -prod(filter(None, shape))
+        return tuple(shape)
 
     return apply(Reshaped(target, len(picks)), *sources)
 

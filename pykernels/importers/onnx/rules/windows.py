@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
+from pykernels.graph.arrays import F32
 from pykernels.graph.ir import Node, Value, apply, constant
 from pykernels.importers.deferral import contents_of, dtype_of, integers_of, rank_of, shape_of
 from pykernels.importers.onnx.building import binary, cast, fixed_shape, like, reshape, transpose, unary
@@ -15,6 +16,7 @@ from pykernels.ops.movement.indexing import Gather, GatherElements, Scatter
 from pykernels.ops.movement.views import Broadcast
 from pykernels.ops.pooling.argmax import ArgmaxPool
 from pykernels.ops.pooling.op import Pool
+from pykernels.ops.quantized.convert import Dequantize, Quantize
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.resize.sampling import Sampling
 from pykernels.ops.transposed_convolution.op import ConvTranspose
@@ -150,7 +152,8 @@ def _resize(node: OnnxNode, x: Value, *inputs: Value | None) -> Value:
         node["cubic_coeff_a"],
         bool(node["exclude_outside"]),
     )
-    if sampling.mode != "nearest" and dtype_of(x).kind in "iu":
+    is_rounded = sampling.mode != "nearest" and dtype_of(x).kind in "iu"
+    if is_rounded and dtype_of(x).itemsize > 1:
         raise UnsupportedError(f"it interpolates values of dtype {x.dtype}")
     scales, sizes = _floats(scales_input), integers_of(sizes_input) or None if sizes_input else None
     if (scales is None) == (sizes is None):
@@ -165,4 +168,8 @@ def _resize(node: OnnxNode, x: Value, *inputs: Value | None) -> Value:
         sizes, scales = tuple(int(scale * size + 0.5) for size in inputs_sizes), (scale,) * len(axes)
     corners = _floats(roi) if sampling.coordinates == "tf_crop_and_resize" else None
     regions = tuple(zip(corners[: len(axes)], corners[len(axes) :], strict=True)) if corners else None
-    return apply(Resize(sampling, axes, sizes, scales, regions, node["extrapolation_value"]), x)
+    op = Resize(sampling, axes, sizes, scales, regions, node["extrapolation_value"])
+    if not is_rounded:
+        return apply(op, x)
+    one, zero = constant(np.float32(1)), like(x, 0)  # as codes, which get the 8-bit kernels
+    return apply(Quantize(dtype_of(x)), apply(op, apply(Dequantize(F32), x, one, zero)), one, zero)
