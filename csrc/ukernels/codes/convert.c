@@ -14,50 +14,79 @@ PK_INLINE vf32 load_floats(pk_float type, pk_block block, int64_t row, int64_t c
     return block.column_stride ? vload_first(type, line + column * type, count) : vbroadcast(type, line);
 }
 
-// Where the parameters hold for a whole row, these loads leave the loop.
-#define FOR_ELEMENTS(bytes, ...)                                                                             \
-    const pk_map_call held = *call;                                                                          \
-    const int32_t sign = (int32_t)held.params[0];                                                            \
-    for (int64_t row = 0; row < held.rows; row++) {                                                          \
-        if (!held.x[1].column_stride && !held.x[2].column_stride) {                                          \
-            const vf32 scale = load_floats(PK_f32, held.x[1], row, 0, 1);                                    \
-            const vi32 zero_point = load_codes(bytes, held.x[2], row, 0, 1) ^ sign;                          \
-            FOR_PIECES(held.columns, PK_LANES, __VA_ARGS__);                                                 \
-        } else {                                                                                             \
-            FOR_PIECES(held.columns, PK_LANES, {                                                             \
-                const vf32 scale = load_floats(PK_f32, held.x[1], row, column, count);                       \
-                const vi32 zero_point = load_codes(bytes, held.x[2], row, column, count) ^ sign;             \
-                __VA_ARGS__;                                                                                 \
-            });                                                                                              \
-        }                                                                                                    \
+// NaN gives zero.
+PK_INLINE vf32 load_ratios(pk_float type, pk_block x, int64_t row, int64_t column, int64_t count,
+                           vf32 scale) {
+    const vf32 ratios = load_floats(type, x, row, column, count) / scale;
+    return (vf32)((vi32)ratios & (ratios == ratios));
+}
+
+typedef enum { PK_quantize, PK_dequantize } direction;
+
+PK_INLINE void convert_piece(direction way, pk_float type, int bytes, const pk_map_call *call, int64_t row,
+                             int64_t column, int64_t count) {
+    const int32_t sign = (int32_t)call->params[0];
+    const vf32 scale = load_floats(PK_f32, call->x[1], row, column, count);
+    const vi32 zero_point = (load_codes(bytes, call->x[2], row, column, count) ^ sign) - sign;
+    char *y = row_of(call->y, row);
+    if (way == PK_dequantize) {
+        const vi32 codes = (load_codes(bytes, call->x[0], row, column, count) ^ sign) - sign;
+        vstore_first(type, y + column * type, vto_float((vi32)((vu32)codes - (vu32)zero_point)) * scale,
+                     count);
+        return;
     }
+    const vf32 ratios = load_ratios(type, call->x[0], row, column, count, scale),
+               zero = vto_float(zero_point);
+    const vi32 codes =
+        vround_to_int(vclamp(ratios, call->params[1] - zero, call->params[2] - zero)) + zero_point;
+    if (bytes == 1)
+        vstore_codes(y + column, codes, count);
+    else
+        vstore_half(y + 2 * column, __builtin_convertvector(codes, vhalf), 2 * count);
+}
 
-PK_INLINE void quantize(pk_float type, int bytes, const pk_map_call *call){
-    FOR_ELEMENTS(bytes,
-                 {
-                     const vf32 ratio = load_floats(type, held.x[0], row, column, count) / scale;
-                     const vf32 zero = vto_float(zero_point - sign),
-                                number = (vf32)((vi32)ratio & (ratio == ratio));
-                     const vi32 code =
-                         vround_to_int(vclamp(number, held.params[1] - zero, held.params[2] - zero)) +
-                         (zero_point - sign);
-                     char *y = row_of(held.y, row) + column * bytes;
-                     if (bytes == 1)
-                         vstore_codes(y, code, count);
-                     else
-                         vstore_half(y, __builtin_convertvector(code, vhalf), 2 * count);
-                 })}
+// With one scale for the row, four vectors narrow together.
+PK_INLINE void quantize_row_to_bytes(pk_float type, const pk_map_call *call, int64_t row) {
+    const int32_t sign = (int32_t)call->params[0], low = (int32_t)call->params[1],
+                  high = (int32_t)call->params[2];
+    const int32_t zero_point = ((uint8_t)*row_of(call->x[2], row) ^ sign) - sign;
+    const vf32 scale = load_floats(PK_f32, call->x[1], row, 0, 1);
+    const vnarrowing target = {(vi32)((vi16){0} + (int16_t)(zero_point - low)),
+                               (vi32)((vu8){0} + (uint8_t)(high - low)), (vi32)((vu8){0} + (uint8_t)low)};
+    FOR_PIECES(call->columns, PK_VECTOR_BYTES, {
+        vi32 steps[4];
+        PK_UNROLLED(i, 4) {
+            const vf32 ratios =
+                load_ratios(type, call->x[0], row, column + i * PK_LANES, count - i * PK_LANES, scale);
+            steps[i] = vround_to_int(vat_most(vsplat(256), ratios)); // overflow below zero keeps its sign
+        }
+        vstore_first_bytes(row_of(call->y, row) + column, vto_memory_order(vnarrow(steps, 4, target)), count);
+    });
+}
 
-PK_INLINE void dequantize(pk_float type, int bytes, const pk_map_call *call){
-    FOR_ELEMENTS(bytes,
-                 {
-                     const vi32 steps =
-                         vadd_wrapping(load_codes(bytes, held.x[0], row, column, count) ^ sign, -zero_point);
-                     vstore_first(type, row_of(held.y, row) + column * type, vto_float(steps) * scale, count);
-                 })}
+PK_INLINE void convert(direction way, pk_float type, int bytes, const pk_map_call *call) {
+    const pk_map_call held = *call;
+    for (int64_t row = 0; row < held.rows; row++) {
+        if (held.x[1].column_stride || held.x[2].column_stride) {
+            FOR_PIECES(held.columns, PK_LANES, convert_piece(way, type, bytes, &held, row, column, count));
+        } else if (way == PK_quantize && bytes == 1 && held.columns >= PK_VECTOR_BYTES) {
+            quantize_row_to_bytes(type, &held, row);
+        } else { // Copies of the parameters, which no store can change, stay in registers.
+            _Alignas(4) char scale[sizeof(float)], zero_point[sizeof(int32_t)];
+            memcpy(scale, row_of(held.x[1], row), sizeof scale);
+            memcpy(zero_point, row_of(held.x[2], row), (size_t)bytes);
+            pk_map_call uniform = held;
+            uniform.x[1] = (pk_block){scale, 0, 0}, uniform.x[2] = (pk_block){zero_point, 0, 0};
+            FOR_PIECES(held.columns, PK_LANES, convert_piece(way, type, bytes, &uniform, row, column, count));
+        }
+    }
+}
 
-#define CONVERT(type, direction, bits)                                                                       \
-    PK_KERNEL(codes, direction##_##type##_x##bits, vector) { direction(PK_##type, bits / 8, call); }
+#define CONVERT(type, way, bits)                                                                             \
+    PK_KERNEL(codes, way##_##type##_x##bits, vector) { convert(PK_##way, PK_##type, bits / 8, call); }
 
-PK_FOR_FLOATS(CONVERT, quantize, 8) PK_FOR_FLOATS(CONVERT, quantize, 16) PK_FOR_FLOATS(CONVERT, dequantize, 8)
-    PK_FOR_FLOATS(CONVERT, dequantize, 16) PK_FOR_FLOATS(CONVERT, dequantize, 32)
+PK_FOR_FLOATS(CONVERT, quantize, 8)
+PK_FOR_FLOATS(CONVERT, quantize, 16)
+PK_FOR_FLOATS(CONVERT, dequantize, 8)
+PK_FOR_FLOATS(CONVERT, dequantize, 16)
+PK_FOR_FLOATS(CONVERT, dequantize, 32)

@@ -8,8 +8,7 @@ import numpy as np
 from pykernels.errors import ArgumentError, DTypeError, UnsupportedError
 from pykernels.graph.arrays import F16, F32, as_array, converted
 from pykernels.graph.op import Op
-from pykernels.graph.options import Options
-from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, Compiled, operator_cache, operator_for
+from pykernels.graph.traced_programs import Compiled, operator_cache, operator_for
 from pykernels.graph.tracing import Traced, record
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.quantized.array import QuantizedArray, narrow_bits
