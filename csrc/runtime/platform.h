@@ -32,7 +32,19 @@ static inline uint64_t enter_kernel_float_mode(void) {
 #ifdef __linux__
 #include <sched.h>
 static inline unsigned current_core(void) { return (unsigned)sched_getcpu(); }
+
+// Moves this thread off `core` if it is there and `threads` could each have their own. It stays unpinned.
+static inline void leave_core(unsigned core, int threads) {
+    cpu_set_t allowed, others;
+    if (current_core() != core || sched_getaffinity(0, sizeof allowed, &allowed) ||
+        CPU_COUNT(&allowed) < threads)
+        return;
+    others = allowed;
+    CPU_CLR(core, &others);
+    if (!sched_setaffinity(0, sizeof others, &others)) sched_setaffinity(0, sizeof allowed, &allowed);
+}
 #else
+static inline void leave_core(unsigned core, int threads) { (void)core, (void)threads; }
 static inline unsigned current_core(void) { return 0; }
 #endif
 

@@ -39,6 +39,7 @@ static struct {
     int64_t scratch_bytes;
     _Alignas(LINE) atomic_int done;
     _Alignas(LINE) atomic_bool owned;
+    atomic_uint waker_core;
     int workers;
     seat seats[PK_MAX_THREADS]; // the caller has seat 0
 } pool;
@@ -105,12 +106,15 @@ static ticket await_work(uint32_t last_serial, int self) {
         pthread_cond_wait(&own->wake, &own->lock);
     atomic_store(&own->asleep, false);
     pthread_mutex_unlock(&own->lock);
+    // Linux often wakes a thread on its waker's core, and may leave the two there for a tenth of a second.
+    leave_core(atomic_load(&pool.waker_core), current_ticket().threads);
     return current_ticket();
 }
 
 static void *worker(void *seat_number) {
     const int self = (int)(intptr_t)seat_number;
     enter_kernel_float_mode();
+    leave_core(atomic_load(&pool.waker_core), self + 1);
     for (ticket step = {0};;) {
         step = await_work(step.serial, self);
         if (self < step.threads) work(step, self);
@@ -124,6 +128,7 @@ __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(0, 0
 
 // If the system refuses a thread, the others steal its share.
 static void hire(int workers) {
+    atomic_store(&pool.waker_core, current_core());
     sigset_t all, previous;
     sigfillset(&all);
     sigdelset(&all, SIGSEGV), sigdelset(&all, SIGBUS), sigdelset(&all, SIGILL);
@@ -140,6 +145,7 @@ static void hire(int workers) {
 
 static void wake(seat *sleeper) {
     if (!atomic_load(&sleeper->asleep) || !atomic_exchange(&sleeper->asleep, false)) return;
+    atomic_store(&pool.waker_core, current_core());
     pthread_mutex_lock(&sleeper->lock);
     pthread_cond_signal(&sleeper->wake);
     pthread_mutex_unlock(&sleeper->lock);
