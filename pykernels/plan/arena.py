@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from pykernels.native.memory import round_up
+import numpy as np
+
+from pykernels.native.memory import check_fits, round_up
 from pykernels.plan.steps import PythonStep, Step
 from pykernels.plan.tensor import ARENA_SLOT, Buffer
 
@@ -15,17 +17,17 @@ def place_buffers(steps: Sequence[Step | PythonStep], start: int = 0) -> int:
             if tensor.buffer.slot == ARENA_SLOT:
                 lives.setdefault(tensor.buffer, [index, index])[1] = index
 
-    taken: list[list[tuple[int, int]]] = [[] for _ in steps]
-    end = start
-    for buffer in sorted(lives, key=lambda buffer: -buffer.nbytes):
-        first, last = lives[buffer]
-        during, size, offset = taken[first : last + 1], round_up(buffer.nbytes), start
-        for begin, stop in sorted({span for spans in during for span in spans}):
+    buffers = sorted(lives, key=lambda buffer: -buffer.nbytes)
+    check_fits(start + sum(buffer.nbytes for buffer in buffers[:1]), "an intermediate result")
+    firsts, lasts = np.array([lives[buffer] for buffer in buffers], np.int64).reshape(-1, 2).T
+    begins, ends = np.zeros((2, len(buffers)), np.int64)
+    for placed, buffer in enumerate(buffers):
+        size, offset, (first, last) = round_up(buffer.nbytes), start, lives[buffer]
+        (rivals,) = ((firsts[:placed] <= last) & (lasts[:placed] >= first)).nonzero()
+        for begin, end in sorted(zip(begins[rivals].tolist(), ends[rivals].tolist(), strict=True)):
             if offset + size <= begin:
                 break
-            offset = max(offset, stop)
-        buffer.offset = offset
-        for spans in during:
-            spans.append((offset, offset + size))
-        end = max(end, offset + size)
-    return end
+            offset = max(offset, end)
+        buffer.offset = begins[placed] = offset
+        ends[placed] = offset + size
+    return int(ends.max(initial=start))
