@@ -5,7 +5,7 @@
 #define DEPTHWISE_ROWS(size, step)                                                                           \
     PK_KERNEL(depthwise, f32, hx##size##s##step, rows = 1, columns = 8, kernel_width = size,                 \
               stride_width = step, dilated = 0, volumetric = 0) {                                            \
-        window_walk((window_shape){WINDOW_DEPTHWISE, PK_f32, 1, 8, size, step, 1}, call);                    \
+        window_walk((window_shape){WINDOW_DEPTHWISE, PK_f32, 1, 8, size, step, 1, 0}, call);                 \
     }
 
 #if PK_LANES > 4 || PK_REGISTERS >= 32

@@ -239,7 +239,11 @@ class Site:
 
 
 def _layout(kernel: Kernel) -> Hashable:
-    return kernel.contract, kernel.packer, *(kernel.traits.get(name) for name in ("lanes", "columns", "step"))
+    return (
+        kernel.contract,
+        kernel.packer,
+        *(kernel.traits.get(name) for name in ("lanes", "columns", "step", "block", "signed_input")),
+    )
 
 
 def fits(place: Tensor, order: Sequence[int] | None, gaps: bool) -> bool:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.native.memory import Array
+from pykernels.native.memory import Array, round_up
+from pykernels.ops.convolution.depthwise import by_turn
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.window.geometry import Window, axis_fields
@@ -55,21 +56,24 @@ def run_window(
 
 def check_depthwise(kernel: Kernel, rng: np.random.Generator) -> None:
     lanes = kernel.traits["lanes"]
-    for window, size, shape in window_cases(kernel, rng):
-        x, channels = guarded(rng.normal(size=shape), float_type(kernel)), shape[-1]
-        table = rng.normal(size=(-(-channels // lanes) * lanes, 1 + int(np.prod(size)))).astype(np.float32)
-        packed = table.reshape(-1, lanes, table.shape[1]).transpose(0, 2, 1).copy()
-        y = run_window(
-            kernel,
-            window,
-            size,
-            x,
-            weights=guarded(kernel.packer(packed) if kernel.packer else packed),
-            low=-4,
-            high=5,
+    for case, (window, size, shape) in enumerate(window_cases(kernel, rng)):
+        group = min(2 << case % 3, lanes) if kernel.family == "grouped" else 1
+        channels = round_up(shape[-1], group)
+        x = guarded(rng.normal(size=(*shape[:-1], channels)), float_type(kernel))
+        weight, bias = (
+            rng.normal(size=(channels, *size, group)).astype(np.float32) / group,
+            rng.normal(size=channels),
         )
-        weight, bias = table[:channels, 1:].reshape(channels, *size, 1), table[:channels, 0]
-        assert_close(y, np.clip(Conv(window, channels).reference(x.astype(float), weight, bias, None), -4, 5))
+        table = np.pad(
+            np.c_[bias, by_turn(weight).reshape(channels, -1)].astype(np.float32),
+            [(0, -channels % lanes), (0, 0)],
+        )
+        packed = table.reshape(-1, lanes, table.shape[1]).transpose(0, 2, 1).copy()
+        weights = guarded(kernel.packer(packed) if kernel.packer else packed)
+        y = run_window(kernel, window, size, x, weights=weights, group=group, low=-4, high=5)
+        assert_close(
+            y, np.clip(Conv(window, channels // group).reference(x.astype(float), weight, bias, None), -4, 5)
+        )
 
 
 def check_pool(kernel: Kernel, rng: np.random.Generator) -> None:

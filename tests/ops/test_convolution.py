@@ -85,6 +85,25 @@ def test_deep_kernel_is_split_without_changing_the_result(algorithm):
     np.testing.assert_array_equal(pk.Conv2d(weight, padding=1, algorithm=algorithm, threads=3)(x), y)
 
 
+@pytest.mark.parametrize(("group", "size", "stride"), [(2, 3, 1), (4, 3, 1), (4, 3, 2), (4, 2, 1)])
+@given(isa=isas, threads=thread_counts)
+@settings(max_examples=6)
+def test_small_groups_keep_nan_to_themselves(group, size, stride, isa, threads):
+    x, weight, bias = noise(2, 9, 17, 11 * group), noise(11 * group, size, size, group), noise(11 * group)
+    x[0, 4, 4, 5] = np.nan
+    conv = pk.Conv2d(
+        weight,
+        bias,
+        stride=stride,
+        padding=1,
+        groups=11,
+        algorithm="small_groups",
+        max_isa=isa,
+        threads=threads,
+    )
+    assert_close(conv(x), convolve(x, weight, bias, (stride,) * 2, (1,) * 4, (1, 1), 11))
+
+
 def test_same_padding_counts_dilation():
     conv = pk.Conv2d(np.ones((1, 1, 3, 1)), dilation=2, padding="same")
     assert conv(np.arange(1.0, 6).reshape(1, 1, 5, 1)).ravel().tolist() == [4, 6, 9, 6, 8]

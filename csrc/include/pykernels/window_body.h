@@ -13,6 +13,7 @@ typedef struct {
     int rows, columns;
     int kernel, stride;
     int any_height; // the kernel and stride fix the width alone, and the tile is one row
+    int grouped;    // each output channel reads `call->group` inputs: its own with each index XORed in
 } window_shape;
 
 enum { WINDOW_MAX_ROWS = 4, WINDOW_MAX_COLUMNS = 14, WINDOW_MAX_KERNEL = 7 };
@@ -47,10 +48,15 @@ PK_INLINE vf32 window_weight(window_mode mode, const char *weights, int64_t tap)
     return mode == WINDOW_DEPTHWISE ? vload(PK_f32, weights + (1 + tap) * PK_VECTOR_BYTES) : (vf32){0};
 }
 
+PK_INLINE vf32 window_load(window_shape shape, const char *pixel, int64_t count, int turn) {
+    const vf32 x = vload_first(shape.type, pixel, count);
+    return shape.grouped ? vswap_lanes(x, turn) : x;
+}
+
 // Loads each input of the tile once, and adds it to every output that it reaches.
 PK_INLINE void window_gather_fixed(window_shape shape, window_sums sums, const pk_window_call *call,
                                    const char *corner, uint32_t live_rows, uint32_t live_columns,
-                                   const char *weights, int64_t count) {
+                                   const char *weights, int64_t count, int turn) {
     const int kernel = shape.kernel, stride = shape.stride;
     const int input_rows = shape.any_height ? 1 : (shape.rows - 1) * stride + kernel;
     PK_UNROLLED(i, input_rows) {
@@ -64,7 +70,7 @@ PK_INLINE void window_gather_fixed(window_shape shape, window_sums sums, const p
             }
         PK_UNROLLED(j, (shape.columns - 1) * stride + kernel) {
             if (__builtin_expect(live_columns >> j & 1, 1)) {
-                vf32 x = vload_first(shape.type, pixel, count);
+                vf32 x = window_load(shape, pixel, count, turn);
                 PK_UNROLLED(r, shape.rows)
                     PK_UNROLLED(c, shape.columns) {
                         if (window_inside(i - r * stride, kernel) && window_inside(j - c * stride, kernel))
@@ -79,7 +85,7 @@ PK_INLINE void window_gather_fixed(window_shape shape, window_sums sums, const p
 
 PK_INLINE void window_gather_any(window_shape shape, window_sums sums, const pk_window_call *call,
                                  const char *image, int64_t top, int64_t left, const char *weights,
-                                 int64_t count) {
+                                 int64_t count, int turn) {
     const pk_axis *depth = &call->depth, *height = &call->height, *width = &call->width;
     const int64_t hop = width->stride * width->input_stride;
     for (int64_t d = 0; d < depth->kernel; d++) {
@@ -96,7 +102,7 @@ PK_INLINE void window_gather_any(window_shape shape, window_sums sums, const pk_
                 PK_UNROLLED(c, shape.columns) {
                     if (__builtin_expect(window_inside(column, width->input), 1))
                         sums[0][c] = window_combine(shape.mode, sums[0][c],
-                                                    vload_first(shape.type, pixel, count), weight);
+                                                    window_load(shape, pixel, count, turn), weight);
                     column += width->stride;
                     pixel += hop;
                 }
@@ -118,25 +124,28 @@ PK_INLINE void window_tile(window_shape shape, const pk_window_call *call, const
     const int64_t taps = shape.kernel && !shape.any_height
                              ? shape.kernel * shape.kernel
                              : call->depth.kernel * call->height.kernel * call->width.kernel;
-    const int weighted = shape.mode == WINDOW_DEPTHWISE;
-    const char *weights = weighted ? call->weights + channel * (1 + taps) * (int64_t)sizeof(float) : 0;
+    const int weighted = shape.mode == WINDOW_DEPTHWISE, turns = shape.grouped ? (int)call->group : 1;
+    const char *weights =
+        weighted ? call->weights + channel * (1 + turns * taps) * (int64_t)sizeof(float) : 0;
     const vf32 start =
         weighted ? vload(PK_f32, weights) : vsplat(shape.mode == WINDOW_MAX ? -__builtin_inff() : 0);
     window_sums sums;
     PK_UNROLLED(r, shape.rows)
         PK_UNROLLED(c, shape.columns) sums[r][c] = start;
-    if (shape.any_height) {
-        for (int64_t h = 0; h < call->height.kernel; h++)
-            window_gather_fixed(shape, sums, call,
-                                at->corner + h * call->height.input_stride + channel * shape.type,
-                                window_inside(at->top + h, call->height.input), at->live_columns,
-                                weights + weighted * h * shape.kernel * PK_VECTOR_BYTES, count);
-    } else if (shape.kernel)
-        window_gather_fixed(shape, sums, call, at->corner + channel * shape.type, at->live_rows,
-                            at->live_columns, weights, count);
-    else
-        window_gather_any(shape, sums, call, call->x + channel * shape.type, at->top, at->left, weights,
-                          count);
+    const char *corner = at->corner + channel * shape.type;
+    for (int turn = 0; turn < turns; turn++, weights += weighted * taps * PK_VECTOR_BYTES) {
+        if (!shape.kernel)
+            window_gather_any(shape, sums, call, call->x + channel * shape.type, at->top, at->left, weights,
+                              count, turn);
+        else if (!shape.any_height)
+            window_gather_fixed(shape, sums, call, corner, at->live_rows, at->live_columns, weights, count,
+                                turn);
+        else
+            for (int64_t h = 0; h < call->height.kernel; h++)
+                window_gather_fixed(shape, sums, call, corner + h * call->height.input_stride,
+                                    window_inside(at->top + h, call->height.input), at->live_columns,
+                                    weights + weighted * h * shape.kernel * PK_VECTOR_BYTES, count, turn);
+    }
     PK_UNROLLED(r, shape.rows) {
         if (r >= at->rows) break;
         char *y = at->y + r * call->height.output_stride + channel * shape.type;
@@ -182,11 +191,11 @@ PK_INLINE void window_walk(window_shape shape, const pk_window_call *shared) {
 
 #define WINDOW_ANY(family, flavor, mode, type)                                                               \
     PK_KERNEL(family, flavor, any, rows = 1, columns = 7) {                                                  \
-        window_walk((window_shape){mode, type, 1, 7, 0, 0, 0}, call);                                        \
+        window_walk((window_shape){mode, type, 1, 7, 0, 0, 0, 0}, call);                                     \
     }
 
 #define WINDOW_FIXED(family, flavor, mode, type, size, step, height, width)                                  \
     PK_KERNEL(family, flavor, size##x##size##s##step, rows = height, columns = width, kernel_height = size,  \
               kernel_width = size, stride_height = step, stride_width = step, dilated = 0, volumetric = 0) { \
-        window_walk((window_shape){mode, type, height, width, size, step, 0}, call);                         \
+        window_walk((window_shape){mode, type, height, width, size, step, 0, 0}, call);                      \
     }

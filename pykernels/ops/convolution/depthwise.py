@@ -1,4 +1,4 @@
-"""Convolution with one input channel per group."""
+"""Convolution with one input channel per group, or with very few."""
 
 from math import prod
 
@@ -74,3 +74,42 @@ class Depthwise(Algorithm):
         result, y = self.conv.output(site)
         emit_window(site, self.decision, axes, x, y, op.epilogue, weights=weights)
         return result
+
+
+class SmallGroups(Algorithm):
+    """Several groups share a vector, where a matrix product for each would leave most lanes empty."""
+
+    op = Conv
+    name = "small_groups"
+
+    def __init__(self, site: Site, op: Conv, *inputs: Tensor) -> None:
+        self.site, self.conv = site, ConvOperands.of(op, *inputs)
+        x, weight = self.conv.x, self.conv.weight
+        self.group = weight.shape[-1]
+        if op.groups == 1 or self.group not in (2, 4, 8) or weight.shape[0] != x.shape[-1]:
+            raise Declined("needs groups of 2, 4 or 8 channels on both sides")
+        if weight.buffer.data is None or self.conv.residual:
+            raise Declined("needs constant weights, and no residual")
+        self.decision = site.select(
+            f"grouped.{flavor(x.dtype)}", WindowProblem.of(self.conv.axes, x.shape[0], weight.shape[0])
+        )
+        if self.decision.kernel.traits["lanes"] < self.group:
+            raise Declined("a group is wider than a vector")
+        self.cycles = self.group * self.decision.cycles
+
+    def emit(self) -> Tensor:
+        site, (op, x, weight, bias, _, axes) = self.site, self.conv
+        turned = site.derived(weight, "turned", lambda: Tensor.constant(by_turn(weight.array)))
+        weights, x = (
+            pack_depthwise(site, turned, bias, self.decision.kernel.traits["lanes"]),
+            site.dense_rows(x),
+        )
+        result, y = self.conv.output(site)
+        emit_window(site, self.decision, axes, x, y, op.epilogue, weights=weights, group=self.group)
+        return result
+
+
+def by_turn(weight: Array) -> Array:
+    """[C, *kernel, group] as [C, group, *kernel], where entry i of channel c weighs input channel c ^ i."""
+    channels, turns = np.arange(len(weight))[:, None], np.arange(weight.shape[-1])
+    return np.ascontiguousarray(weight[channels, ..., (channels ^ turns) % len(turns)])

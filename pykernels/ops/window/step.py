@@ -58,6 +58,7 @@ def window_cycles(kernel: Kernel, problem: WindowProblem, cpu: Cpu) -> float:
 
 
 DEPTHWISE = Contract("depthwise", 1, "pykernels.testing.window:check_depthwise", window_cycles)
+GROUPED = Contract("grouped", 1, "pykernels.testing.window:check_depthwise", window_cycles)
 POOL = Contract("pool", 1, "pykernels.testing.window:check_pool", window_cycles)
 
 
@@ -72,6 +73,7 @@ def emit_window(
     weights: Tensor | None = None,
     count_padding: bool = False,
     params: object = None,
+    group: int = 1,
 ) -> None:
     """`x` and `y` are channels-last, with contiguous channels. `weights` has a row per block."""
     kernel, problem = decision.kernel, decision.problem
@@ -82,7 +84,13 @@ def emit_window(
     unit_channels = round_up(
         -(-problem.channels // (1 if strips >= 2 * site.threads else site.threads)), lanes
     )
-    call = {"channels": problem.channels, "low": epilogue.low, "high": epilogue.high, "params": params}
+    call = {
+        "channels": problem.channels,
+        "low": epilogue.low,
+        "high": epilogue.high,
+        "params": params,
+        "group": group,
+    }
     args = {
         "kernel": kernel,
         "call": call | axis_fields(axes, x, y, count_padding),
@@ -107,4 +115,4 @@ def emit_window(
         strips * -(-problem.channels // unit_channels),
         (2 if weights else 1) * y.size * problem.taps,
     )
-    site.step(WINDOW_DRIVER, args, units, decision.cycles, flops=flops, rows=rows)
+    site.step(WINDOW_DRIVER, args, units, group * decision.cycles, flops=group * flops, rows=rows)

@@ -1,6 +1,8 @@
 // Sliding windows over channels-last images, each channel on its own.
 //   depthwise: y = clamp(bias + sum of x * weight). Weights are f32, in blocks of `lanes` channels:
 //              [block][bias, then each tap][lanes].
+//   grouped:   the same, but channel c reads channels c ^ i for each i below `group`, a power of two within
+//              a vector. Weights are [block][bias, then each tap for each i][lanes].
 //   pool:      y = clamp(the maximum or the average of x).
 // Traits: `rows` is the number of output rows that the kernel likes to do together. A variant for one
 // geometry states kernel_height, kernel_width, stride_height, stride_width, dilated and volumetric.
@@ -8,6 +10,7 @@
 #include <stdint.h>
 
 #define pk_depthwise_version 1
+#define pk_grouped_version 1
 #define pk_pool_version 1
 
 // Tap t of output o reads input o * stride + t * dilation - padding, if that is in [0, input).
@@ -19,7 +22,7 @@ typedef struct {
 
 typedef struct {
     pk_axis depth, height, width;
-    int64_t channels;
+    int64_t channels, group;
     int64_t slice, row_begin, row_end; // the output to compute: these rows of one depth slice
     const char *x;                     // the image's first element
     char *y;
@@ -28,5 +31,5 @@ typedef struct {
     const void *params; // for flavors that have any
 } pk_window_call;
 
-typedef pk_window_call pk_depthwise_call, pk_pool_call;
+typedef pk_window_call pk_depthwise_call, pk_grouped_call, pk_pool_call;
 typedef void (*pk_window_kernel)(const pk_window_call *);
