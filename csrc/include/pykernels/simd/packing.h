@@ -162,7 +162,21 @@ PK_INLINE vi32 vjoin_halves(vhalf low, vhalf high) {
 
 #ifndef vload_half_bytes
 PK_INLINE vhalf vload_half_bytes(const void *p, int64_t count) {
-    return vhalf_of(vload_first_bytes(p, count), 0);
+    // Two loads that overlap are much faster than a copy through memory.
+    const uint8_t *bytes = p;
+    uint64_t words[2] = {0, 0};
+    if (count > 8) {
+        memcpy(&words[0], bytes, 8), memcpy(&words[1], bytes + count - 8, 8);
+        words[1] >>= 8 * (16 - count);
+    } else if (count >= 4) {
+        uint32_t first, last;
+        memcpy(&first, bytes, 4), memcpy(&last, bytes + count - 4, 4);
+        words[0] = first | (uint64_t)last << 8 * (count - 4);
+    } else if (count > 0) {
+        words[0] = bytes[0] | bytes[count / 2] << 8 * (count / 2) | bytes[count - 1] << 8 * (count - 1);
+    }
+    typedef uint64_t vu64 __attribute__((vector_size(PK_VECTOR_BYTES)));
+    return vhalf_of((vi32)(vu64){words[0], words[1]}, 0);
 }
 PK_INLINE void vstore_half_bytes(void *p, vhalf x, int64_t count) {
     vstore_first_bytes(p, vjoin_halves(x, x), count);
