@@ -21,6 +21,15 @@ def test_operands_are_rounded_and_sums_are_not():
     )
 
 
+@pytest.mark.skipif("avx512bf16" not in ISAS, reason="this CPU has no bf16 dot products")
+@pytest.mark.parametrize(("algorithm", "stride"), [("winograd_2x2", 1), ("winograd_stride_2", 2)])
+def test_small_winograd_rounds_too(algorithm, stride):
+    x, weight = noise(1, 14, 14, 63), noise(64, 3, 3, 63)
+    conv = pk.Conv2d(weight, stride=stride, precision="bf16", algorithm=algorithm)
+    assert "gemm_bf16" in conv.explain(x).nodes[0].kernels[0].name
+    assert_close(conv(x), pk.Conv2d(weight, stride=stride, algorithm="indirect")(x), 2**-7)
+
+
 def test_without_the_instructions_it_stays_f32_and_says_so():
     x, weight = noise(20, 64), noise(32, 64)
     linear = pk.Linear(weight, precision="bf16", max_isa="portable")

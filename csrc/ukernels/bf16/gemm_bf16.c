@@ -32,6 +32,7 @@ PK_INLINE vf32 gemm_multiply_add(pk_float type, vf32 a, vf32 w, vf32 sum) {
 
 GEMM(8, 2)
 GEMM(8, 3)
+GEMM(4, 4)
 GEMM(6, 4)
 GEMM(5, 5)
 

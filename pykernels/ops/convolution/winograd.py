@@ -26,7 +26,7 @@ class Winograd(GemmConvolution):
     def choose(self, problem: GemmProblem) -> None:
         span = (self.tile - 1) * self.stride + 3
         tiles = self.conv.x.shape[0] * prod(-(-axis.output // self.tile) for axis in self.conv.axes)
-        method = Method("winograd", self.tile, span, side=3, positions=span**2)
+        method = Method("winograd", self.tile, span, side=3, positions=span**2, may_round=self.tile == 2)
         self.bilinear = Bilinear(self.site, method, self.conv.weight, problem, tiles, problem.n, problem.k)
         self.decision, self.cycles = self.bilinear.decision, self.bilinear.cycles
 

@@ -1,5 +1,6 @@
 """What Winograd's and Strassen's methods share: fewer, smaller products between two transforms."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ from pykernels.graph.arrays import F32
 from pykernels.graph.site import Site
 from pykernels.native.library import core
 from pykernels.native.memory import ALIGNMENT, round_up
+from pykernels.ops.gemm import bf16
 from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
+from pykernels.ops.gemm.packing import pack_panels
 from pykernels.ops.gemm.step import Product
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.selection import Declined
@@ -28,6 +31,7 @@ class Method(NamedTuple):
     span: int  # the side of the inputs that a tile reads
     side: int  # the side of the weights that it reads
     positions: int
+    may_round: bool = False  # whether its transforms are mild enough for bf16 products
 
 
 def _odd_lines(size: int) -> int:
@@ -44,10 +48,10 @@ class Bilinear:
     ) -> None:
         if weight.dtype != F32 or not weight.is_constant or not tiles * n * k:
             raise Declined("needs constant f32 weights")
-        self.site, self.method, self.tiles, self.k = site, method, tiles, k
+        self.site, self.method, self.tiles, self.k, self.weight = site, method, tiles, k, weight
         fitting = int(BLOCK_SHARE * site.cpu.l2) // (4 * method.positions * (k + min(n, 64)))
         self.blocks = -(-tiles // min(max(fitting, LEAST_BLOCK), LARGEST_BLOCK))
-        product = select_gemm(site, weight, GemmProblem(-(-tiles // self.blocks), n, k), may_round=False)
+        product = select_gemm(site, weight, GemmProblem(-(-tiles // self.blocks), n, k), method.may_round)
         if product.kernel.packer or {"m", "n", "k", "taps"} & product.kernel.traits.keys():
             raise Declined(f"kernel {product.kernel.name} is too specialized to redo tiles directly")
         self.decision = product._replace(problem=direct)
@@ -56,9 +60,9 @@ class Bilinear:
         }
         lanes = self.transforms["input"].traits["lanes"]
         vectors = tiles * method.positions * (-(-k // lanes) + -(-n // lanes) + 1)
-        multiplying, fetching = (
-            self.blocks * method.positions * product.cycles,
-            4 * method.positions * n * k / MEMORY_BYTES_PER_CYCLE,
+        multiplying = self.blocks * method.positions * product.cycles
+        fetching = (
+            (2 if product.kernel.flavor == "bf16" else 4) * method.positions * n * k / MEMORY_BYTES_PER_CYCLE
         )
         self.cycles = (
             max(multiplying, fetching)
@@ -68,9 +72,19 @@ class Bilinear:
 
     def _transform_weights(self, taps: Tensor, panels: int) -> Tensor:
         method, kernel, traits = self.method, self.transforms["weights"], self.decision.kernel.traits
+        weight, product = self.weight, self.decision.kernel
         size = round_up(self.k, traits.get("step", 1)) * traits["columns"]
 
         def build(site: Site, target: Tensor) -> None:
+            if product.flavor != "bf16":
+                transform(site, taps, target)
+                return
+            # Rounding comes once, after the transform. The f32 taps are not kept.
+            exact = pack_panels(site, Tensor.constant(weight.array), replace(product, flavor="f32"))
+            transform(site, exact, wide := Tensor.empty(target.shape, F32))
+            bf16.narrow(site, wide, target)
+
+        def transform(site: Site, taps: Tensor, target: Tensor) -> None:
             args = {
                 "kernel": kernel,
                 "taps": taps,
