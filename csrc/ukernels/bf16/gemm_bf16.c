@@ -13,9 +13,7 @@ PK_INLINE int gemm_step(pk_float type) { return (void)type, 2; }
 PK_INLINE int gemm_a_bytes(pk_float type) { return type; }
 PK_INLINE int gemm_weight_bytes(pk_float type) { return (void)type, PK_VECTOR_BYTES; }
 PK_INLINE vf32 gemm_load_a(pk_float type, const char *p, int count) {
-    uint64_t pair = 0;
-    memcpy(&pair, p, (size_t)count * type);
-    return vbroadcast_bf16_pair(pair);
+    return (void)type, vbroadcast_bf16_pair(count == 1 ? *(const uint32_t *)p : *(const uint64_t *)p);
 }
 PK_INLINE vf32 gemm_load_weights(pk_float type, const char *p) { return (void)type, vload(PK_f32, p); }
 PK_INLINE vf32 gemm_multiply_add(pk_float type, vf32 a, vf32 w, vf32 sum) {
