@@ -7,8 +7,6 @@ void pk_run_timed(const pk_plan *plan, const uintptr_t *arrays, double *seconds_
     slots[0] = 0;
     for (int64_t i = 0; i < plan->array_count; i++)
         slots[1 + i] = *(char **)(arrays[i] + (uintptr_t)plan->data_offset);
-    char stack[plan->stack_bytes + 64];
-    if (plan->stack_bytes) slots[1] = stack + -(uintptr_t)stack % 64;
     const pk_context context = {slots, slots[1] + plan->scratch_offset, 0};
 
     const uint64_t float_mode = enter_kernel_float_mode();

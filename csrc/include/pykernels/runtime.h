@@ -19,7 +19,6 @@ typedef struct {
     int64_t data_offset;    // where an ndarray object keeps its data pointer
     int64_t scratch_offset; // in the workspace, after the arena
     int64_t scratch_bytes;  // per thread
-    int64_t stack_bytes;    // if set, the workspace is this small, and lives on the stack
 } pk_plan;
 
 enum { PK_MAX_THREADS = 256, PK_MAX_CORES = 1024, PK_MAX_CHUNKS = 65535 };
