@@ -5,7 +5,9 @@
 #define PK_INLINE static inline __attribute__((always_inline, unused))
 
 // A loop over a constant count. Without the pragma, -O2 leaves arrays of vectors in memory.
-#ifdef __clang__
+#if defined(__SANITIZE_ADDRESS__) // instrumented, the unrolled loops would take many minutes to compile
+#define PK_UNROLLED(i, count) for (int i = 0; i < (count); i++)
+#elif defined(__clang__)
 #define PK_UNROLLED(i, count) _Pragma("clang loop unroll(full)") for (int i = 0; i < (count); i++)
 #else
 #define PK_UNROLLED(i, count) _Pragma("GCC unroll 64") for (int i = 0; i < (count); i++)

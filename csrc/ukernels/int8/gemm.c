@@ -1,13 +1,15 @@
 // 8-bit GEMM. A dot product does so much that a short depth leaves no time for bookkeeping. So whole tiles of
 // codes have a loop of their own here, and all the rest takes the shared body and finishes through memory.
+// An ISA whose dot product takes a lane needs the shared body's depth loops, and uses that body for all
+// tiles.
 #include "pykernels/requantize.h"
 
 typedef int gemm_format;
-#define GEMM_FINISH_TILE finish_through_memory
+#define GEMM_FINISH_TILE finish_tile
 #include "gemm_dot.h"
 
-PK_INLINE void finish_through_memory(gemm_format, int rows, int vectors, const pk_gemm_call *, int64_t first,
-                                     void *sums);
+PK_INLINE void finish_tile(gemm_format, int rows, int vectors, const pk_gemm_call *, int64_t first,
+                           void *sums);
 #include "pykernels/gemm_body.h"
 
 enum { SCALES, BIASES, ROW_FACTORS, OUTLIERS, MAX_ROWS = 8, MAX_VECTORS = 4 };
@@ -15,6 +17,10 @@ typedef vi32 tile[MAX_ROWS][MAX_VECTORS];
 
 PK_INLINE const vi32 *column_row(const pk_gemm_call *call, int vectors, int row) {
     return (const vi32 *)call->column_data + row * vectors;
+}
+
+PK_INLINE int gives_codes(const pk_gemm_call *call) {
+    return ((const pk_gemm_int8_params *)call->params)->output == PK_OUTPUT_CODES;
 }
 
 PK_INLINE int has_corrections(const pk_gemm_call *call, int vectors) {
@@ -53,11 +59,13 @@ typedef struct {
     const pk_gemm_int8_params *params;
 } destination;
 
-PK_INLINE destination destination_of(const pk_gemm_call *call, int vectors) {
+PK_INLINE destination destination_at(const pk_gemm_call *call, int vectors, int64_t row) {
     destination to = {call->c,       call->residual,        call->c_stride, call->residual_stride,
                       call->columns, .params = call->params};
     if (to.columns <= 0 || to.columns > vectors * PK_LANES) __builtin_unreachable();
     PK_UNROLLED(v, vectors) to.scales[v] = (vf32)column_row(call, vectors, SCALES)[v];
+    to.c += row * to.c_stride;
+    if (to.residual) to.residual += row * to.residual_stride;
     return to;
 }
 
@@ -121,10 +129,8 @@ PK_INLINE void store_wide(int is_float, int vectors, const pk_gemm_call *call, d
 
 PK_INLINE void finish_rows(int vectors, const pk_gemm_call *call, int64_t first, int rows,
                            const vi32 *spilled) {
-    destination to = destination_of(call, vectors);
+    destination to = destination_at(call, vectors, first);
     const int output = to.params->output, corrects = has_corrections(call, vectors);
-    to.c += first * to.c_stride;
-    if (to.residual) to.residual += first * to.residual_stride;
     for (int64_t row = first; row < first + rows; row++, spilled += vectors) {
         tile sums;
         PK_UNROLLED(v, vectors) sums[0][v] = spilled[v];
@@ -148,9 +154,22 @@ FINISH_ROWS(2)
 FINISH_ROWS(3)
 FINISH_ROWS(4)
 
-PK_INLINE void finish_through_memory(gemm_format format, int rows, int vectors, const pk_gemm_call *call,
-                                     int64_t first, void *bits) {
+PK_INLINE void finish_tile(gemm_format format, int rows, int vectors, const pk_gemm_call *call, int64_t first,
+                           void *bits) {
     vf32(*sums)[GEMM_MAX_VECTORS] = ((void)format, bits);
+#ifdef vdot_lane
+    if (rows >= 4 && !call->partial && gives_codes(call) && !has_corrections(call, vectors)) {
+        destination to = destination_at(call, vectors, first);
+        tile whole;
+        PK_UNROLLED(r, rows)
+            PK_UNROLLED(v, vectors) whole[r][v] = (vi32)sums[r][v];
+        if (to.residual)
+            store_codes(NARROW_AND_ADD, rows, vectors, &to, whole);
+        else
+            store_codes(NARROW, rows, vectors, &to, whole);
+        return;
+    }
+#endif
     vi32 spilled[MAX_ROWS * MAX_VECTORS];
     char *place = call->partial ? call->partial + first * vectors * PK_VECTOR_BYTES : (char *)spilled;
     PK_UNROLLED(r, rows)
@@ -174,7 +193,7 @@ PK_INLINE void tile_loop(int rows, int vectors, int has_table, ending end, pk_ge
     const int64_t depth = call->depth, a_stride = call->a_stride,
                   prefetch_step = PK_MIN(call->prefetch_step, 64 * lines);
     const char *ahead = call->prefetch, *first_row = call->a;
-    destination to = destination_of(call, vectors);
+    destination to = destination_at(call, vectors, 0);
     vi32 initial[MAX_VECTORS];
     PK_UNROLLED(v, vectors) initial[v] = vload_ints(call->initial + v * PK_VECTOR_BYTES);
     for (int64_t first = 0; first < count; first += rows) {
@@ -223,8 +242,10 @@ PK_INLINE void whole_tiles(int rows, int vectors, int has_table, pk_gemm_call *c
 
 // The rows that `whole_tiles` takes. A sliver at the end would be slow alone, so it gets a tile's company.
 PK_INLINE int64_t whole_rows(int rows, const pk_gemm_call *call) {
-    const int output = ((const pk_gemm_int8_params *)call->params)->output;
-    if (output != PK_OUTPUT_CODES || call->partial || call->initial_stride || !call->depth || call->depth % 4)
+#ifdef vdot_lane
+    return 0;
+#endif
+    if (!gives_codes(call) || call->partial || call->initial_stride || !call->depth || call->depth % 4)
         return 0;
     const int64_t rest = call->rows % rows;
     return PK_MAX(call->rows - rest - (rest && rest < rows / 2 ? rows : 0), 0);
@@ -272,7 +293,7 @@ GEMM_LITTLE(gemm, int8, 0, 4, step = 4, DOT_TRAITS)
 #elif PK_REGISTERS >= 32
 GEMM(8, 1)
 GEMM(8, 2)
-GEMM(4, 4)
+GEMM(7, 2)
 GEMM(7, 3)
 GEMM(6, 4)
 #else

@@ -24,20 +24,21 @@ PK_INLINE vf32 neon_min(vf32 a, vf32 b) { return vminq_f32(a, b); }
 #define NEON_TO_NEG_INF vrndmq_f32
 #define NEON_TO_ZERO vrndq_f32
 
-// Returns `sum` after an instruction that takes one lane of `a`. It is assembly because, when a lane has
-// several uses, GCC spreads it over a register of its own first. Being volatile, these keep their order.
-#define NEON_RETURN_BY_LANE(instruction, sum, b, a, lane)                                                    \
-    if (lane == 0) __asm__ volatile(instruction "[0]" : "+w"(sum) : "w"(b), "w"(a));                         \
-    if (lane == 1) __asm__ volatile(instruction "[1]" : "+w"(sum) : "w"(b), "w"(a));                         \
-    if (lane == 2) __asm__ volatile(instruction "[2]" : "+w"(sum) : "w"(b), "w"(a));                         \
-    if (lane == 3) __asm__ volatile(instruction "[3]" : "+w"(sum) : "w"(b), "w"(a));                         \
-    return sum
+// `sum` after an instruction that takes one lane of `a`. It is assembly because, when a lane has several
+// uses, GCC spreads it over a register of its own first. It keeps the type of `sum`, as GCC copies a sum to
+// another register where its type changes. Being volatile, these stay in the order written.
+#define NEON_BY_LANE(instruction, a, lane, b, sum)                                                           \
+    ({                                                                                                       \
+        __auto_type total = sum;                                                                             \
+        if ((lane) == 0) __asm__ volatile(instruction "[0]" : "+w"(total) : "w"(b), "w"(a));                 \
+        if ((lane) == 1) __asm__ volatile(instruction "[1]" : "+w"(total) : "w"(b), "w"(a));                 \
+        if ((lane) == 2) __asm__ volatile(instruction "[2]" : "+w"(total) : "w"(b), "w"(a));                 \
+        if ((lane) == 3) __asm__ volatile(instruction "[3]" : "+w"(total) : "w"(b), "w"(a));                 \
+        total;                                                                                               \
+    })
 
-// a[lane] * b + sum. Only an ISA that has this as one instruction defines it.
-PK_INLINE vf32 neon_fma_lane(vf32 a, int lane, vf32 b, vf32 sum) {
-    NEON_RETURN_BY_LANE("fmla %0.4s, %1.4s, %2.s", sum, b, a, lane);
-}
-#define vfma_lane neon_fma_lane
+// (a, lane, b, sum) gives a[lane] * b + sum. Only an ISA that has this as one instruction defines it.
+#define vfma_lane(...) NEON_BY_LANE("fmla %0.4s, %1.4s, %2.s", __VA_ARGS__)
 
 // In-order cores can issue these two beside a vector multiply-add, and cannot so issue a whole load.
 PK_INLINE vf32 vload_low_half(const void *p) { return (vf32)vcombine_u8(vld1_u8(p), vdup_n_u8(0)); }

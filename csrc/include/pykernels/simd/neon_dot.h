@@ -9,13 +9,9 @@ PK_INLINE vi32 neon_dot16(vi32 sum, vi32 a, vi32 b) {
 #define vdot16 neon_dot16
 
 #if PK_ISA_NEONDOT
-// vdot with one lane of `a` in every lane. This and vdot_2x2 take their bits as a GEMM tile holds them, since
-// GCC copies a sum to another register where its type changes.
-PK_INLINE vf32 neon_dot_lane(vf32 a, int lane, vf32 b, vf32 sum) {
-    NEON_RETURN_BY_LANE("sdot %0.4s, %1.16b, %2.4b", sum, b, a, lane);
-}
 #define vdot(sum, a, b) ((vi32)vdotq_s32(sum, (int8x16_t)(a), (int8x16_t)(b)))
-#define vdot_lane neon_dot_lane
+// (a, lane, b, sum) is vdot with that lane of a in every lane.
+#define vdot_lane(...) NEON_BY_LANE("sdot %0.4s, %1.16b, %2.4b", __VA_ARGS__)
 #define PK_DOT_INSTRUCTIONS 1
 #else
 // Every lane's first two bytes, then every lane's last two. A tile does this once for each operand.
