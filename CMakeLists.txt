@@ -14,6 +14,11 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     COMPILE_OPTIONS "-mtune-ctrl=^inter_unit_moves_to_vec,^inter_unit_moves_from_vec")
 endif()
 
+# Clang warns where it cannot take the hint to vectorize, as for integer powers.
+if(CMAKE_C_COMPILER_ID MATCHES Clang)
+  set_source_files_properties(csrc/ukernels/exact.c PROPERTIES COMPILE_OPTIONS -Wno-pass-failed)
+endif()
+
 find_package(Threads REQUIRED)
 file(GLOB runtime_sources CONFIGURE_DEPENDS csrc/runtime/*.c)
 pykernels_add_library(pykernels_runtime ${destination} ${runtime_sources})

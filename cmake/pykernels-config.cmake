@@ -44,8 +44,12 @@ function(pykernels_add_kernels name)
   file(GLOB_RECURSE inputs CONFIGURE_DEPENDS "${arg_DIRECTORY}/*.[ch]" "${PYKERNELS_INCLUDE_DIR}/*.h")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${describe}" "${isa_list}")
 
+  set(processor "${CMAKE_SYSTEM_PROCESSOR}")
+  if(APPLE AND CMAKE_OSX_ARCHITECTURES)
+    set(processor "${CMAKE_OSX_ARCHITECTURES}")
+  endif()
   execute_process(
-    COMMAND "${Python_EXECUTABLE}" "${describe}" targets "${arg_DIRECTORY}" "${CMAKE_SYSTEM_PROCESSOR}"
+    COMMAND "${Python_EXECUTABLE}" "${describe}" targets "${arg_DIRECTORY}" "${processor}"
     OUTPUT_VARIABLE targets COMMAND_ERROR_IS_FATAL ANY)
   string(JSON count LENGTH "${targets}")
   set(libraries)

@@ -1,0 +1,1 @@
+"""Builds pykernels for other processors and with sanitizers, and runs its tests there."""
