@@ -176,7 +176,8 @@ PK_INLINE vhalf vload_half_bytes(const void *p, int64_t count) {
         words[0] = bytes[0] | bytes[count / 2] << 8 * (count / 2) | bytes[count - 1] << 8 * (count - 1);
     }
     typedef uint64_t vu64 __attribute__((vector_size(PK_VECTOR_BYTES)));
-    return vhalf_of((vi32)(vu64){words[0], words[1]}, 0);
+    const vu64 whole = {words[0], words[1]};
+    return vhalf_of((vi32)whole, 0);
 }
 PK_INLINE void vstore_half_bytes(void *p, vhalf x, int64_t count) {
     vstore_first_bytes(p, vjoin_halves(x, x), count);
