@@ -83,6 +83,16 @@ def test_convolution(data, size, stride, dilation, layout, isa, threads):
     assert_close(layer(laid_out(x.transpose(order), layout)), expected, 4e-6)
 
 
+@pytest.mark.parametrize("window", [{}, {"stride": 2, "padding": 2}, {"dilation": 3, "padding": "same"}])
+@pytest.mark.parametrize("taps", [1, 3])
+def test_convolution_in_one_dimension(taps, window):
+    x, weight = noise(2, 70, 12), pruned(20, taps, 12)
+    sparse, dense = (
+        pk.Conv1d(weight, noise(20), **window, algorithm=name) for name in ("sparse", "indirect")
+    )
+    assert_close(sparse(x), dense(x), 4e-6)
+
+
 class Network:
     """A first layer, then inverted residual blocks, as pykernels operators and in NumPy."""
 

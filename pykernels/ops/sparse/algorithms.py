@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from math import inf, prod
 
 from pykernels.graph.algorithms import Algorithm, algorithms_by_op
@@ -16,6 +17,7 @@ from pykernels.ops.sparse.region import ChannelMajor, Region, enter
 from pykernels.ops.sparse.stages import Stage
 from pykernels.ops.sparse.step import emit_stages
 from pykernels.ops.weighted import Weighted
+from pykernels.ops.window.geometry import Window
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.selection import Declined
 
@@ -140,12 +142,19 @@ class SparseConvolution(LoneLayer):
     def stages(self, site: Site) -> tuple[list[Stage], Tensor]:
         op, (x, weight, bias, residual) = self.layer, self.inputs
         assert isinstance(op, Conv)
-        if op.window.rank != 2 or op.groups > 1:
-            raise Declined("needs two spatial axes and one group")
+        if op.window.rank > 2 or op.groups > 1:
+            raise Declined("needs one or two spatial axes and one group")
         region, y = Region(op.channels_first), site.output(op.order, gaps=True)
+        image = y
+        if op.window.rank == 1:  # as an image one pixel high
+            (axis,) = op.window.axes((x.shape[op.order[1]],), weight.shape[1:2])
+            window = Window((axis.stride,) * 2, (1, axis.dilation), (0, axis.before, 0, axis.after))
+            lifted = (*[slice(None)] * op.order[1], None)
+            op, weight = replace(op, window=window), weight[:, None]
+            x, image, residual = x[lifted], y[lifted], residual and residual[lifted]
         entries = [enter(site, region.as_planes(tensor)) for tensor in (x, residual) if tensor]
         work = layers.convolution(site, op, entries[0].output, weight, bias, residual and entries[1].output)
-        return [*entries, *work, layers.transfer(site, work[-1].output, region.as_planes(y))], y
+        return [*entries, *work, layers.transfer(site, work[-1].output, region.as_planes(image))], y
 
 
 class SparseInRegion(Algorithm):
