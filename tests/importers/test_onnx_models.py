@@ -4,6 +4,7 @@ import gc
 from collections import Counter
 
 import numpy as np
+import onnx
 import pytest
 from huggingface_hub import hf_hub_download
 from onnx_support import assert_agrees, floats, make_model, onnxruntime_session
@@ -69,12 +70,28 @@ def test_minilm():
 def test_quantized_minilm():
     path = minilm("model_quantized")
     model, session = pk.load(path, strict=True), onnxruntime_session(path)
+    exact = onnxruntime_session(minilm("model"))
     for shape in [(1, 16), (2, 37)]:
         inputs = sentences(*shape)
         (ours,), (theirs,) = model.run(inputs).values(), session.run(None, inputs)
-        # One code that rounds the other way changes all later codes a little, so directions are compared.
-        cosines = np.vecdot(ours, theirs) / np.linalg.norm(ours, axis=-1) / np.linalg.norm(theirs, axis=-1)
-        assert cosines.min() > 0.98
+        # One code that rounds the other way changes all later ones, so the errors are compared.
+        (truth,) = exact.run(None, inputs)
+        assert np.linalg.norm(ours - truth) < 1.1 * np.linalg.norm(theirs - truth)
+
+
+def test_each_layer_of_quantized_minilm():
+    """From the same input, a layer leaves few codes to round the other way."""
+    proto = onnx.shape_inference.infer_shapes(onnx.load(minilm("model_quantized")))
+    names = ["/embeddings/LayerNorm/Add_1_output_0"]
+    names += [f"/encoder/layer.{i}/output/LayerNorm/Add_1_output_0" for i in range(5)] + ["last_hidden_state"]
+    inputs, extractor, errors = sentences(2, 37), onnx.utils.Extractor(proto), []
+    for name in names:
+        content = extractor.extract_model(list(inputs), [name]).SerializeToString()
+        ours, (theirs,) = pk.load(content).run(inputs)[name], onnxruntime_session(content).run(None, inputs)
+        errors.append(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
+        inputs = {name: theirs, "attention_mask": inputs["attention_mask"]}
+    assert min(errors[1:]) < 1e-6
+    assert max(errors) < 2e-2
 
 
 def test_memory_stays_bounded_over_many_shapes():
