@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from pykernels.graph.op import Spec, run_reference
 from pykernels.graph.options import Options
 from pykernels.graph.program import Program, find_override
 from pykernels.graph.report import Report
-from pykernels.graph.shapes import ComputedShape, blame
+from pykernels.graph.shapes import MAX_VALUE_SIZE, ComputedShape, blame
 from pykernels.native.memory import Array, DType
 
 
@@ -30,6 +31,11 @@ class GraphProgram(Program):
 
     def input_dtype(self, position: int, given: DType) -> DType:
         return given
+
+    def schedule(self, specs: Sequence[Spec], *args: Any, **kwargs: Any) -> Any:
+        """An input whose contents decided a shape while it was small leads to stages once it is large."""
+        small = [x if prod(x.shape) <= MAX_VALUE_SIZE else Spec(x.shape, x.dtype) for x in specs]
+        return super().schedule(small, *args, **kwargs)
 
     def _call_generally(self, inputs: Sequence[Any], out: Any) -> Any:
         if self._stages is None or out is not None or find_override("call", *inputs):
@@ -77,7 +83,8 @@ class Stages:
         self.carried = [*self.inputs, *self.computed, *(node.outputs if self.middle else ())]
         stand_ins = {value: Value(value.name) for value in self.carried}
         self.head = GraphProgram(Graph(self.inputs, self.computed), options)
-        self.tail = GraphProgram(Graph(list(stand_ins.values()), graph.instantiate(stand_ins)), options)
+        unforced = replace(options, kernel=None, algorithm=None)  # a forced choice must find a node
+        self.tail = GraphProgram(Graph(list(stand_ins.values()), graph.instantiate(stand_ins)), unforced)
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         known = dict(zip([*self.inputs, *self.computed], [*arrays, *self.head.results(arrays)], strict=True))

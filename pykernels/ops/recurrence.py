@@ -92,8 +92,8 @@ class Recurrence(Op):
             raise Declined(
                 next(f"its {x.op.label} {x.notes[-1]}" for x in builder.records if x.slow and x.op)
             )
-        assert not builder.faults
-        assert len(steps) <= MAX_STEPS
+        if builder.faults or len(steps) > MAX_STEPS:
+            raise Declined(f"its cell checks indices, or has over {MAX_STEPS} steps")
         site.record.decisions += [decision for record in builder.records for decision in record.decisions]
         site.note(f"repeats a cell of {len(steps)} steps")
         return steps

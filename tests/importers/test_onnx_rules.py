@@ -232,8 +232,10 @@ def test_scalar_division_keeps_its_rounding_before_a_floor():
 @pytest.mark.parametrize(
     ("body", "strict"),
     [
-        ("y = NonZero(x)", False),
-        ("g = Greater(x, zero) i = NonZero(g) t = Transpose(i) p = GatherND(x, t) y = Exp(p)", False),
+        ("y = NonZero(x)", True),
+        ("r = Floor(x) y = Unique(r)", False),
+        ("g = Greater(x, zero) c = Reshape(g, flat) y = Compress(x, c)", True),
+        ("g = Greater(x, zero) i = NonZero(g) t = Transpose(i) p = GatherND(x, t) y = Exp(p)", True),
         ("g = Greater(x, zero) c = Cast<to=7>(g) n = ReduceSum<keepdims=0>(c) "
          "y = Range(first, n, step)", True),
         ("m = ReduceMean<keepdims=0>(x) g = Greater(m, zero) "
@@ -243,7 +245,9 @@ def test_scalar_division_keeps_its_rounding_before_a_floor():
 )  # fmt: skip
 def test_shapes_that_depend_on_computed_data_run_in_stages(body, strict):
     x = floats(30, 20)
-    content = make_model(body, {"x": x}, {"zero": 0.0, "first": 0, "step": 1}).SerializeToString()
+    content = make_model(
+        body, {"x": x}, {"zero": 0.0, "first": 0, "step": 1, "flat": [-1]}
+    ).SerializeToString()
     model, session = pk.load(content, strict=strict), onnxruntime_session(content)
     for shift in (1, -1, -100, 1):
         assert_agrees(model, session, {"x": x + shift})
@@ -326,3 +330,26 @@ def test_fields_in_any_order_and_a_stated_data_location():
     model.ClearField("ir_version")
     for content in (model.SerializeToString(), model.SerializeToString() + version):
         np.testing.assert_allclose(pk.load(content)(x), x @ w, atol=1e-4)
+
+
+@pytest.mark.parametrize("centers", [0, 1])
+@pytest.mark.parametrize("settings", ["", ", few", ", all, half", ", few, half, half", ", all, half, high"])
+def test_non_max_suppression(rng, centers, settings):
+    inputs = {"boxes": rng.random((2, 200, 4), np.float32), "scores": np.round(floats(2, 3, 200), 1)}
+    constants = {"few": [7], "all": [2**63 - 1], "half": np.float32([0.5]), "high": np.float32([100])}
+    check(f"y = NonMaxSuppression<center_point_box={centers}>(boxes, scores{settings})", inputs, constants, 0)
+
+
+def test_a_large_input_runs_in_stages_even_after_a_small_one():
+    model = check("y = NonZero(x)", {"x": floats(2, 2) > 0})
+    np.testing.assert_array_equal(model(x := floats(50, 50) > 0), np.nonzero(x))
+    assert "decides later shapes" in str(model.explain(x))
+    assert model(x[:0]).shape == (2, 0)
+
+
+def test_a_forced_algorithm_need_not_apply_to_later_stages():
+    x, w = floats(30, 20), np.eye(20, dtype=np.float32)
+    proto = make_model("m = MatMul(x, w) r = Relu(m) y = NonZero(r)", {"x": x}, {"w": w})
+    np.testing.assert_array_equal(
+        pk.load(proto.SerializeToString(), algorithm="sparse")(x), np.nonzero(x > 0)
+    )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 from support import noise
 from tflite_files import File, Tensor, fed, one_operator, result, run_litert, run_model, table
 
@@ -242,12 +243,32 @@ def test_operator_agrees_with_litert(case):
 
 def test_every_rule_has_a_case():
     tested_elsewhere = {"Convolution2DTransposeBias", "DENSIFY", "STABLEHLO_CBRT", "STABLEHLO_SHIFT_LEFT"}
+    tested_elsewhere.add("TFLite_Detection_PostProcess")
     assert {case[0] for case in CASES} | tested_elsewhere == set(reader.RULES)
 
 
 def test_stablehlo_operators():
     assert_agrees(one_operator("STABLEHLO_CBRT", [x]), [np.cbrt(x.array)])
     assert_agrees(one_operator("STABLEHLO_SHIFT_LEFT", [whole, [3]], None, ints), [whole.array << 3])
+
+
+@pytest.mark.parametrize("least_score", [0.5, 0.9985, 2.0])
+@pytest.mark.parametrize("regular", [False, True])
+def test_detection_post_process(rng, regular, least_score):
+    options = {"max_detections": 25, "max_classes_per_detection": 1, "detections_per_class": 5}
+    options |= {"use_regular_nms": regular, "nms_score_threshold": least_score, "nms_iou_threshold": 0.3}
+    options |= {"num_classes": 6, "y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0}
+    inputs = [fed(codes(1, 300, 4, dtype=np.uint8), 0.02, 128), fed(rng.random((1, 300, 7), f32))]
+    file = one_operator(
+        "TFLite_Detection_PostProcess",
+        [*inputs, Tensor(rng.integers(1, 255, (300, 4), np.uint8), scale=1 / 255)],
+        bytes(flexbuffers.Dumps(options)),
+        [result()] * 4,
+    )
+    *found, count = run_litert(file.content(), file.feeds)
+    for y in found:
+        y[:, int(count[0]) :] = 0  # LiteRT leaves the rest unwritten
+    assert_agrees(file, [*found, count])
 
 
 def test_mediapipe_transposed_convolution():

@@ -6,7 +6,7 @@ import numpy as np
 
 from pykernels.graph.ir import Value, constant
 from pykernels.graph.op import as_list
-from pykernels.importers.onnx.building import cast
+from pykernels.importers.building import cast
 from pykernels.importers.onnx.node import OnnxNode, Rule
 
 F32 = np.dtype(np.float32)

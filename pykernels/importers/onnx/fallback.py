@@ -17,7 +17,7 @@ from pykernels.importers.onnx.tensors import is_plain
 from pykernels.native.memory import Array, check_fits
 
 # The shapes of these operators' outputs follow from their inputs' contents.
-DATA_DEPENDENT = ("Compress", "ImageDecoder", "Loop", "NonMaxSuppression", "NonZero", "Unique")
+DATA_DEPENDENT = ("ImageDecoder", "Loop", "Unique")
 RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
 MAX_PARAMETER_SIZE = 8
 

@@ -21,7 +21,7 @@ from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Sc
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.shuffles import DepthToSpace, SpaceToDepth
 from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose
-from pykernels.ops.top_k import TopK
+from pykernels.ops.ranking import TopK
 from pykernels.plan.tensor import Shape
 
 MAX_AXIS = 32

@@ -13,13 +13,13 @@ from pykernels.graph.ir import Graph, Node, Value, apply, constant
 from pykernels.graph.op import as_list
 from pykernels.graph.options import Options
 from pykernels.importers.deferral import Deferred, NotYet
-from pykernels.importers.tflite import elementwise, layers, movement
+from pykernels.importers.tflite import detection, elementwise, layers, movement
 from pykernels.importers.tflite.file import OperatorRecord, Subgraph, TensorRecord, parse
 from pykernels.importers.tflite.node import Rule, TfliteNode
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.quantized.convert import Dequantize, Quantize
 
-RULES = elementwise.RULES | layers.RULES | movement.RULES
+RULES = detection.RULES | elementwise.RULES | layers.RULES | movement.RULES
 ON_RAW_CODES = {"ARG_MAX", "ARG_MIN", "CAST", "DENSIFY", "RANK", "SHAPE", "ZEROS_LIKE"}
 MAX_NESTING = 4
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from pykernels.errors import UnsupportedError
 from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.importers.building import ALL, binary, cast, index, like, transpose
 from pykernels.importers.deferral import Deferred, rank_of, shape_of
-from pykernels.importers.onnx.building import ALL, binary, cast, index, like, transpose
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.transformer import join_heads, split_heads
 from pykernels.ops.elementwise.ternary import Where

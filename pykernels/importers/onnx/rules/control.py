@@ -7,8 +7,8 @@ import numpy as np
 from pykernels.errors import ArgumentError, UnsupportedError
 from pykernels.graph.importing import Untranslated
 from pykernels.graph.ir import Graph, Node, Value, apply, constant
+from pykernels.importers.building import ALL, index
 from pykernels.importers.deferral import Deferred, number_of, shape_of
-from pykernels.importers.onnx.building import ALL, index
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ops.checks import axis_within
 from pykernels.ops.movement.assembly import Concatenate

@@ -5,8 +5,8 @@ import numpy as np
 from pykernels.errors import ModelError, UnsupportedError
 from pykernels.graph.arrays import F32
 from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.importers.building import binary, cast, reshape
 from pykernels.importers.deferral import contents_of, dtype_of
-from pykernels.importers.onnx.building import binary, cast, reshape
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.windows import conv_parts
 from pykernels.native.memory import Array

@@ -11,8 +11,8 @@ from pykernels.errors import DTypeError, UnsupportedError
 from pykernels.graph.ir import Value, apply, constant
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
+from pykernels.importers.building import binary, cast, like, unary
 from pykernels.importers.deferral import dtype_of, number_of, shape_of
-from pykernels.importers.onnx.building import binary, cast, like, unary
 from pykernels.importers.onnx.node import RULES, OnnxNode, rule
 from pykernels.importers.onnx.tensors import is_plain, numpy_type
 from pykernels.native.memory import Array, DType

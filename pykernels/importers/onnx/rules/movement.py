@@ -4,8 +4,8 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
 from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.importers.building import ALL, binary, cast, index, like, reshape
 from pykernels.importers.deferral import contents_of, integers_of, number_of, rank_of, shape_of
-from pykernels.importers.onnx.building import ALL, binary, cast, index, like, reshape
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.native.memory import check_fits
 from pykernels.ops.checks import axes_within, axis_within

@@ -4,8 +4,8 @@ import numpy as np
 
 from pykernels.errors import UnsupportedError
 from pykernels.graph.ir import Value, apply
+from pykernels.importers.building import along_channels, binary, cast, like, reshape, unary, widened
 from pykernels.importers.deferral import dtype_of, rank_of, shape_of
-from pykernels.importers.onnx.building import along_channels, binary, cast, like, reshape, unary, widened
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.reduction import lp_norm
 from pykernels.importers.onnx.sizes import Reshaped

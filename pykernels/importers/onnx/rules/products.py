@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pykernels.errors import ArgumentError
 from pykernels.graph.ir import Value, apply
+from pykernels.importers.building import binary, fixed_shape, like, reshape, transpose
 from pykernels.importers.deferral import rank_of, shape_of
-from pykernels.importers.onnx.building import binary, fixed_shape, like, reshape, transpose
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Dense

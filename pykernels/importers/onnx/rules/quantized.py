@@ -7,8 +7,8 @@ import numpy as np
 
 from pykernels.errors import UnsupportedError
 from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.building import binary, cast, transpose, unary
 from pykernels.importers.deferral import dtype_of, rank_of
-from pykernels.importers.onnx.building import binary, cast, transpose, unary
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.products import gemm
 from pykernels.importers.onnx.rules.reduction import softmax

@@ -11,8 +11,8 @@ import numpy as np
 from pykernels.errors import ArgumentError
 from pykernels.graph.arrays import F32
 from pykernels.graph.ir import Graph, Node, Value, apply
+from pykernels.importers.building import ALL, binary, cast, index, like, reshape, transpose, unary
 from pykernels.importers.deferral import Deferred, shape_of
-from pykernels.importers.onnx.building import ALL, binary, cast, index, like, reshape, transpose, unary
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.control import stack
 from pykernels.ops.checks import whole_number

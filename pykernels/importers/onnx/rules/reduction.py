@@ -3,17 +3,15 @@
 import math
 
 from pykernels.graph.ir import Value, apply
+from pykernels.importers.building import binary, cast, like, reshape, unary, widened
 from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
-from pykernels.importers.onnx.building import binary, cast, like, reshape, unary, widened
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.movement import positions
 from pykernels.ops.checks import axis_within
 from pykernels.ops.elementwise.ternary import Where
-from pykernels.ops.movement.indexing import GatherElements
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
-from pykernels.ops.top_k import TopK
 from pykernels.plan.tensor import Shape
 
 # The function before, the reduction, and the function after.
@@ -81,13 +79,6 @@ def _global_lp_pool(node: OnnxNode, x: Value) -> Value:
 def _arg_reduce(node: OnnxNode, x: Value) -> Value:
     last = bool(node.get("select_last_index"))
     return apply(ArgReduce(node.operator.lower(), node["axis"], bool(node["keepdims"]), last), x)
-
-
-@rule("TopK")
-def _top_k(node: OnnxNode, x: Value, k: Value | None = None) -> list[Value]:
-    count, axis = int(number_of(k)) if k else node["k"], node["axis"]
-    places = apply(TopK(count, axis, bool(node.get("largest", 1))), x)
-    return [apply(GatherElements(axis), x, places), places]
 
 
 @rule("CumSum")

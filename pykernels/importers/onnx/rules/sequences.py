@@ -8,8 +8,8 @@ from typing import Any
 from pykernels.errors import ArgumentError, OutOfRangeError, UnsupportedError
 from pykernels.graph.importing import Untranslated
 from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.building import ALL, index
 from pykernels.importers.deferral import Deferred, NotYet, integers_of, number_of, rank_of, shape_of
-from pykernels.importers.onnx.building import ALL, index
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.control import check_steps, stack
 from pykernels.ops.checks import axis_within

@@ -6,8 +6,8 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, ModelError, UnsupportedError
 from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.building import ALL, index, reshape
 from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
-from pykernels.importers.onnx.building import ALL, index, reshape
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.sizes import Reshaped, ShapeOf, Size, sizes_in
 from pykernels.importers.onnx.tensors import is_plain, numpy_type

@@ -7,8 +7,8 @@ import numpy as np
 from pykernels.errors import ArgumentError, UnsupportedError
 from pykernels.graph.arrays import F32
 from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.importers.building import binary, cast, fixed_shape, like, reshape, transpose, unary
 from pykernels.importers.deferral import contents_of, dtype_of, integers_of, rank_of, shape_of
-from pykernels.importers.onnx.building import binary, cast, fixed_shape, like, reshape, transpose, unary
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ops.checks import axes_within, whole_number, whole_numbers
 from pykernels.ops.convolution.op import Conv

@@ -1,0 +1,74 @@
+"""Operators that choose elements by their values. Most give a count, which decides later shapes."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.building import binary, cast, index, reshape, transpose, unary
+from pykernels.importers.deferral import Deferred, number_of, shape_of
+from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.ops.checks import INT64
+from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.movement.assembly import Concatenate
+from pykernels.ops.movement.indexing import Gather, GatherElements
+from pykernels.ops.ranking import Suppress, TopK, TruePlaces
+from pykernels.ops.reduction.op import Reduce
+
+
+@rule("TopK")
+def _top_k(node: OnnxNode, x: Value, k: Value | None = None) -> list[Value]:
+    count, axis = int(number_of(k)) if k else node["k"], node["axis"]
+    places = apply(TopK(count, axis, bool(node.get("largest", 1))), x)
+    return [apply(GatherElements(axis), x, places), places]
+
+
+def _later(node: OnnxNode, build: Callable[..., Value], *inputs: Value | None) -> Value:
+    """Only `build` waits for shapes and contents, so a model can be cut into stages just before it."""
+    return apply(Deferred(node.operator, build), *inputs)
+
+
+def _true_places(x: Value) -> Value:
+    mask = reshape(cast(x, bool), -1)
+    return apply(TruePlaces(), mask, apply(Reduce("sum", None), apply(Cast(INT64), mask)))
+
+
+def _coordinates(places: Value, x: Value) -> Value:
+    """[rank, count], from places in the flattened x."""
+    sizes = np.maximum(np.array(shape_of(x), INT64), 1)[:, None]
+    strides = sizes.prod() // sizes.cumprod(0)
+    return binary("mod", binary("floor_divide", places, constant(strides)), constant(sizes))
+
+
+@rule("NonZero")
+def _non_zero(node: OnnxNode, x: Value) -> Value:
+    return _later(node, _coordinates, _true_places(x), x)
+
+
+@rule("Compress")
+def _compress(node: OnnxNode, x: Value, condition: Value) -> Value:
+    source, axis = (reshape(x, -1), 0) if node.get("axis") is None else (x, node["axis"])
+    return apply(Gather(axis), source, _true_places(condition))
+
+
+@rule("NonMaxSuppression")
+def _non_max_suppression(node: OnnxNode, boxes: Value, scores: Value, *settings: Value | None) -> Value:
+    if node["center_point_box"]:
+        center, half = index(boxes, ..., slice(2)), unary("affine", index(boxes, ..., slice(2, 4)), 0.5, 0.0)
+        boxes = apply(Concatenate(-1), binary("subtract", center, half), binary("add", center, half))
+
+    def suppress(boxes: Value, scores: Value, *given: Value | None) -> Value:
+        count, overlap, score = (
+            number_of(value) if value else usual
+            for value, usual in zip((*given, None, None, None), (0, 0.0, -math.inf), strict=False)
+        )
+        op = Suppress(min(max(int(count), 0), shape_of(scores)[-1]), overlap, score)
+        return apply(op, cast(boxes, F32), cast(scores, F32))
+
+    kept = _later(node, suppress, boxes, scores, *settings)
+    places = _true_places(binary("greater_equal", kept, constant(np.int64(0))))
+    image_and_class = index(_later(node, _coordinates, places, kept), slice(2))
+    box = index(apply(Gather(), reshape(kept, -1), places), None)
+    return transpose(apply(Concatenate(0), image_and_class, box), 1, 0)
