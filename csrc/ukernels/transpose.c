@@ -1,7 +1,31 @@
 #include "pykernels/contracts/move.h"
 #include "pykernels/simd/bytes.h"
 
-enum { PREFETCH_BYTES = 128, LEAST_TILES_TO_ALIGN = 8 };
+enum { PREFETCH_BYTES = 128, LEAST_TILES_TO_ALIGN = 8, ALIASING_BYTES = 2048 };
+
+// Elements of 3, 6 and 12 bytes, such as RGB pixels, are padded by a third while they are in registers.
+PK_INLINE int padded(int size) { return size % 3 ? size : size / 3 * 4; }
+
+PK_INLINE vbytes load_elements(int size, const char *p, int64_t count) {
+    if (size % 3) return vload_raw(size, p, count * size);
+    const vbytes packed = count == PK_VECTOR_BYTES / padded(size) ? vload_raw(4, p, 12 * PK_CHUNKS)
+                                                                  : vload_raw(size / 3, p, count * size);
+    const vbytes chunks = vpick_lanes(1, &packed, vlane_numbers() - vlane_numbers() / 4),
+                 i = vbyte_numbers() % 16;
+    return size == 12 ? chunks : vlookup(chunks, i - i / (uint8_t)padded(size) * (uint8_t)(size / 3));
+}
+
+PK_INLINE void store_elements(int size, char *p, vbytes x, int64_t count) {
+    if (size % 3 == 0) {
+        const vbytes i = vbyte_numbers() % 16;
+        if (size < 12) x = vlookup(x, (i + i / (uint8_t)size * (uint8_t)(size / 3)) % 16);
+        x = vpick_lanes(1, &x, vlane_numbers() + vlane_numbers() / 3);
+    }
+    if (size % 3 == 0 && count == PK_VECTOR_BYTES / padded(size))
+        vstore_raw(4, p, x, 12 * PK_CHUNKS);
+    else
+        vstore_raw(size & -size, p, x, count * size);
+}
 
 // Transposes the matrix of chunks that PK_CHUNKS vectors make, by dealing out even and odd ones.
 PK_INLINE void transpose_chunks(vbytes *x) {
@@ -27,7 +51,7 @@ PK_INLINE void transpose_within_chunks(int size, vbytes *x) {
 // A square of one vector a side, or the first `rows` and `columns` of it.
 PK_INLINE void transpose_tile(int size, int streams, const char *x, const int64_t *x_columns, char *y,
                               const int64_t *y_rows, int64_t rows, int64_t columns) {
-    const int count = 16 / size;
+    const int count = 16 / padded(size);
     vbytes bands[PK_CHUNKS][16];
     PK_UNROLLED(i, count) {
         vbytes loaded[PK_CHUNKS];
@@ -36,32 +60,37 @@ PK_INLINE void transpose_tile(int size, int streams, const char *x, const int64_
             if (v * count + i >= columns) continue;
             const char *column = x + x_columns[v * count + i];
             if (!streams) __builtin_prefetch(column + PREFETCH_BYTES, 0, 2);
-            loaded[v] = vload_raw(size, column, rows * size);
+            loaded[v] = load_elements(size, column, rows);
         }
         transpose_chunks(loaded);
         PK_UNROLLED(v, PK_CHUNKS) bands[v][i] = loaded[v];
     }
     PK_UNROLLED(v, PK_CHUNKS) {
         if (v * count >= rows) break;
-        transpose_within_chunks(size, bands[v]);
+        transpose_within_chunks(padded(size), bands[v]);
         PK_UNROLLED(i, count) {
             if (v * count + i >= rows) break;
             if (streams)
                 vstream(y + y_rows[v * count + i], bands[v][i]);
             else
-                vstore_raw(size, y + y_rows[v * count + i], bands[v][i], columns * size);
+                store_elements(size, y + y_rows[v * count + i], bands[v][i], columns);
         }
     }
 }
 
-// Tiles at the edges move inwards over their neighbours, so that they are whole.
+// Tiles at the edges move inwards over their neighbours, so that they are whole. Where lines are a
+// large power of two apart, tiles go along diagonals, which spreads them over cache sets and memory banks.
 PK_INLINE void transpose_tiles(int size, int streams, const pk_move_call *call, int64_t height,
                                int64_t width) {
-    const int side = PK_VECTOR_BYTES / size;
+    const int side = PK_VECTOR_BYTES / padded(size);
     const int64_t misplaced = (int64_t)((uintptr_t)(call->x + call->x_columns[0]) % PK_VECTOR_BYTES) / size;
-    const int aligns = call->rows >= LEAST_TILES_TO_ALIGN * side && call->x_column % PK_VECTOR_BYTES == 0;
-    for (int64_t top = aligns ? -misplaced : 0; top < call->rows; top += side) {
-        for (int64_t left = 0; left < call->columns; left += side) {
+    const int aligns =
+        size % 3 && call->rows >= LEAST_TILES_TO_ALIGN * side && call->x_column % PK_VECTOR_BYTES == 0;
+    const int is_aliased = call->x_column % ALIASING_BYTES == 0 || call->y_row % ALIASING_BYTES == 0;
+    const int64_t first = aligns ? -misplaced : 0, skew = streams || is_aliased ? side : 0;
+    for (int64_t start = first; start < call->rows; start += side) {
+        for (int64_t left = 0, top = start; left < call->columns; left += side, top += skew) {
+            if (top >= call->rows) top = first;
             const int64_t row = PK_MIN(PK_MAX(top, 0), call->rows - height),
                           column = PK_MIN(left, call->columns - width);
             transpose_tile(size, streams, call->x + row * size, call->x_columns + column,
@@ -72,10 +101,10 @@ PK_INLINE void transpose_tiles(int size, int streams, const pk_move_call *call, 
 
 PK_INLINE void transpose(int size, const pk_move_call *shared) {
     const pk_move_call call = *shared;
-    const int side = PK_VECTOR_BYTES / size;
+    const int side = PK_VECTOR_BYTES / padded(size);
     if (call.rows < side || call.columns < side) {
         transpose_tiles(size, 0, &call, PK_MIN(call.rows, side), PK_MIN(call.columns, side));
-    } else if (call.streams &&
+    } else if (size % 3 && call.streams &&
                ((uintptr_t)(call.y + call.y_rows[0]) | (uintptr_t)(call.columns * size)) % PK_VECTOR_BYTES ==
                    0) {
         transpose_tiles(size, 1, &call, side, side);
@@ -87,6 +116,9 @@ PK_INLINE void transpose(int size, const pk_move_call *shared) {
 
 PK_KERNEL(move, transpose_x8, tiles) { transpose(1, call); }
 PK_KERNEL(move, transpose_x16, tiles) { transpose(2, call); }
+PK_KERNEL(move, transpose_x24, tiles) { transpose(3, call); }
+PK_KERNEL(move, transpose_x48, tiles) { transpose(6, call); }
+PK_KERNEL(move, transpose_x96, tiles) { transpose(12, call); }
 PK_KERNEL(move, transpose_x32, tiles) { transpose(4, call); }
 PK_KERNEL(move, transpose_x64, tiles) { transpose(8, call); }
 PK_KERNEL(move, transpose_x128, tiles) { transpose(16, call); }

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 MAX_PLANES = 4  # that zip and unzip kernels take
 TILE_SIDE_GOAL = 128  # elements; a shorter side of a transposition takes in further axes
-TILE_SIDE, STREAMED_TILE_ROWS = 256, 2048
+TILE_ROWS, TILE_COLUMNS = 2048, 256  # the latter for columns of several axes
 ALIASING_BYTES = 1024  # rows a multiple of this apart compete for a few cache sets
 STREAMING_SHARE, ALIASED_STREAMING_SHARE = 1 / 4, 1 / 10  # of the L3 cache; larger targets bypass it
 READ_STREAMS = 32  # the most that the prefetcher follows
@@ -70,21 +70,22 @@ def _as_tiles(dims: Sequence[Dim], element: int, cache_share: float) -> Blocking
     ]:
         side, dim = min(growing, key=lambda pair: length(pair[0]))
         side.append(dim)
-    line = CACHE_LINE // element
+    line = CACHE_LINE >> (element - 1).bit_length()
     if min(length(rows), line) * min(length(columns), line) < 3 * line:
         return None
     is_aliased = rows[0].y % ALIASING_BYTES == 0
     streams = (
         cache_share >= (ALIASED_STREAMING_SHARE if is_aliased else STREAMING_SHARE)
+        and CACHE_LINE % element == 0
         and len(columns) == 1
         and columns[0].size >= 8 * line
         and all(dim.y % CACHE_LINE == 0 for dim in dims if dim != columns[0])
     )
-    down = Side.of(rows, STREAMED_TILE_ROWS if streams else TILE_SIDE)
-    if len(columns) == 1 and (streams or length(columns) <= 2 * READ_STREAMS):
-        width = READ_STREAMS
+    down = Side.of(rows, TILE_ROWS)
+    if len(columns) > 1:
+        width = TILE_COLUMNS
     else:
-        width = TILE_SIDE // 4 if is_aliased or columns[0].x % ALIASING_BYTES == 0 else TILE_SIDE
+        width = READ_STREAMS if length(columns) <= 2 * READ_STREAMS else max(2 * READ_STREAMS, 4 * line)
     width = max(width, 2 * line, BLOCK_BYTES // CACHE_LINE // down.length * line)
     return Blocking(f"transpose_x{8 * element}", down, Side.of(columns, width), streams)
 
@@ -109,8 +110,8 @@ def _as_runs(dims: Sequence[Dim], element: int) -> Blocking:
 def _choose(shape: Shape, x_strides: Shape, y_strides: Shape, itemsize: int, cache_bytes: int) -> Move:
     dims, element = simplify(shape, (x_strides, y_strides), itemsize)
     blocking = None
-    if element in (1, 2, 4, 8, 16) and dims and dims[0].x != element:
-        blocking = _as_planes(dims, element) if element <= 8 else None
+    if element in (1, 2, 3, 4, 6, 8, 12, 16) and dims and dims[0].x != element:
+        blocking = _as_planes(dims, element) if element in (1, 2, 4, 8) else None
         blocking = blocking or _as_tiles(dims, element, length(dims) * element / max(cache_bytes, 1))
     return describe(dims, element, blocking or _as_runs(dims, element))
 

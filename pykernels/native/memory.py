@@ -26,8 +26,9 @@ PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 # NumPy's ABI puts the data pointer right after the object header. The executor reads it there, which
 # works for any strides and costs less than asking in Python.
 DATA_OFFSET = object.__basicsize__
-_WORD_BYTES = ffi.sizeof("uintptr_t")
-_WORDS = ffi.cast("uintptr_t *", _WORD_BYTES)  # all of memory; cffi refuses to index from zero
+# Indexed by an array's id, these give that pointer, and its low byte, which as a small int is faster still.
+_POINTERS, _LOW_BYTES = ffi.cast("uintptr_t *", DATA_OFFSET), ffi.cast("uint8_t *", DATA_OFFSET)
+_POINTER_BYTES = ffi.sizeof("uintptr_t")
 
 
 def round_up(size: int, multiple: int = ALIGNMENT) -> int:
@@ -35,7 +36,7 @@ def round_up(size: int, multiple: int = ALIGNMENT) -> int:
 
 
 def address_of(array: Array) -> int:
-    address: int = _WORDS[(id(array) + DATA_OFFSET) // _WORD_BYTES - 1]
+    address: int = _POINTERS[id(array) // _POINTER_BYTES]
     return address
 
 
@@ -79,7 +80,7 @@ def output_maker(shape: tuple[int, ...], dtype: DType) -> Callable[[], Array]:
             block = empty(padded, dtype)
         except MemoryError as error:
             raise OutOfMemoryError(f"cannot allocate an output of {count * itemsize:,} bytes") from error
-        start = -address_of(block) % ALIGNMENT // itemsize
+        start = -_LOW_BYTES[id(block)] % ALIGNMENT // itemsize
         return block[start : start + count].reshape(shape)
 
     return make

@@ -69,7 +69,7 @@ def check_move(kernel: Kernel, rng: np.random.Generator) -> None:
     kind, planes, bits = re.findall(r"^([a-z]+)(\d?)(?:_x(\d+))?$", kernel.flavor)[0]
     for length in LENGTHS:
         if kind == "any":
-            for shape in ((3, 9, length), (9, 3, 15 * length)):
+            for shape in ((3, 9, length), (9, 3, 15 * length), (2, 2, 4096 + length)):
                 x = random_bytes(rng, *shape)
                 for view in (x, x.swapaxes(0, 1), x[:, ::-1]):
                     assert_moves(kernel, view)

@@ -46,6 +46,20 @@ def test_transpose_past_the_caches_at_any_alignment(dtype):
         assert_same(pk.transpose(x, out=memory[start : start + x.size].reshape(-1, columns)), x.T)
 
 
+@given(st.integers(1, 150), st.integers(1, 150), dtypes, layouts, isas)
+def test_swapping_the_axes_of_an_rgb_image(height, width, dtype, layout, isa):
+    x = bits((height, width, 3), dtype)
+    assert_same(run_native(lambda x: x.transpose(1, 0, 2), laid_out(x, layout), isa=isa), x.swapaxes(0, 1))
+
+
+@given(st.lists(st.integers(60, 300), min_size=1, max_size=18), dtypes, layouts, thread_counts)
+def test_concatenating_long_rows(widths, dtype, layout, threads):
+    parts = [bits((2, 100, width), dtype) for width in widths]
+    inputs = [laid_out(x, layout) for x in parts]
+    y = run_native(lambda *parts: pk.concatenate(parts, -1), *inputs, threads=threads)
+    assert_same(y, np.concatenate(parts, -1))
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.bool_, np.int16, np.uint64])
 def test_every_type_is_kept(dtype):
     x = (noise(5, 7, dtype=float) % 2).astype(dtype)

@@ -7,12 +7,18 @@ from math import prod
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.blocks import BYTES_PER_CYCLE
 from pykernels.graph.op import Spec
 from pykernels.graph.site import Site
+from pykernels.native.library import core
 from pykernels.native.memory import Array
 from pykernels.ops.checks import axis_within
 from pykernels.ops.movement.views import Movement, pieces
 from pykernels.plan.tensor import Shape, Tensor
+
+JOIN = core.driver("join")
+MAX_JOINED_PARTS = 16  # as in csrc/drivers/join.h
+LEAST_JOINED_RUN, LEAST_JOINED_ROWS = 256, 64  # bytes, and rows for each thread
 
 
 def output_around(site: Site, parts: Sequence[Tensor]) -> Tensor:
@@ -24,6 +30,20 @@ def output_around(site: Site, parts: Sequence[Tensor]) -> Tensor:
     return site.output(
         (model.strided(shape, model.strides) if model.buffer.nbytes == nbytes else model).order, gaps=True
     )
+
+
+def _join_rows(site: Site, parts: Sequence[Tensor], y: Tensor, axis: int) -> bool:
+    """Concatenates in one step, if each part gives one long run to each of many rows."""
+    rows = prod(y.shape[outer] for outer in y.order[: y.order.index(axis)])
+    views = [x.transpose(y.order).try_reshape((rows, x.size // rows)) for x in (y, *parts)]
+    usable = [x for x in views if x and x.is_dense_along(-1) and x.nbytes >= LEAST_JOINED_RUN * rows]
+    if len(usable) < len(views) or len(parts) > MAX_JOINED_PARTS or rows < LEAST_JOINED_ROWS * site.threads:
+        return False
+    target, *sources = usable
+    runs = [{"x": x, "x_row": x.strides[0], "bytes": x.nbytes // rows} for x in sources]
+    args = {"y": target, "y_row": target.strides[0], "part_count": len(runs), "parts": runs}
+    site.step(JOIN, args, rows, y.nbytes / BYTES_PER_CYCLE)
+    return True
 
 
 @dataclass(frozen=True)
@@ -52,8 +72,10 @@ class Concatenate(Movement):
 
     def lower(self, site: Site, *parts: Tensor) -> Tensor:
         y = output_around(site, parts)
-        for part, place in zip(parts, self.placements(*parts), strict=True):
-            site.copy(part, y[place])
+        places = [y[place] for place in self.placements(*parts)]
+        if any(map(Tensor.same_place, parts, places)) or not _join_rows(site, parts, y, self.axis % y.ndim):
+            for part, place in zip(parts, places, strict=True):
+                site.copy(part, place)
         return y
 
 
