@@ -16,7 +16,7 @@ from pykernels.plan.tensor import ARENA_SLOT, Buffer
 CHAIN = core.driver("chain")
 MAX_STAGES = 8
 HEADER_BYTES = 128
-WINDOW_SHARE = 0.25  # of the L2 cache
+WINDOW_SHARE = 0.4  # of the L2 cache
 RESIDENT_SHARE = 0.7  # the windows and all the stages' weights
 SPILL_CYCLES_PER_BYTE = 0.05
 MOVE_CYCLES_PER_BYTE = 0.03

@@ -14,8 +14,8 @@ from pykernels.registry.selection import Decision, Declined
 GEMM_DRIVER = core.driver("gemm")
 MAX_BATCH_RANK = 8
 POINTER_BYTES = 8
-FEW_ROWS, MANY_ROWS = 48, 256
-BLOCK_SHARE = 0.7  # of the L1 cache, for a block of rows in and out
+LEAST_ROWS, STREAMED_ROWS, MOST_ROWS = 96, 256, 1024  # in a block
+BLOCK_SHARE = 0.25  # of the L2 cache, for a block of rows in and out
 LEAST_ROWS_PER_THREAD = 16
 # Threads split by columns once weights outweigh activations this much: if they stay in L2, and if not.
 ROW_BIAS, STREAMED_ROW_BIAS = 32, 8
@@ -137,13 +137,14 @@ class Product:
             block_depth = block_steps * kernel.traits.get("step", 1)
         # Weights that stay in L2 can meet few rows at a time. Others are fetched anew for each block.
         row_bytes = max(taps * (k * self.a.itemsize + POINTER_BYTES) + n * self.c.itemsize, 1)
-        few_rows = min(max(int(BLOCK_SHARE * site.cpu.l1) // row_bytes, FEW_ROWS), MANY_ROWS)
-        rows = few_rows if panels * panel_bytes <= site.cpu.l2 // 2 else MANY_ROWS
+        fitting = min(max(int(BLOCK_SHARE * site.cpu.l2) // row_bytes, LEAST_ROWS), MOST_ROWS)
+        stays = panels * panel_bytes <= site.cpu.l2 // 2
+        ahead_bytes = (
+            kernel.traits["rows"] * self.a.strides[-2] // max(steps, 1) if stays and not self.gather else 0
+        )
         return {
-            "block_rows": round_up(rows, kernel.traits["rows"]),
-            "ahead_bytes": 0
-            if self.gather or rows == MANY_ROWS
-            else kernel.traits["rows"] * self.a.strides[-2] // max(steps, 1),
+            "block_rows": round_up(fitting if stays else STREAMED_ROWS, kernel.traits["rows"]),
+            "ahead_bytes": ahead_bytes,
             "block_taps": block_taps,
             "block_depth": block_depth,
             "block_bytes": panel_bytes * block_steps // max(steps, 1),
