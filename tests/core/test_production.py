@@ -134,6 +134,8 @@ def test_cgroup_quota(tmp_path, files, quota):
     [
         ({}, set()),
         ({"sys/devices/cpu_atom/cpus": "4-6,9\n"}, {4, 5, 6, 9}),
+        ({"sys/devices/system/cpu/cpu2/regs/identification/midr_el1": "0x00000000412fd050\n"}, {2}),
+        ({"sys/devices/system/cpu/cpu2/regs/identification/midr_el1": "0x00000000413fd0c1\n"}, set()),
         (
             {
                 f"sys/devices/system/cpu/cpu{i}/cpu_capacity": f"{size}\n"
