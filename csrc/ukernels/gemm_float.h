@@ -22,7 +22,16 @@ PK_INLINE vf32 gemm_multiply_add(pk_float type, vf32 a, vf32 w, vf32 sum) {
 
 #include "pykernels/gemm_body.h"
 
+// What a multiply-add costs where it, or the widening of its operands, is not one instruction.
+#ifdef vfma
+#define COST_f32
+#define COST_f16
+#else
+#define COST_f32 instructions = 2
+#define COST_f16 instructions = 16
+#endif
+
 #define GEMM(type, height, vectors)                                                                          \
-    PK_KERNEL(gemm, type, height##x##vectors##v, rows = height, columns = vectors * PK_LANES) {              \
+    PK_KERNEL(gemm, type, height##x##vectors##v, rows = height, columns = vectors * PK_LANES, COST_##type) { \
         gemm(PK_##type, height, vectors, call);                                                              \
     }

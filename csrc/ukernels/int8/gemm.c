@@ -265,12 +265,12 @@ PK_INLINE void skip_rows(pk_gemm_call *call, int64_t rows) {
 #define PART(name, ...)                                                                                      \
     static __attribute__((noinline)) void name(pk_gemm_call *call, int64_t count) { __VA_ARGS__; }
 
-#define GEMM(height, vectors)                                                                                \
+#define GEMM(height, vectors, ...)                                                                           \
     PART(matrix_##height##x##vectors, whole_tiles(height, vectors, 0, call, count))                          \
     PART(table_##height##x##vectors, whole_tiles(height, vectors, 1, call, count))                           \
     PART(rest_##height##x##vectors, skip_rows(call, count), gemm(0, height, vectors, call))                  \
     PK_KERNEL(gemm, int8, height##x##vectors##v, rows = height, columns = vectors * PK_LANES, step = 4,      \
-              epilogue = 0, overhead = 1, DOT_TRAITS) {                                                      \
+              epilogue = 0, overhead = 1, DOT_TRAITS, __VA_ARGS__) {                                         \
         pk_gemm_call own = *call;                                                                            \
         const int64_t count = whole_rows(height, call);                                                      \
         if (count) (call->table ? table_##height##x##vectors : matrix_##height##x##vectors)(&own, count);    \
@@ -282,9 +282,9 @@ GEMM(4, 2)
 #if PK_REGISTERS >= 32
 GEMM(4, 4)
 #endif
-#elif defined(vdot_2x2)
-GEMM(8, 2)
-GEMM(6, 4)
+#elif defined(vdot_2x2)  // the cost model would count these as plain dot products
+GEMM(8, 2, priority = 1)
+GEMM(6, 4, priority = 1)
 #elif defined(vdot_lane) // each row takes a register too
 GEMM(8, 2)
 GEMM(5, 4)
