@@ -2,6 +2,7 @@
 // which costs less than a pass of their own. Sums and output are f32.
 #include "pykernels/contracts/gemm.h"
 #include "pykernels/contracts/narrow.h"
+#include "pykernels/contracts/peak.h"
 #include "pykernels/simd/bf16.h"
 
 #ifdef vdot_bf16
@@ -33,6 +34,18 @@ GEMM(8, 3)
 GEMM(4, 4)
 GEMM(6, 4)
 GEMM(5, 5)
+
+#define CHAINS (PK_REGISTERS - 4)
+
+PK_KERNEL(peak, bf16, dot, operations = 4 * CHAINS * PK_LANES) {
+    static volatile uint32_t ones = 0x3f803f80, zero = 0; // hidden from the optimizer
+    vf32 sums[CHAINS], factor = (vf32)((vu32){0} + ones), total = {0};
+    PK_UNROLLED(i, CHAINS) sums[i] = (vf32)((vu32){0} + zero);
+    for (int64_t round = 0; round < call->rounds; round++)
+        PK_UNROLLED(i, CHAINS) sums[i] = vdot_bf16(factor, factor, sums[i]);
+    PK_UNROLLED(i, CHAINS) total += sums[i];
+    *call->sum = vsum_across(total)[0] / PK_LANES;
+}
 
 PK_KERNEL(narrow, bf16, vector) {
     const pk_map_call held = *call;

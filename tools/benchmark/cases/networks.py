@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from PIL import Image
 
 import pykernels as pk
 from tools.benchmark import peers
@@ -16,18 +16,23 @@ from tools.benchmark.seeded_files import write_onnx, write_tflite
 from tools.benchmark.trained import write_trained
 
 MODELS = Path(os.environ.get("PYKERNELS_TEST_MODELS", "models"))
+PHOTO = MODELS / "grace_hopper.bmp"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 
 
 def feeds_for(path: Path, open_shape: tuple[int, ...] = ()) -> dict[str, Any]:
-    """Seeded inputs: smooth noise for images, as photos are smooth."""
+    """Seeded noise, or for images a photo: on noise, trained models give outputs too faint to compare."""
     rng, feeds = np.random.default_rng(0), {}
     for info in pk.load(path).inputs:
         shape = open_shape or tuple(size if isinstance(size, int) else 1 for size in info.shape or ())
         x = rng.random(shape)
-        if len(shape) == 4:
-            x = gaussian_filter(x, [2 * (size > 4) for size in (1, *shape[1:])])
-            x = (x - x.min()) / np.ptp(x)
+        if len(shape) == 4 and 3 in (shape[1], shape[3]) and PHOTO.exists():
+            planar = shape[3] != 3
+            pixels = (
+                np.asarray(Image.open(PHOTO).resize((shape[3], shape[2]) if planar else (shape[2], shape[1])))
+                / 255
+            )
+            x[...] = pixels.transpose(2, 0, 1) if planar else pixels
         if "mask" in info.name or "type_ids" in info.name:
             x = np.full(shape, "mask" in info.name)
         elif info.dtype and info.dtype.kind != "f":
