@@ -1,5 +1,6 @@
 """Measures what this machine can do at best, as the yardstick for profiles and benchmarks."""
 
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -77,7 +78,13 @@ def _read_rate(kernel: Kernel, size: int, threads: int) -> float:
 
 def _rounds_per_second(work: Callable[[int, int], None], threads: int) -> float:
     """The best of a few trials, in each of which every thread does `work(thread, rounds)`."""
-    with ThreadPoolExecutor(threads) as pool:
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+    def settle() -> None:
+        if threads > 1 and cores:  # left alone, short-lived threads often share a core
+            os.sched_setaffinity(0, [cores.pop()])
+
+    with ThreadPoolExecutor(threads, initializer=settle) as pool:
 
         def rate(rounds: int) -> float:
             start = time.perf_counter()
