@@ -1,3 +1,4 @@
+#include "pykernels/contracts/join.h"
 #include "pykernels/contracts/move.h"
 #include "pykernels/simd/bytes.h"
 #include "runs.h"
@@ -50,4 +51,12 @@ PK_KERNEL(move, fill, vector) {
     const pk_move_call held = *call;
     PK_UNROLLED(level, 4)
         if (held.bytes == 1 << level) fill(1 << level, &held);
+}
+
+PK_KERNEL(join, any, runs) {
+    for (int64_t row = 0; row < call->rows; row++) {
+        char *y = call->y + row * call->y_row;
+        for (int64_t i = 0; i < call->part_count; y += call->bytes[i++])
+            copy_groups(y, call->x[i] + row * call->x_rows[i], 0, call->bytes[i], 0);
+    }
 }

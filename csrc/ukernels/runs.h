@@ -2,27 +2,30 @@
 #pragma once
 #include "pykernels/kernel.h"
 
-enum { RUN_LINES = 0, RUN_LONG = -1, RUN_LONG_BYTES = 4096, RUN_GROUP_BYTES = 128 };
+enum { RUN_LINES = 0, RUN_LONG = -1, RUN_LONG_BYTES = 8192, RUN_GROUP_BYTES = 128 };
 
-PK_INLINE void copy_group(char *y, const char *x) {
+PK_INLINE void copy_group(char *y, const char *x, const char *next, int64_t at) {
     vf32 parts[RUN_GROUP_BYTES / PK_VECTOR_BYTES];
-    PK_UNROLLED(v, RUN_GROUP_BYTES / PK_VECTOR_BYTES) parts[v] = vload(PK_f32, x + v * PK_VECTOR_BYTES);
-    PK_UNROLLED(v, RUN_GROUP_BYTES / PK_VECTOR_BYTES) vstore(PK_f32, y + v * PK_VECTOR_BYTES, parts[v]);
+    PK_UNROLLED(v, RUN_GROUP_BYTES / PK_VECTOR_BYTES) parts[v] = vload(PK_f32, x + at + v * PK_VECTOR_BYTES);
+    if (next)
+        PK_UNROLLED(line, RUN_GROUP_BYTES / 64) __builtin_prefetch(next + at + 64 * line);
+    PK_UNROLLED(v, RUN_GROUP_BYTES / PK_VECTOR_BYTES) vstore(PK_f32, y + at + v * PK_VECTOR_BYTES, parts[v]);
+}
+
+// Bytes from `begin` to `end`, of which there is at least a group.
+PK_INLINE void copy_groups(char *y, const char *x, int64_t begin, int64_t end, const char *next) {
+    for (; begin < end - RUN_GROUP_BYTES; begin += RUN_GROUP_BYTES) copy_group(y, x, next, begin);
+    copy_group(y, x, next, end - RUN_GROUP_BYTES);
 }
 
 // `piece` is a power of two that equals `bytes` if `exact`, and otherwise exceeds half of it.
 // `next` is a guess at the following run, which the hardware's prefetcher would find late.
 PK_INLINE void copy_run(int piece, int exact, char *y, const char *x, int64_t bytes, const char *next) {
-    if (piece == RUN_LONG || piece == RUN_LINES) {
-        const int64_t last = bytes - RUN_GROUP_BYTES;
-        int64_t i = 0;
-        if (piece == RUN_LONG) copy_group(y, x), i = (int64_t)(-(uintptr_t)y % 64);
-        for (; i < last; i += RUN_GROUP_BYTES) {
-            if (piece == RUN_LINES) __builtin_prefetch(next + i), __builtin_prefetch(next + i + 64);
-            copy_group(y + i, x + i);
-        }
-        if (piece == RUN_LINES) __builtin_prefetch(next + last), __builtin_prefetch(next + last + 64);
-        copy_group(y + last, x + last);
+    if (piece == RUN_LONG) {
+        copy_group(y, x, 0, 0);
+        copy_groups(y, x, (int64_t)(-(uintptr_t)y % 64), bytes, 0);
+    } else if (piece == RUN_LINES) {
+        copy_groups(y, x, 0, bytes, next);
     } else {
         memcpy(y, x, (size_t)piece);
         if (!exact) memcpy(y + bytes - piece, x + bytes - piece, (size_t)piece);

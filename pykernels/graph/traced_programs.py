@@ -5,6 +5,8 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
+from numpy import ndarray
+
 from pykernels.errors import DTypeError
 from pykernels.graph.ir import Graph, Value
 from pykernels.graph.op import Op, Spec, as_list
@@ -95,25 +97,25 @@ def operator_for(definition: Op | Callable[..., Any]) -> Compiled:
     return Compiled(definition, Options(), OPERATOR_WORKSPACES)
 
 
-def _without_lists(value: Any) -> Any:
-    return tuple(map(_without_lists, value)) if type(value) in (list, tuple) else value
+def _frozen(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, ndarray) else value
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
 def operator_cache(define: Callable[..., Op | Callable[..., Any]]) -> Callable[..., Compiled]:
     """Turns a function from raw parameters to a checked Op into one that gives its cached program.
 
-    In place of an Op it may return a function of traced values. Lists reach it as tuples.
+    In place of an Op it may return a function of traced values. Lists and arrays reach it as tuples.
     """
     cached = lru_cache(maxsize=128, typed=True)(lambda *parameters: operator_for(define(*parameters)))
-    by_definition = lru_cache(maxsize=64)(operator_for)
 
     def lookup(*parameters: Any) -> Compiled:
         try:
             return cached(*parameters)
         except TypeError:  # a parameter cannot be hashed; or else `define` raises again
-            parameters = _without_lists(parameters)
+            parameters = _frozen(parameters)
         with suppress(TypeError):
             return cached(*parameters)
-        return by_definition(define(*parameters))
+        return operator_for(define(*parameters))
 
     return lookup

@@ -1,7 +1,7 @@
 """Checks of parameters and inputs. A message names the value given and what was expected."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -34,7 +34,7 @@ def whole_number(value: Any, what: str, least: int = -MAX_PARAMETER) -> int:
 def whole_numbers(values: Any, what: str, least: int = -MAX_PARAMETER, count: int | None = None) -> Shape:
     """A sequence of whole numbers. A single one stands for `count` of them, or for one."""
     values = values.tolist() if isinstance(values, np.ndarray) else values
-    if not isinstance(values, Iterable) or isinstance(values, str):
+    if not isinstance(values, Sequence | Iterator) or isinstance(values, str):
         return (whole_number(values, what, least),) * (count or 1)
     numbers = tuple(whole_number(value, what, least) for value in values)
     if count is not None and len(numbers) != count:
@@ -46,9 +46,13 @@ def real_number(value: Any, what: str) -> float:
     value = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
     if not isinstance(value, Real):
         raise DTypeError(f"{what} is {value!r}; expected a number")
-    if math.isnan(value):
+    try:
+        number = float(value)
+    except OverflowError:
+        raise ArgumentError(f"{what} is too large; expected a number that a float can hold") from None
+    if math.isnan(number):
         raise ArgumentError(f"{what} is NaN; expected a number")
-    return float(value)
+    return number
 
 
 def flag(value: Any, what: str) -> bool:

@@ -1,4 +1,4 @@
-"""The checker of the move contract."""
+"""The checkers of the move and join contracts."""
 
 import re
 
@@ -69,7 +69,7 @@ def check_move(kernel: Kernel, rng: np.random.Generator) -> None:
     kind, planes, bits = re.findall(r"^([a-z]+)(\d?)(?:_x(\d+))?$", kernel.flavor)[0]
     for length in LENGTHS:
         if kind == "any":
-            for shape in ((3, 9, length), (9, 3, 15 * length), (2, 2, 4096 + length)):
+            for shape in ((3, 9, length), (9, 3, 15 * length), (2, 2, 8192 + length)):
                 x = random_bytes(rng, *shape)
                 for view in (x, x.swapaxes(0, 1), x[:, ::-1]):
                     assert_moves(kernel, view)
@@ -89,3 +89,14 @@ def check_move(kernel: Kernel, rng: np.random.Generator) -> None:
             x = random_bytes(rng, length, int(planes), int(bits) // 8).swapaxes(0, 1)
             for skipped in range(int(planes)):
                 assert_moves(kernel, x[skipped:])
+
+
+def check_join(kernel: Kernel, rng: np.random.Generator) -> None:
+    for length in LENGTHS:
+        widths = [127 + length, 256, 128 + 3 * length]
+        parts = [random_bytes(rng, 3, width + 5)[:, 5:] for width in widths]
+        whole = junk((3, 1 + sum(widths)), np.uint8)
+        strides = {"y_row": whole.strides[0], "x_rows": [x.strides[0] for x in parts]}
+        call_kernel(kernel, rows=3, part_count=3, y=whole[:, 1:], x=parts, bytes=widths, **strides)
+        assert_untouched(whole[:, 0])
+        np.testing.assert_array_equal(whole[:, 1:], np.concatenate(parts, 1))

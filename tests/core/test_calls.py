@@ -99,6 +99,29 @@ def test_a_fault_is_raised_from_repeated_and_bound_calls():
                 call()
 
 
+class LikeATensor:
+    """It hashes by identity, so as a parameter it could change behind a cache."""
+
+    def __array__(self, *args, **kwargs):
+        return np.array(1)
+
+    def __iter__(self):
+        raise TypeError("iteration over a 0-d tensor")
+
+
+@pytest.mark.parametrize("function", [pk.transpose, pk.reshape, pk.pad, pk.sum, pk.slice, pk.elu, pk.softmax])
+@pytest.mark.parametrize("parameter", [LikeATensor(), {0, 1}, "1", 10**400, [[0.5]]], ids=type)
+def test_bad_parameters_raise_our_errors(function, parameter):
+    with pytest.raises(pk.Error):
+        function(X, parameter)
+
+
+@pytest.mark.parametrize("axes", [[1, 0], np.array([1, 0]), range(1, -1, -1)], ids=type)
+def test_parameters_may_be_any_sequence(axes):
+    np.testing.assert_array_equal(pk.transpose(X, axes), X.T)
+    assert_close(pk.sum(X, axes), X.sum(dtype=float))
+
+
 def test_dlpack_input(linear):
     np.testing.assert_array_equal(linear(OnlyDlpack()), linear(X))
 

@@ -263,3 +263,12 @@ def test_out_may_overlap_an_input():
 def test_bad_input_is_explained(call, message):
     with pytest.raises(pk.Error, match=message):
         call(np.ones(3, np.float32))
+
+
+@pytest.mark.parametrize("name", ["less", "greater_equal", "equal", "not_equal"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.uint64])
+def test_integers_compare_with_scalars_beyond_their_range(name, dtype):
+    x = np.array([np.iinfo(dtype).min, 0, 200, np.iinfo(dtype).max], dtype)
+    for scalar in (-1, 200, 256, -(2**70), 2**64):
+        assert_same(getattr(pk, name)(x, scalar), getattr(np, name)(x, scalar))
+        assert_same(getattr(pk, name)(scalar, x), getattr(np, name)(scalar, x))

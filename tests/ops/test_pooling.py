@@ -37,6 +37,17 @@ def test_matches_numpy(function, reduce, shape, window, dtype, isa, threads, lay
     assert_close(y, pool(x, reduce, *window))
 
 
+@pytest.mark.parametrize("kernel", [(5, 1, 1), (2, 3, 1)])
+@given(channels=st.integers(1, 3), layout=layouts, planar=st.booleans(), isa=isas)
+def test_axes_that_the_window_leaves_alone(kernel, channels, layout, planar, isa):
+    x = noise(2, channels, 8, 6, 21) if planar else noise(2, 8, 6, 21, channels)
+    expected = sliding_window_view(x, kernel, (2, 3, 4) if planar else (1, 2, 3)).mean((-3, -2, -1), float)
+    options = {"layout": "nchw" if planar else "nhwc"}
+    forced = pk.compile(lambda x: pk.avg_pool3d(x, kernel, 1, **options), algorithm="runs", max_isa=isa)
+    assert_close(forced(laid_out(x, layout)), expected)
+    assert forced.explain(x).nodes[0].algorithm == "runs"
+
+
 @pytest.mark.parametrize(("name", "reduce"), [("max", np.nanmax), ("avg", np.nanmean)])
 @given(
     rank=st.integers(1, 3),

@@ -122,3 +122,9 @@ def test_an_empty_axis_gives_the_identity():
 def test_bad_input_is_explained(call, message):
     with pytest.raises(pk.Error, match=message):
         call(np.ones((2, 3), np.float32))
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
+def test_search_of_everything_keeps_the_rank(shape):
+    x = noise(6)[: np.prod(shape, dtype=int)].reshape(shape)
+    np.testing.assert_array_equal(pk.argmax(x, keepdims=True), np.argmax(x, keepdims=True), strict=True)

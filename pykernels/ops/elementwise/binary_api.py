@@ -60,6 +60,14 @@ def _typed_pair(a: Any, b: Any, least: type = bool) -> tuple[Any, Any]:
     return _typed(a, dtype), _typed(b, dtype)
 
 
+def _comparable(x: Any, other: Any) -> Any:
+    """A Python integer beyond the range of the other operand's type compares as an infinity does."""
+    if type(x) is not int or 0 <= x <= 127 or (dtype := _common_type(_type_of(other), int)).kind == "f":
+        return x
+    limits = np.iinfo(dtype)
+    return x if limits.min <= x <= limits.max else np.inf if x > 0 else -np.inf
+
+
 def _record_promoted(op: Op, *inputs: Any) -> Any:
     traced = [x if isinstance(x, Traced) else Traced.constant(x) for x in inputs]
     kept = isinstance(op, Where)  # its condition
@@ -84,10 +92,14 @@ _plain = cache(_program)  # a faster way in, for calls with no activation
 
 
 def _public(name: str, operator: str = "", reflected: bool = True) -> BinaryFunction:
+    is_test = DEFINITIONS[name].is_test
+
     def function(a: Any, b: Any, *, activation: Any = None, out: Any = None) -> Any:
         if type(a) in SCALARS or type(b) in SCALARS:
             if name == "pow" and type(b) is int and b == 2 and activation is None:
                 return square(a, out=out)
+            if is_test:
+                a, b = _comparable(a, b), _comparable(b, a)
             a, b = _typed_pair(a, b, float if name in ON_FLOATS else bool)
         return (_plain(name) if activation is None else _program(name, activation)).apply((a, b), out)
 

@@ -15,9 +15,10 @@ from pykernels.native.memory import Array
 from pykernels.ops.checks import axis_within
 from pykernels.ops.movement.views import Movement, pieces
 from pykernels.plan.tensor import Shape, Tensor
+from pykernels.registry.kernels import Contract
 
-JOIN = core.driver("join")
-MAX_JOINED_PARTS = 16  # as in csrc/drivers/join.h
+JOIN, JOIN_DRIVER = Contract("join", 1, "pykernels.testing.movement:check_join"), core.driver("join")
+MAX_JOINED_PARTS = 16  # as in contracts/join.h
 LEAST_JOINED_RUN, LEAST_JOINED_ROWS = 256, 64  # bytes, and rows for each thread
 
 
@@ -40,9 +41,10 @@ def _join_rows(site: Site, parts: Sequence[Tensor], y: Tensor, axis: int) -> boo
     if len(usable) < len(views) or len(parts) > MAX_JOINED_PARTS or rows < LEAST_JOINED_ROWS * site.threads:
         return False
     target, *sources = usable
-    runs = [{"x": x, "x_row": x.strides[0], "bytes": x.nbytes // rows} for x in sources]
-    args = {"y": target, "y_row": target.strides[0], "part_count": len(runs), "parts": runs}
-    site.step(JOIN, args, rows, y.nbytes / BYTES_PER_CYCLE)
+    call = {"y_row": target.strides[0], "part_count": len(sources)}
+    runs = {"x_rows": [x.strides[0] for x in sources], "bytes": [x.nbytes // rows for x in sources]}
+    args = {"kernel": site.kernel("join.any"), "call": call | runs, "y": target, "x": sources}
+    site.step(JOIN_DRIVER, args, rows, y.nbytes / BYTES_PER_CYCLE)
     return True
 
 

@@ -1,7 +1,7 @@
 """The public data-movement functions. They move elements of any type, bit for bit."""
 
 import builtins
-from collections.abc import Iterable
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -24,8 +24,7 @@ SLICE = builtins.slice
 
 def _sizes(values: Any, what: str) -> tuple[int, ...]:
     """Whole numbers that may be as large as an axis."""
-    values = values.tolist() if isinstance(values, np.ndarray) else values
-    listed = tuple(values) if isinstance(values, Iterable) else (values,)
+    listed = tuple(values) if isinstance(values, Sequence) else (values,)
     if not all(isinstance(value, Integral) and not isinstance(value, bool) for value in listed):
         raise DTypeError(f"{what} is {values!r}; expected whole numbers")
     if any(abs(int(value)) >= 2**56 for value in listed):
@@ -126,11 +125,13 @@ def tile(x: Any, repeats: Any, *, out: Any = None) -> Any:
 def _pad(amounts: Any, rank: int, mode: Any, value: Any) -> Pad:
     if not isinstance(value, Real) or not isinstance(mode, str):
         raise DTypeError(f"pad: mode and value are {mode!r} and {value!r}; expected a name and a number")
+    if not isinstance(amounts, Integral | Sequence):
+        raise DTypeError(f"pad: amounts is {amounts!r}; expected whole numbers")
     try:
         pairs = np.broadcast_to(amounts, (rank, 2))
     except ValueError:
         raise ArgumentError(f"pad: amounts is {amounts}; expected a number, a pair or {rank} pairs") from None
-    flat = _sizes(pairs.ravel(), "pad: amounts")
+    flat = _sizes(pairs.ravel().tolist(), "pad: amounts")
     return Pad(tuple(zip(flat[::2], flat[1::2], strict=True)), mode, value)  # type: ignore[arg-type]
 
 

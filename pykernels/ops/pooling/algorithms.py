@@ -49,6 +49,41 @@ class ByWindows(Algorithm):
         return y
 
 
+class ByRuns(Algorithm):
+    """Last axes that the window does not act on count as channels, as in a local response normalization."""
+
+    op, name = Pool, "runs"
+
+    def __init__(self, site: Site, op: Pool, x: Tensor) -> None:
+        images = x.transpose(op.order)
+        self.axes = op.window.axes(images.shape[1:-1], op.kernel)
+        while len(self.axes) > 1 and self.axes[-1] == Axis(self.axes[-1].input, self.axes[-1].input):
+            self.axes = self.axes[:-1]
+        if len(self.axes) == op.window.rank:
+            raise Declined("needs a last axis that the window does not act on")
+        is_planar = not images.is_dense_along(-1)
+        self.order = (op.order[0], op.order[-1], *op.order[1:-1]) if is_planar else op.order
+        count = images.shape[0] * (images.shape[-1] if is_planar else 1)
+        run = prod(images.shape[1 + len(self.axes) : -1 if is_planar else None])
+        self.shape = (count, *(axis.input for axis in self.axes), run)
+        problem = WindowProblem.of(self.axes, count, run)
+        self.site, self.pool, self.x = site, op, x
+        self.decision = site.select(f"pool.{op.mode}_{flavor(x.dtype)}", problem)
+        self.cycles = (
+            self.decision.cycles + (not x.is_dense(self.order)) * x.nbytes * TRANSPOSING_CYCLES_PER_BYTE
+        )
+
+    def emit(self) -> Tensor:
+        site, op, order, (count, *_, run) = self.site, self.pool, self.order, self.shape
+        x, y = site.dense(self.x, order), site.output(order)
+        source = x.transpose(order).reshape(self.shape)
+        target = y.transpose(order).reshape((count, *(axis.output for axis in self.axes), run))
+        emit_window(
+            site, self.decision, self.axes, source, target, op.epilogue, count_padding=op.count_padding
+        )
+        return y
+
+
 def _as_table(axis: Axis, count_padding: bool) -> Table:
     taps = (
         np.arange(axis.output)[:, None] * axis.stride + np.arange(axis.kernel) * axis.dilation - axis.before

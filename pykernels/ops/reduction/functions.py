@@ -26,9 +26,8 @@ def _record(op: Op, flattens: bool, x: Any) -> Any:
     elif x.dtype.kind in "iub" and op.label not in ("min", "max", "argmin", "argmax"):
         x = cast_traced(x, F32 if op.label == "mean" else UINT64 if x.dtype.kind == "u" else INT64)
     if flattens:
-        kept = x.ndim - 1 if isinstance(op, ArgReduce) and op.keepdims else 0
         y = record(op, record(Reshape((-1,)), x))
-        return record(Reshape((1,) * (kept + 1)), y) if kept > 0 else y
+        return record(Reshape((1,) * x.ndim), y) if isinstance(op, ArgReduce) and op.keepdims else y
     return record(op, x)
 
 
