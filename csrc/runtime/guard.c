@@ -52,6 +52,7 @@ static bool is_free(const pk_layout *layouts, const uintptr_t *arrays, int64_t i
     const intptr_t start = (intptr_t)data_of(arrays[index]), end = start + layouts[index].end;
     for (int64_t i = 0; i < index; i++) {
         const intptr_t other = (intptr_t)data_of(arrays[i]);
+        if (other == start && layouts[i].in_place) continue;
         if (other + layouts[i].begin < end && start < other + layouts[i].end) return false;
     }
     return ((const array_fields *)fields_of(arrays[index]))->flags & WRITEABLE;

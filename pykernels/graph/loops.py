@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from pykernels.errors import UnsupportedError
 from pykernels.native.library import core
 from pykernels.native.memory import round_up
-from pykernels.plan.steps import Fields, Rows
-from pykernels.plan.tensor import Tensor, coalesce
+from pykernels.plan.schedule import Schedule
+from pykernels.plan.steps import Fields, Rows, Step
+from pykernels.plan.tensor import FIRST_ARRAY_SLOT, Tensor, coalesce
 from pykernels.registry.kernels import Kernel
 
 if TYPE_CHECKING:
@@ -20,6 +21,16 @@ LEAST_UNIT, UNITS_PER_THREAD = 4096, 8
 CYCLES_PER_UNIT = 30
 
 Extent = tuple[int, int]  # rows and columns
+
+
+def overwritable_inputs(schedule: Schedule) -> set[int]:
+    """Where the only step is a loop, the inputs that it reads just where it then writes the output."""
+    if len(schedule.steps) != 1 or not isinstance(step := schedule.steps[0], Step) or step.driver is not MAP:
+        return set()
+    y, *sources = step.tensors
+    slots = {x.buffer.slot for x in sources}
+    slots -= {x.buffer.slot for x in sources if (x.offset, x.strides, x.dtype) != (0, y.strides, y.dtype)}
+    return {slot - FIRST_ARRAY_SLOT for slot in slots} if y.offset == 0 and y.is_dense() else set()
 
 
 class Loop(NamedTuple):

@@ -11,6 +11,7 @@ from numpy import ndarray
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.arrays import F32, as_array, converted, working_dtype
 from pykernels.graph.ir import Graph
+from pykernels.graph.loops import overwritable_inputs
 from pykernels.graph.op import Spec
 from pykernels.graph.options import Options
 from pykernels.graph.planning import check_options, make_schedule
@@ -174,7 +175,8 @@ class Program:
         if planned is None:
             _, schedule = self.schedule([Spec.of(x) for x in arrays], [x.strides for x in arrays])
             plan = Plan(schedule, len(arrays), self._workspaces)
-            remember(self._plans, self._key(arrays), planned := (plan, shortcut_to(plan, arrays)))
+            planned = plan, shortcut_to(plan, arrays, overwritable_inputs(schedule))
+            remember(self._plans, self._key(arrays), planned)
         return planned
 
     def _key(self, arrays: Sequence[Array]) -> Hashable:

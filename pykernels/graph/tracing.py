@@ -1,6 +1,7 @@
 """Stand-ins for arrays that record the operators applied to them."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any, NoReturn, TypeVar
 
 from pykernels.errors import DTypeError, UnsupportedError
@@ -19,7 +20,7 @@ class Traced:
     """A value inside a function under `pk.compile`. Operator families add its methods."""
 
     __slots__ = ("spec", "value")
-    __array_ufunc__ = None  # makes `array + traced` come here
+    __array_priority__ = 100  # makes `array + traced` come here
     shape_reads = 0  # a trace during which this stands still is good for other shapes too
 
     def __init__(self, value: Value, spec: Spec) -> None:
@@ -46,7 +47,16 @@ class Traced:
     def dtype(self) -> DType:
         return self.spec.dtype
 
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def __pos__(self) -> "Traced":
+        return self
+
     def __len__(self) -> int:
+        if not self.ndim:
+            raise DTypeError(f"{self!r} has rank 0, and so no length")
         return self.shape[0]
 
     def __repr__(self) -> str:
@@ -62,10 +72,10 @@ class Traced:
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise UnsupportedError(
             f"{self!r} has no contents while pk.compile traces, so NumPy functions and Python conditions "
-            "cannot read it; use pykernels operators"
+            "cannot read or write it; use pykernels operators"
         )
 
-    __array__ = __bool__ = __float__ = __int__ = __index__ = _refuse
+    __array__ = __bool__ = __float__ = __int__ = __index__ = __setitem__ = _refuse
 
 
 def traced_method(*names: str) -> Callable[[Function], Function]:

@@ -1,6 +1,6 @@
 """Lets C confirm that a call's arrays suit a plan, and run it, with no look at them from Python."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from pykernels.native.runtime import ffi, runtime
 from pykernels.plan.running import Plan
 from pykernels.plan.tensor import Shape, dense_strides
 
-MAX_ARRAYS = 64  # C compares each output with all the others
+MAX_ARRAYS, MAX_OUTPUTS = 1024, 64  # C lists them on its stack, and compares each output with all others
 
 runtime.pk_describe_objects(
     ffi.new("pk_objects *", [DATA_OFFSET, tuple.__basicsize__, id(np.ndarray), id(tuple)])
@@ -29,18 +29,18 @@ class Shortcut(NamedTuple):
     owners: Any  # of what the guard points to
 
 
-def _layout(shape: Shape, strides: Shape, dtype: DType) -> tuple[Any, ...]:
+def _layout(shape: Shape, strides: Shape, dtype: DType, in_place: bool = False) -> tuple[Any, ...]:
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
     begin, end = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
     axes = list(zip(shape, strides, strict=True))
-    return id(dtype.type), dtype.alignment - 1, begin, end + dtype.itemsize, len(shape), axes
+    return id(dtype.type), dtype.alignment - 1, begin, end + dtype.itemsize, in_place, len(shape), axes
 
 
-def shortcut_to(plan: Plan, inputs: Sequence[Array]) -> Shortcut | None:
-    """For inputs laid out like these, if the plan is one native call."""
-    if plan.native_call is None or not plan.outputs or len(inputs) + len(plan.outputs) > MAX_ARRAYS:
+def shortcut_to(plan: Plan, inputs: Sequence[Array], in_place: Container[int]) -> Shortcut | None:
+    """For inputs laid out like these, if the plan is one native call. It may overwrite those `in_place`."""
+    if plan.native_call is None or not 1 <= len(plan.outputs) <= MAX_OUTPUTS or len(inputs) > MAX_ARRAYS:
         return None
-    described = [_layout(x.shape, x.strides, x.dtype) for x in inputs]
+    described = [_layout(x.shape, x.strides, x.dtype, i in in_place) for i, x in enumerate(inputs)]
     described += [
         _layout(shape, dense_strides(shape, dtype.itemsize), dtype) for shape, dtype in plan.outputs
     ]

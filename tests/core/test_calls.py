@@ -78,6 +78,18 @@ def test_the_quickest_path_notices_any_overlap(step, shift):
     np.testing.assert_array_equal(pk.slice(x, np.s_[::-1], out=out), expected)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [pk.sin, lambda x: pk.tanh(x * x) + x, lambda x: x + x[0], lambda x: x - x[:, :1], lambda x: x + x.T],
+)
+@pytest.mark.parametrize("size", [5, 131])
+def test_elementwise_work_in_place(function, size):
+    compiled, x = pk.compile(function), noise(size, size)
+    for _ in range(3):
+        expected = compiled(x)
+        np.testing.assert_array_equal(compiled(x, out=x), expected)
+
+
 def test_repeated_calls_with_several_outputs_and_a_workspace():
     function = pk.compile(lambda x: (pk.softmax(x.T).sum(0), -x))
     x = noise(200, 100)
@@ -214,10 +226,17 @@ def test_function_that_reads_shapes_is_traced_for_each():
     assert [flatten(noise(*shape)).shape for shape in ((2, 3), (4, 5))] == [(3, 2), (5, 4)]
 
 
-@pytest.mark.parametrize("function", [np.linalg.norm, lambda x: x if x else -x])
+@pytest.mark.parametrize("function", [np.linalg.norm, np.exp, lambda x: x.__setitem__(0, 1), lambda x: x if x else -x])
 def test_what_cannot_be_traced_says_so(function):
     with pytest.raises(pk.UnsupportedError, match="no contents while"):
         pk.compile(function)(X)
+
+
+def test_traced_values_act_like_arrays():
+    def function(x):
+        return (WEIGHT @ (+x).swapaxes(0, -1) + (x > WEIGHT) * x + np.float32(2) * x + (WEIGHT < x) * x) / x.size
+
+    assert_close(pk.compile(function)(X), function(X))
 
 
 def test_explain_gives_a_reason_for_every_other_candidate():

@@ -288,3 +288,12 @@ def test_a_copy_or_a_resize_starts_a_chain_of_bands(first, threads):
     net = pk.compile(lambda x: conv(first(x)), threads=threads, algorithm="first_layer")
     assert [step.driver for step in net.explain(x).steps] == ["chain"]
     assert_same(net(x), conv(pk.compile(first)(x)))
+
+
+def test_padding_keeps_the_sign_of_zero():
+    for value in (0.0, -0.0):
+        assert_same(pk.pad(np.ones(2), 1, value=value), np.array([value, 1, 1, value]))
+
+
+def test_updates_may_be_a_list():
+    assert_same(pk.scatter_elements(np.zeros(3, np.float16), [1], [1.5]), np.float16([0, 1.5, 0]))

@@ -2,16 +2,17 @@
 
 import builtins
 from collections.abc import Sequence
+from math import copysign
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.arrays import as_array
+from pykernels.graph.arrays import as_array, converted
 from pykernels.graph.traced_programs import operator_cache
 from pykernels.graph.tracing import Traced, traced_method
-from pykernels.ops.checks import is_channels_first, whole_number, whole_numbers
+from pykernels.ops.checks import axis_within, is_channels_first, whole_number, whole_numbers
 from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Indexed, Scatter
 from pykernels.ops.movement.padding import Pad
@@ -19,7 +20,7 @@ from pykernels.ops.movement.shuffles import BlockShuffle, ChannelShuffle, DepthT
 from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose
 
 MAX_PIECES = 4096
-SLICE = builtins.slice
+SLICE, FLOATS = builtins.slice, (float, np.floating)
 
 
 def _sizes(values: Any, what: str) -> tuple[int, ...]:
@@ -122,10 +123,10 @@ def tile(x: Any, repeats: Any, *, out: Any = None) -> Any:
 
 
 @operator_cache
-def _pad(amounts: Any, rank: int, mode: Any, value: Any) -> Pad:
+def _pad(amounts: Any, rank: int, mode: Any, value: Any, _sign: Any) -> Pad:
     if not isinstance(value, Real) or not isinstance(mode, str):
         raise DTypeError(f"pad: mode and value are {mode!r} and {value!r}; expected a name and a number")
-    if not isinstance(amounts, Integral | Sequence):
+    if hasattr(amounts, "__array__") and not isinstance(amounts, Integral):
         raise DTypeError(f"pad: amounts is {amounts!r}; expected whole numbers")
     try:
         pairs = np.broadcast_to(amounts, (rank, 2))
@@ -137,7 +138,8 @@ def _pad(amounts: Any, rank: int, mode: Any, value: Any) -> Pad:
 
 def pad(x: Any, amounts: Any, mode: str = "constant", value: float = 0, *, out: Any = None) -> Any:
     """As `np.pad`, for "constant", "edge", "reflect", "symmetric" and "wrap". A negative amount crops."""
-    return _pad(amounts, rank_of(x, "pad"), mode, value).apply((x,), out)
+    sign = isinstance(value, FLOATS) and copysign(1, value)  # to the cache, -0.0 is 0.0
+    return _pad(amounts, rank_of(x, "pad"), mode, value, sign).apply((x,), out)
 
 
 @operator_cache
@@ -212,14 +214,21 @@ def gather_nd(x: Any, indices: Any, *, batch_rank: int = 0, out: Any = None) -> 
     return _indexed(GatherND, False, batch_rank).apply((x, indices), out)
 
 
+def _as_updates(updates: Any, x: Any) -> Any:
+    """Python's numbers and lists take the type of x."""
+    if not isinstance(updates, Real | list) or not isinstance(x, np.ndarray | Traced):
+        return updates
+    return converted(as_array(updates, "scatter: the updates"), x.dtype)
+
+
 def scatter_elements(x: Any, indices: Any, updates: Any, axis: int = 0, *, out: Any = None) -> Any:
     """x with the updates where `gather_elements` would read. The last update of a place stays."""
-    return _indexed(GatherElements, True, axis).apply((x, indices, updates), out)
+    return _indexed(GatherElements, True, axis).apply((x, indices, _as_updates(updates, x)), out)
 
 
 def scatter_nd(x: Any, indices: Any, updates: Any, *, out: Any = None) -> Any:
     """x with the updates where `gather_nd` would read. The last update of a place stays."""
-    return _indexed(GatherND, True).apply((x, indices, updates), out)
+    return _indexed(GatherND, True).apply((x, indices, _as_updates(updates, x)), out)
 
 
 @traced_method("__getitem__")
@@ -241,6 +250,12 @@ def _reshape_method(x: Traced, *shape: Any) -> Any:
 @traced_method("transpose")
 def _transpose_method(x: Traced, *perm: Any) -> Any:
     return transpose(x, perm[0] if len(perm) == 1 else perm or None)
+
+
+@traced_method("swapaxes")
+def _swap_axes(x: Traced, *axes: Any) -> Any:
+    first, second = (axis_within(axis, x.ndim) for axis in whole_numbers(axes, "swapaxes: the axes", count=2))
+    return transpose(x, [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)])
 
 
 Traced.T = property(transpose)  # type: ignore[attr-defined]
