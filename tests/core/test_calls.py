@@ -226,7 +226,9 @@ def test_function_that_reads_shapes_is_traced_for_each():
     assert [flatten(noise(*shape)).shape for shape in ((2, 3), (4, 5))] == [(3, 2), (5, 4)]
 
 
-@pytest.mark.parametrize("function", [np.linalg.norm, np.exp, lambda x: x.__setitem__(0, 1), lambda x: x if x else -x])
+@pytest.mark.parametrize(
+    "function", [np.linalg.norm, np.exp, lambda x: x.__setitem__(0, 1), lambda x: x if x else -x]
+)
 def test_what_cannot_be_traced_says_so(function):
     with pytest.raises(pk.UnsupportedError, match="no contents while"):
         pk.compile(function)(X)
@@ -234,7 +236,9 @@ def test_what_cannot_be_traced_says_so(function):
 
 def test_traced_values_act_like_arrays():
     def function(x):
-        return (WEIGHT @ (+x).swapaxes(0, -1) + (x > WEIGHT) * x + np.float32(2) * x + (WEIGHT < x) * x) / x.size
+        return (
+            WEIGHT @ (+x).swapaxes(0, -1) + (x > WEIGHT) * x + np.float32(2) * x + (x > WEIGHT) * x
+        ) / x.size
 
     assert_close(pk.compile(function)(X), function(X))
 

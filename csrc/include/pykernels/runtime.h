@@ -42,7 +42,7 @@ typedef struct {
 typedef struct {
     uintptr_t scalar_type, alignment_mask;
     int64_t begin, end; // of its bytes, from the data pointer
-    int64_t in_place; // whether an input may be the very bytes of the output
+    int64_t in_place;   // whether an input may be the very bytes of the output
     int64_t rank;
     pk_extent axes[64];
 } pk_layout;

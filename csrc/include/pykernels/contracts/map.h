@@ -1,6 +1,7 @@
 // Elementwise work on a block of rows and columns. Strides are in bytes.
 //   unary, binary, ternary, cast:
-//                  y's columns are contiguous; an input's are contiguous or have stride 0. y may be x[0].
+//                  y's columns are contiguous; an input's are contiguous or have stride 0.
+//                  y may be any input of its type and strides.
 //                  On f32 and f16, unary gives f(x, params[0], params[1]) * params[2] + params[3], and the
 //                  arithmetic of binary and ternary is clamped to [params[0], params[1]].
 //   spread:        copies such an input to a dense y, and may write up to a vector past its end.
