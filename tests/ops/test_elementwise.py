@@ -272,3 +272,24 @@ def test_integers_compare_with_scalars_beyond_their_range(name, dtype):
     for scalar in (-1, 200, 256, -(2**70), 2**64):
         assert_same(getattr(pk, name)(x, scalar), getattr(np, name)(x, scalar))
         assert_same(getattr(pk, name)(scalar, x), getattr(np, name)(scalar, x))
+
+
+def test_clamp_keeps_large_integer_bounds_exact():
+    assert pk.clamp(np.int64([2**60 + 1, 2**60 + 9]), 0, 2**60 + 3).tolist() == [2**60 + 1, 2**60 + 3]
+    assert pk.clamp(np.float32([1, 2**61]), 0, 2**60 + 3).tolist() == [1, 2**60]
+
+
+@pytest.mark.parametrize("name", ["floor_divide", "mod", "fmod"])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_integer_division_at_the_limits(name, dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    b = np.array([least, least + 1, -7, -2, -1, 0, 1, 2, 7, most // 3, most - 1, most], dtype)
+    with np.errstate(all="ignore"):
+        assert_same(getattr(pk, name)(b[:, None], b), getattr(np, name)(b[:, None], b))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int16])
+def test_small_whole_powers(dtype):
+    x = np.arange(-12, 12).astype(dtype)
+    for exponent in (2, 3):
+        assert_same(pk.pow(x, exponent), x**exponent)

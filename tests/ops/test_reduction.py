@@ -128,3 +128,11 @@ def test_bad_input_is_explained(call, message):
 def test_search_of_everything_keeps_the_rank(shape):
     x = noise(6)[: np.prod(shape, dtype=int)].reshape(shape)
     np.testing.assert_array_equal(pk.argmax(x, keepdims=True), np.argmax(x, keepdims=True), strict=True)
+
+
+@given(st.integers(1, 700), st.sampled_from([np.int32, np.int64, np.uint32]), st.integers(2, 999), isas)
+def test_long_integer_lines(length, dtype, spread, isa):
+    x = np.random.default_rng(length).integers(0, spread, (3, length)).astype(dtype)
+    results = run_native(lambda x: (x.argmin(1), x.argmax(1, last=True), x.max(1), x.sum(1)), x, isa=isa)
+    expected = (x.argmin(1), length - 1 - x[:, ::-1].argmax(1), x.max(1), x.sum(1))
+    np.testing.assert_array_equal(results, expected)

@@ -15,7 +15,6 @@ from pykernels.native.memory import DType
 from pykernels.ops.elementwise.binary import DEFINITIONS, Binary
 from pykernels.ops.elementwise.cast import cast_traced
 from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
-from pykernels.ops.elementwise.unary_api import square
 from pykernels.ops.epilogue import Epilogue
 
 SCALARS, ARRAYS = {bool, int, float}, (np.ndarray, Traced)
@@ -88,6 +87,12 @@ def _program(name: str, activation: Any = None) -> Callable[..., Any]:
     return partial(_record_promoted, make(epilogue=Epilogue.parse(activation, name, clamp_only=True)))
 
 
+@operator_cache
+def _power(exponent: int) -> Callable[..., Any]:
+    """As a constant, a small exponent becomes multiplications."""
+    return lambda x: _record_promoted(Binary("pow"), *_typed_pair(x, exponent))
+
+
 _plain = cache(_program)  # a faster way in, for calls with no activation
 
 
@@ -96,8 +101,8 @@ def _public(name: str, operator: str = "", reflected: bool = True) -> BinaryFunc
 
     def function(a: Any, b: Any, *, activation: Any = None, out: Any = None) -> Any:
         if type(a) in SCALARS or type(b) in SCALARS:
-            if name == "pow" and type(b) is int and b == 2 and activation is None:
-                return square(a, out=out)
+            if name == "pow" and type(b) is int and b in (2, 3) and activation is None:
+                return _power(b).apply((a,), out)
             if is_test:
                 a, b = _comparable(a, b), _comparable(b, a)
             a, b = _typed_pair(a, b, float if name in ON_FLOATS else bool)

@@ -1,6 +1,7 @@
 """The public functions of one array."""
 
 from functools import cache
+from numbers import Integral
 from typing import Any, Protocol
 
 import numpy as np
@@ -27,7 +28,11 @@ _plain = cache(_unary)  # a faster way in, for functions with no parameters
 
 @operator_cache
 def _clamp(low: Any, high: Any) -> Unary:
-    return Unary("clamp", clamp_range(low, high, "clamp"))
+    bounds = zip((low, high), clamp_range(low, high, "clamp"), strict=True)
+    # Whole numbers that a float would round stay exact, for 64-bit integers.
+    return Unary(
+        "clamp", tuple(int(x) if isinstance(x, Integral) and int(x) != near else near for x, near in bounds)
+    )
 
 
 @operator_cache
