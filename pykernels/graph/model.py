@@ -219,7 +219,7 @@ def load(
 
     `outputs` names tensors to give in place of the file's outputs. `external_data` holds the contents of
     files that the model refers to, by name. The options are `threads`, `max_isa`,
-    `precision`, `device`, `strict`, `kernel`, `algorithm` and `tuning`.
+    `precision`, `device`, `target`, `settings`, `strict`, `kernel`, `algorithm` and `tuning`.
     """
     source = source_of(model, external_data or {})
     loaded = Model(source, Options.parse(options), None if outputs is None else _tensor_names(outputs))

@@ -295,7 +295,7 @@ def test_dynamically_quantized_lstm(rng, scales):
     constants = {name: rng.integers(-60, 60, (2, size, 24), np.int8) for name, size in (("w", 4), ("r", 6))}
     constants |= {"s": np.float32(rng.uniform(0.005, 0.01, scales)), "z": np.zeros(scales, np.int8)}
     node = 'com.microsoft.DynamicQuantizeLSTM<hidden_size=6, direction="bidirectional">'
-    # ONNX Runtime rounds the activations to 8 bits.
+    # The activations are rounded to 8 bits, over different ranges.
     check(f"y = {node}(x, w, r, , , , , , s, z, s, z)", {"x": floats(5, 3, 4)}, constants, tolerance=0.02)
 
 

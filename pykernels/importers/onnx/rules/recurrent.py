@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykernels.errors import ArgumentError
-from pykernels.graph.arrays import F32
+from pykernels.errors import ArgumentError, UnsupportedError
 from pykernels.graph.ir import Graph, Node, Value, apply
-from pykernels.importers.building import ALL, binary, cast, index, like, reshape, transpose, unary
-from pykernels.importers.deferral import Deferred, shape_of
+from pykernels.graph.op import Op
+from pykernels.importers.building import ALL, binary, index, like, reshape, transpose, unary
+from pykernels.importers.deferral import Deferred, contents_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.control import stack
 from pykernels.ops.checks import whole_number
@@ -20,6 +20,7 @@ from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.linear.op import Dense
 from pykernels.ops.movement.views import Broadcast, Split
 from pykernels.ops.recurrence import Recurrence
+from pykernels.rewrites.dynamic import dynamic_form
 
 Activation = Callable[[Value], Value]
 add, multiply = partial(binary, "add"), partial(binary, "multiply")
@@ -56,6 +57,7 @@ class Cell(NamedTuple):
     functions: list[Activation]
     clip: float | None
     variant: bool  # LSTM's input_forget, or GRU's linear_before_reset
+    product: Op  # LSTM's, of the state and its weight
 
     def gate(self, which: int, x: Value) -> Value:
         return self.functions[which](x if self.clip is None else unary("clamp", x, -self.clip, self.clip))
@@ -75,7 +77,7 @@ class Cell(NamedTuple):
         return [add(new, multiply(update, binary("subtract", h, new)))]
 
     def lstm(self, x: Value, h: Value, c: Value, weight: Value, peepholes: Value | None) -> list[Value]:
-        enter, leave, forget, new = Node(Split(1, 4), [apply(Dense(), h, weight, None, x)]).outputs
+        enter, leave, forget, new = Node(Split(1, 4), [apply(self.product, h, weight, None, x)]).outputs
 
         def peeking(which: int, total: Value, cell: Value) -> Value:
             return self.gate(0, add(total, multiply(index(peepholes, which), cell)) if peepholes else total)
@@ -122,9 +124,18 @@ def _run_cell(
     return [y, *(index(history, 0 if backwards else -1) for history in histories)]
 
 
+def _dense_layer(weights: Value, direction: int) -> tuple[Op, Value]:
+    return Dense(), index(weights, direction)
+
+
 @rule("RNN", "GRU", "LSTM")
 def _recurrent(
-    node: OnnxNode, x: Value, weight: Value, recurrence: Value, *optional: Value | None
+    node: OnnxNode,
+    x: Value,
+    weight: Value,
+    recurrence: Value,
+    *optional: Value | None,
+    layer: Callable[[Value, int], tuple[Op, Value]] = _dense_layer,
 ) -> list[Value]:
     bias, lengths, h, c, peepholes = (*optional, *[None] * 5)[:5]
     is_batch_first, size = node.get("layout"), node.get("hidden_size") or shape_of(recurrence)[-1]
@@ -136,10 +147,11 @@ def _recurrent(
     variant = bool(node.get("input_forget") or node.get("linear_before_reset"))
     x, results = transpose(x, 1, 0, 2) if is_batch_first else x, []
     for d, backwards in enumerate(directions):
-        cell = Cell(functions[d * each : (d + 1) * each], node.get("clip"), variant)
+        (projection, x_weight), (product, h_weight) = layer(weight, d), layer(recurrence, d)
+        cell = Cell(functions[d * each : (d + 1) * each], node.get("clip"), variant, product)
         states = [s and (index(s, ALL, d) if is_batch_first else index(s, d)) for s in (h, c)]
         x_bias, h_bias = Node(Split(0, 2), [index(bias, d)]).outputs if bias else (None, None)
-        weights: list[Value | None] = [index(recurrence, d)]
+        weights: list[Value | None] = [h_weight]
         if node.operator == "GRU":
             weights = [
                 *Node(Split(0, (2 * size, size)), weights).outputs,
@@ -148,9 +160,7 @@ def _recurrent(
             h_bias = h_bias and multiply(h_bias, like(recurrence, np.arange(3 * size) < 2 * size))
         elif node.operator == "LSTM":
             weights.append(peepholes and reshape(index(peepholes, d), 3, size))
-        projected = apply(
-            Dense(), x, index(weight, d), add(x_bias, h_bias) if x_bias and h_bias else None, None
-        )
+        projected = apply(projection, x, x_weight, add(x_bias, h_bias) if x_bias and h_bias else None, None)
         states = states[: 1 + (node.operator == "LSTM")]
         run = partial(_run_cell, getattr(cell, node.operator.lower()), len(states), backwards)
         op = Deferred(node.operator, run, 1 + len(states))
@@ -166,20 +176,16 @@ def _recurrent(
 
 @rule("com.microsoft.DynamicQuantizeLSTM")
 def _lstm_with_quantized_weights(node: OnnxNode, x: Value, *inputs: Value) -> list[Value]:
-    """The weights are expanded once, and the activations stay floats."""
-    weight, recurrence, *optional, weight_scale, weight_zero, recurrence_scale, recurrence_zero = inputs
+    """Each row has a range of its own, where ONNX Runtime shares one over the batch."""
+    weight, recurrence, *optional = inputs[:-4]
+    parameters = {weight: inputs[-4:-2], recurrence: inputs[-2:]}
 
-    def real(codes: Value, scale: Value, zero_point: Value) -> Value:
-        per_gate = (shape_of(codes)[0], -1, 1)
-        centered = binary(
-            "subtract", cast(transpose(codes, 0, 2, 1), F32), cast(reshape(zero_point, *per_gate), F32)
-        )
-        return multiply(centered, reshape(scale, *per_gate))
+    def layer(codes: Value, direction: int) -> tuple[Op, Value]:
+        matrix, scale, zero_point = (contents_of(v)[direction] for v in (codes, *parameters[codes]))
+        if form := dynamic_form(Dense(), matrix.T, scale, zero_point):
+            return form
+        raise UnsupportedError("its weights are not 8-bit, with a scale for each direction or gate")
 
-    return _recurrent(
-        replace(node, operator="LSTM", attributes={"direction": "forward"} | node.attributes),
-        x,
-        real(weight, weight_scale, weight_zero),
-        real(recurrence, recurrence_scale, recurrence_zero),
-        *optional,
-    )
+    usual = {"direction": "forward", "hidden_size": shape_of(recurrence)[1]}
+    plain = replace(node, operator="LSTM", attributes=usual | node.attributes)
+    return _recurrent(plain, x, weight, recurrence, *optional, layer=layer)
