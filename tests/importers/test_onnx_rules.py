@@ -353,3 +353,32 @@ def test_a_forced_algorithm_need_not_apply_to_later_stages():
     np.testing.assert_array_equal(
         pk.load(proto.SerializeToString(), algorithm="sparse")(x), np.nonzero(x > 0)
     )
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        'FusedConv<activation="Relu", pads=[1, 1, 1, 1]>(x, w, b, x)',
+        'FusedConv<activation="Clip", activation_params=[-0.5, 2.0]>(x, w)',
+        'FusedConv<activation="HardSigmoid", activation_params=[0.3, 0.4]>(x, w, b)',
+        'FusedGemm<activation="LeakyRelu", activation_alpha=0.2, transB=1>(m, m, b)',
+    ],
+)
+def test_layers_that_onnxruntime_fused_with_an_activation(node):
+    inputs = {"x": floats(1, 4, 5, 6), "m": floats(4, 7)}
+    check(f"y = com.microsoft.{node}", inputs, {"w": floats(4, 4, 3, 3), "b": floats(4)})
+
+
+@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize(("dtype", "bits"), [("int4", 4), ("uint4", 4), ("uint8", 4), ("uint8", 8)])
+def test_gathering_rows_of_a_quantized_table(rng, dtype, bits, has_zero_points):
+    per_byte = 8 // bits if dtype == "uint8" else 1
+    table, zeros = (rng.integers(0, 256, (9, -(-size // per_byte))).astype(dtype) for size in (48, 3))
+    node = f"com.microsoft.GatherBlockQuantized<bits={bits}, block_size=16>"
+    constants = {"t": table, "s": floats(9, 3), "z": zeros}
+    check(f"y = {node}(t, i, s{', z' * has_zero_points})", {"i": np.array([[8, 0], [-2, 3]])}, constants)
+
+
+def test_onnxruntimes_own_dequantize_takes_four_bits():
+    constants = {"w": np.arange(-8, 8).reshape(4, 4).astype("int4"), "s": 0.5}
+    check("d = com.microsoft.DequantizeLinear(w, s) y = MatMul(x, d)", {"x": floats(2, 4)}, constants)

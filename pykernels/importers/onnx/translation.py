@@ -25,7 +25,7 @@ from pykernels.ops.elementwise_op import Elementwise
 from pykernels.registry.plugins import get_registry
 
 MAX_NESTING = 32
-TAKE_ANY_TYPE = ("QuantizeLinear", "DequantizeLinear")
+TAKE_ANY_TYPE = ("QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized")
 
 
 def _domain(name: str) -> str:
@@ -185,7 +185,7 @@ class Scope:
     def _apply_rule(self, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:
         proto, rule = node.proto, self.file.rules.get(node.operator)
         function = self.file.functions.get((_domain(proto.domain), proto.op_type, proto.overload))
-        for value in inputs if node.operator not in TAKE_ANY_TYPE else ():
+        for value in inputs if proto.op_type not in TAKE_ANY_TYPE else ():
             if value and value.dtype is not None and not is_plain(value.dtype):
                 raise UnsupportedError(f"its input {value.name!r} has dtype {value.dtype}")
         if function is None:

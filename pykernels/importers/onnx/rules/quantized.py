@@ -8,17 +8,20 @@ import numpy as np
 from pykernels.errors import UnsupportedError
 from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.building import binary, cast, transpose, unary
-from pykernels.importers.deferral import dtype_of, rank_of
+from pykernels.importers.deferral import contents_of, dtype_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.products import gemm
 from pykernels.importers.onnx.rules.reduction import softmax
 from pykernels.importers.onnx.rules.windows import average_pool, conv
 from pykernels.importers.onnx.tensors import numpy_type
 from pykernels.native.memory import DType
+from pykernels.ops.checks import axis_within
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.movement.assembly import Concatenate
+from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.quantized.convert import Dequantize, Quantize
+from pykernels.ops.quantized.dynamic.compressed import unpack_codes
 from pykernels.ops.reduction.op import Reduce
 
 F32, UINT8 = np.dtype(np.float32), np.dtype(np.uint8)
@@ -60,6 +63,29 @@ def _dequantize_linear(node: OnnxNode, x: Value, scale: Value, zero_point: Value
     _, bits = _storage(dtype_of(zero_point or x))
     op = Dequantize(dtype, node.get("axis", 1), node.get("block_size", 0), bits)
     return apply(op, _stored(x), _real(scale), zero_point and _stored(zero_point))
+
+
+@rule("com.microsoft.GatherBlockQuantized")
+def _gather_blocks(
+    node: OnnxNode, table: Value, indices: Value, scale: Value, zero_point: Value | None = None
+) -> Value:
+    """Only the chosen rows are dequantized."""
+    rank, bits = rank_of(table), node.get("bits", 4)
+    gathered, blocked = (
+        axis_within(node.get(name, usual), rank) for name, usual in (("gather_axis", 0), ("quantize_axis", 1))
+    )
+    if gathered == blocked:
+        raise UnsupportedError("it gathers along the axis of its blocks")
+    if dtype_of(table) == UINT8:  # several codes to a byte, along the last axis
+        if bits not in (2, 4, 8):
+            raise UnsupportedError(f"its codes have {bits} bits; expected 2, 4 or 8")
+        shape = shape_of(scale)
+        table = constant(unpack_codes(contents_of(table), bits))
+        zeros = unpack_codes(contents_of(zero_point), bits)[..., : shape[-1]] if zero_point else None
+        zero_point = constant(np.full(shape, 1 << bits - 1, UINT8) if zeros is None else zeros)
+    parts = (_stored(table), _real(scale), zero_point and _stored(zero_point))
+    op = Dequantize(dtype_of(scale), blocked - rank * (blocked > gathered), node.get("block_size", 128))
+    return apply(op, *(part and apply(Gather(gathered), part, indices) for part in parts))
 
 
 def _dequantize(x: Value, scale: Value, zero_point: Value | None, axis: int = 1) -> Value:

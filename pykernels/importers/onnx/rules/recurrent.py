@@ -1,6 +1,5 @@
 """RNN, GRU and LSTM. The inputs of all steps are projected in one product; a cell does the rest."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,6 +13,7 @@ from pykernels.graph.op import Op
 from pykernels.importers.building import ALL, binary, index, like, reshape, transpose, unary
 from pykernels.importers.deferral import Deferred, contents_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.importers.onnx.rules.activations import activation
 from pykernels.importers.onnx.rules.control import stack
 from pykernels.ops.checks import whole_number
 from pykernels.ops.elementwise.ternary import Where
@@ -25,28 +25,13 @@ from pykernels.rewrites.dynamic import dynamic_form
 Activation = Callable[[Value], Value]
 add, multiply = partial(binary, "add"), partial(binary, "multiply")
 
-# By name: the defaults of its parameters, and its function of (x, *parameters).
-ACTIVATIONS: dict[str, tuple[tuple[float, ...], Callable[..., Value]]] = {
-    "affine": ((1.0, 0.0), partial(unary, "affine")),
-    "elu": ((1.0,), partial(unary, "elu")),
-    "hardsigmoid": ((0.2, 0.5), partial(unary, "hardsigmoid")),
-    "leakyrelu": ((0.01,), partial(unary, "leaky_relu")),
-    "relu": ((), lambda x: unary("clamp", x, 0.0, math.inf)),
-    "scaledtanh": (
-        (1.0, 1.0),
-        lambda x, a, b: unary("affine", unary("tanh", unary("affine", x, b, 0.0)), a, 0.0),
-    ),
-    "thresholdedrelu": ((1.0,), partial(unary, "thresholded_relu")),
-    **{name: ((), partial(unary, name)) for name in ("sigmoid", "softplus", "softsign", "tanh")},
-}
-
 USUAL_ACTIVATIONS = {"RNN": ("tanh",), "GRU": ("sigmoid", "tanh"), "LSTM": ("sigmoid", "tanh", "tanh")}
 
 
 def _activations(node: OnnxNode, directions: int) -> Iterator[Activation]:
     alphas, betas = iter(node.get("activation_alpha", ())), iter(node.get("activation_beta", ()))
     for name in node.get("activations") or USUAL_ACTIVATIONS[node.operator] * directions:
-        defaults, function = ACTIVATIONS[name.lower()]
+        defaults, function = activation(name)
         parameters = [next(given, usual) for given, usual in zip((alphas, betas), defaults, strict=False)]
         yield partial(lambda x, f, p: f(x, *p), f=function, p=parameters)
 
