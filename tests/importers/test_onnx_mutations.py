@@ -62,6 +62,14 @@ SEEDS = {
         (3, 2, 4),
         {"w": floats(1, 8, 4), "r": floats(1, 8, 2), "one": [1], "reps": [1, 2, 1, 1], "picks": [2, 0]},
     ),
+    "detection": (
+        """b = Slice(x, zeros, four, two) s = Transpose<perm=[0, 2, 1]>(x)
+           k = NonMaxSuppression<center_point_box=1>(b, s, four, half, half) z = NonZero(k)
+           r = Reshape(x, flat) g = Greater(r, half) c = Compress<axis=0>(r, g) v, i = TopK<largest=0>(c, two)
+           n = ReduceMax(z) y = Add(n, i)""",
+        (2, 40, 6),
+        {"zeros": [0], "four": [4], "two": [2], "half": np.float32([0.5]), "flat": [-1]},
+    ),
     "quantized": (
         """q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) f = DequantizeLinear<axis=0>(w, ws)
            c = Conv<strides=[2, 2]>(d, f) p = QuantizeLinear(c, s, z)
