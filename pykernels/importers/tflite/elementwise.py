@@ -7,6 +7,7 @@ import numpy as np
 
 from pykernels.errors import UnsupportedError
 from pykernels.graph.ir import Value, apply
+from pykernels.importers.building import binary, unary
 from pykernels.importers.deferral import integers_of, rank_of
 from pykernels.importers.tflite.node import Rule, TfliteNode, integer_of
 from pykernels.ops.elementwise.binary import Binary
@@ -62,8 +63,8 @@ def activated(node: TfliteNode, y: Value) -> Value:
 def _floor_divide(node: TfliteNode, a: Value, b: Value) -> Value:
     """Floats are divided and then floored, so that 1.0 by 0.1 is 10, where NumPy has 9."""
     if node.outputs[0].dtype.kind == "f" or node.outputs[0].quantization:
-        return apply(Unary("floor"), apply(Binary("divide"), a, b))
-    return apply(Binary("floor_divide"), a, b)
+        return unary("floor", binary("divide", a, b))
+    return binary("floor_divide", a, b)
 
 
 def _select(node: TfliteNode, condition: Value, a: Value, b: Value) -> Value:
@@ -89,15 +90,15 @@ def _softmax(node: TfliteNode, x: Value) -> Value:
 
 
 def _l2_normalize(node: TfliteNode, x: Value) -> Value:
-    length = apply(Unary("sqrt"), apply(Reduce("sum_squares", (-1,), keepdims=True), x))
-    return activated(node, apply(Binary("divide"), x, apply(Unary("clamp", (1e-6, math.inf)), length)))
+    length = unary("sqrt", apply(Reduce("sum_squares", (-1,), keepdims=True), x))
+    return activated(node, binary("divide", x, apply(Unary("clamp", (1e-6, math.inf)), length)))
 
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(UNARY, lambda node, x: apply(UNARY[node.operator], x)),
     **dict.fromkeys(BINARY, lambda node, a, b: activated(node, apply(Binary(BINARY[node.operator]), a, b))),
     **dict.fromkeys(REDUCTIONS, _reduce),
-    "ADD_N": lambda node, x, *rest: reduce(lambda a, b: apply(Binary("add"), a, b), rest, x),
+    "ADD_N": lambda node, x, *rest: reduce(lambda a, b: binary("add", a, b), rest, x),
     "ARG_MAX": _arg_reduce,
     "ARG_MIN": _arg_reduce,
     "CAST": lambda node, x: apply(Cast(node.outputs[0].dtype), x),

@@ -8,13 +8,13 @@ import tflite
 from pykernels.errors import ModelError, UnsupportedError
 from pykernels.graph.arrays import F32
 from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.building import binary, unary
 from pykernels.importers.deferral import rank_of
 from pykernels.importers.tflite.elementwise import activated
 from pykernels.importers.tflite.file import TensorRecord
 from pykernels.importers.tflite.node import Rule, TfliteNode, exactly
 from pykernels.ops.checks import whole_numbers
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Dense
@@ -24,7 +24,6 @@ from pykernels.ops.quantized.convert import Dequantize
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.resize.sampling import Sampling
 from pykernels.ops.transposed_convolution.op import ConvTranspose
-from pykernels.ops.unary_op import Unary
 from pykernels.ops.weighted import Weighted
 from pykernels.ops.window.geometry import Window
 from pykernels.plan.tensor import Shape
@@ -54,7 +53,7 @@ def _weighted(
     if bias and x_codes and weight_codes:
         scale = constant(x_codes.scale[0] * weight_codes.scale)
         if bias.dtype == np.int64:  # beside 16-bit activations
-            bias = apply(Binary("multiply"), apply(Cast(F32), bias), scale)
+            bias = binary("multiply", apply(Cast(F32), bias), scale)
         else:
             bias = apply(Dequantize(axis=0), bias, scale, None)
     return activated(node, apply(op, x, weight, bias, None))
@@ -127,7 +126,7 @@ def _pool(node: TfliteNode, x: Value) -> Value:
     kernel = whole_numbers((node["filter_height"], node["filter_width"]), "the filter's size", 1)
     pool = Pool("max" if node.operator == "MAX_POOL_2D" else "average", kernel, _window(node))
     if node.operator == "L2_POOL_2D":
-        return activated(node, apply(Unary("sqrt"), apply(pool, apply(Unary("square"), x))))
+        return activated(node, unary("sqrt", apply(pool, unary("square", x))))
     return activated(node, apply(pool, x))
 
 

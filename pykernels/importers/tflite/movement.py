@@ -8,12 +8,12 @@ import numpy as np
 
 from pykernels.errors import ModelError
 from pykernels.graph.ir import Node, Value, apply, constant
+from pykernels.importers.building import ALL, binary
 from pykernels.importers.deferral import integers_of, number_of, rank_of, shape_of
 from pykernels.importers.tflite.elementwise import activated
 from pykernels.importers.tflite.node import Rule, TfliteNode, exactly, integer_of
 from pykernels.native.memory import check_fits
 from pykernels.ops.checks import axis_within, broadcast_shapes, whole_numbers
-from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.assembly import Concatenate, Tile
@@ -25,7 +25,6 @@ from pykernels.ops.ranking import TopK
 from pykernels.plan.tensor import Shape
 
 MAX_AXIS = 32
-ALL = slice(None)
 
 
 def _indexed(x: Value, axis: int, part: Any) -> Value:
@@ -162,7 +161,7 @@ def _counting(start: float, limit: float, step: float, dtype: Any) -> Value:
 
 def _one_hot(node: TfliteNode, indices: Value, depth: Value, on: Value, off: Value) -> Value:
     classes, axis = _counting(0, integer_of(depth), 1, np.int64), node["axis"]
-    hits = apply(Binary("equal"), _indexed(apply(Cast(np.dtype(np.int64)), indices), -1, None), classes)
+    hits = binary("equal", _indexed(apply(Cast(np.dtype(np.int64)), indices), -1, None), classes)
     if axis != -1:
         order = list(range(rank := rank_of(indices)))
         order.insert(axis_within(axis, rank + 1), rank)
