@@ -65,13 +65,18 @@ PK_INLINE void finish_tile(int rows, int vectors, const pk_gemm_call *call, int6
 #define CODES uint8
 #endif
 
-#define DYNAMIC(height, vectors)                                                                             \
+#define DYNAMIC(height, vectors, ...)                                                                        \
     PK_KERNEL(dynamic, CODES, height##x##vectors##v, rows = height, columns = vectors * PK_LANES, step = 4,  \
-              instructions = PK_DOT_INSTRUCTIONS) {                                                          \
+              instructions = PK_DOT_INSTRUCTIONS, __VA_ARGS__) {                                             \
         gemm(0, height, vectors, call);                                                                      \
     }
 
-#if PK_REGISTERS >= 32 && PK_DOT_INSTRUCTIONS == 1
+#if defined(vdot_2x2) // the cost model would count this as plain dot products
+DYNAMIC(6, 4, priority = 1)
+#elif defined(vdot_lane) // each row takes a register too
+DYNAMIC(5, 4)
+GEMM_LITTLE(dynamic, CODES, 0, 4, step = 4, instructions = 1)
+#elif PK_REGISTERS >= 32 && PK_DOT_INSTRUCTIONS == 1
 DYNAMIC(6, 4)
 DYNAMIC(6, 2)
 DYNAMIC(8, 1)

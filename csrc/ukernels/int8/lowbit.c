@@ -5,7 +5,7 @@
 #include "pykernels/contracts/dynamic.h"
 #include "pykernels/simd/codes.h"
 
-#if PK_REGISTERS >= 32
+#if PK_REGISTERS >= 32 && !PK_ISA_NEON // where each row takes a register too
 #define TILE_ROWS 6
 #else
 #define TILE_ROWS 4
@@ -40,6 +40,15 @@ PK_INLINE vi32 field_of(int bits, vi32 words, int field) {
     return (vi32)((vu32)words >> field * bits) & ((1 << bits) - 1) * 0x01010101;
 }
 
+// Adds the products of one field of the weights and the word of `row` that goes with it.
+PK_INLINE vi32 add_field(int fields, int field, vi32 sum, vi32 weights, vf32 row) {
+#ifdef vdot_lane
+    return (void)fields, vdot_lane(row, field, weights, sum);
+#else
+    return (void)field, fields > 1 ? vdot_small(sum, weights, (vi32)row) : vdot(sum, weights, (vi32)row);
+#endif
+}
+
 // The anchor, less the weights' zero points times the sum of the activations.
 PK_INLINE vi32 first_sum(tile_form form, const char *start, const char *anchor, const char *zero_points) {
     const vu32 for_middle = (vu32)broadcast_word(start), plain = (vu32)broadcast_word(anchor);
@@ -63,15 +72,19 @@ PK_INLINE void add_term(tile_form form, tile_totals totals, const char *const *a
     *offset += 4, weights += form.has_zero_points * WIDTH;
     do {
         prefetch_ahead(weights);
+        vf32 x[TILE_ROWS];
         PK_UNROLLED(field, fields) {
             vi32 w[VECTORS];
             PK_UNROLLED(v, VECTORS)
                 w[v] = field_of(form.bits, vload_ints(weights + v * PK_VECTOR_BYTES), field);
             PK_UNROLLED(r, form.rows) {
-                const vi32 x = broadcast_word(a[r] + *offset + 4 * field);
+#ifdef vdot_lane
+                if (field == 0) x[r] = vload_first(PK_f32, a[r] + *offset, fields);
+#else
+                x[r] = vbroadcast(PK_f32, a[r] + *offset + 4 * field);
+#endif
                 vi32 *line = sums[r + field % chains];
-                PK_UNROLLED(v, VECTORS)
-                    line[v] = fields > 1 ? vdot_small(line[v], w[v], x) : vdot(line[v], w[v], x);
+                PK_UNROLLED(v, VECTORS) line[v] = add_field(fields, field, line[v], w[v], x[r]);
             }
             keep_order();
         }
