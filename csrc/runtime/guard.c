@@ -35,6 +35,12 @@ static bool unpack(uintptr_t tuple, int64_t count, uintptr_t *items) {
     return true;
 }
 
+static bool unbox(const pk_layout *layout, uintptr_t *object) {
+    if (!layout->box_type) return true;
+    const uintptr_t *slots = fields_of(*object);
+    return type_of(*object) == layout->box_type && slots[0] == layout->label && (*object = slots[1]);
+}
+
 static bool matches(const pk_layout *layout, uintptr_t object) {
     if (type_of(object) != objects.array_type) return false;
     const array_fields *array = fields_of(object);
@@ -67,7 +73,8 @@ int pk_try_call_in(uintptr_t call, uintptr_t workspace) {
     if (!unpack(parts[1], inputs, arrays)) return 0;
     if (count > inputs + 1 && !unpack(parts[2], count - inputs, arrays + inputs)) return 0;
     for (int64_t i = 0; i < count; i++)
-        if (!matches(&guard->layouts[i], arrays[i]) || (i >= inputs && !is_free(guard->layouts, arrays, i)))
+        if (!unbox(&guard->layouts[i], &arrays[i]) || !matches(&guard->layouts[i], arrays[i]) ||
+            (i >= inputs && !is_free(guard->layouts, arrays, i)))
             return 0;
     int64_t (*faults)[2] = (void *)data_of(workspace);
     for (int64_t i = 0; i < guard->fault_count; i++) faults[i][0] = 0;

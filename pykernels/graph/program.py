@@ -61,7 +61,7 @@ class Program:
         check_options(self.registry, options)
         self._workspaces = workspaces or Workspaces()
         self._plans: dict[Hashable, tuple[Plan, Shortcut | None]] = {}
-        self._last: tuple[Any, ...] = (-1, None, None, None, None)  # a thread count, then a Shortcut
+        self._last: tuple[Any, ...] = (-1, None, None, None, None, None)  # a thread count, then a Shortcut
         self._value_inputs: frozenset[int] = frozenset()  # those whose contents a shape depends on
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
@@ -85,10 +85,10 @@ class Program:
     def apply(self, inputs: tuple[Any, ...], out: Any = None) -> Any:
         """The call itself. Operator functions come straight here, which saves them 0.1 µs."""
         # Tiny operators live on these lines. Most calls are like the last, which C can confirm fastest.
-        threads, make_result, guard, attempt, _ = self._last
+        threads, make_result, guard, attempt, _, fresh = self._last
         if threads == setting.count:
             try:
-                result = make_result() if out is None else out
+                result = make_result() if out is fresh else out
                 call = guard, inputs, result
                 if attempt(id(call)):
                     return result
@@ -102,13 +102,17 @@ class Program:
             if type(x) is not ndarray:
                 return self._call_generally(inputs, out)
             key += (x.shape, x.strides, x.dtype)
-        if shortcut := self._plans.get(key, (None, None))[1]:
-            self._last = (key[0], *shortcut)
-            result = shortcut.make_result() if out is None else out
-            call = shortcut.guard, inputs, result
-            if shortcut.attempt(id(call)):
-                return result
+        shortcut = self._plans.get(key, (None, None))[1]
+        if shortcut and (result := self.try_shortcut(shortcut, key[0], inputs, out)) is not None:
+            return result
         return self._call_generally(inputs, out)
+
+    def try_shortcut(self, shortcut: Shortcut, threads: int, inputs: Sequence[Any], out: Any) -> Any:
+        """The result, or None if the operands do not suit it. The next call tries it first."""
+        self._last = (threads, *shortcut)
+        result = shortcut.make_result() if out is shortcut.fresh else out
+        call = shortcut.guard, inputs, result
+        return result if shortcut.attempt(id(call)) else None
 
     def _call_generally(self, inputs: Sequence[Any], out: Any) -> Any:
         if take_over := find_override("call", out, *inputs):

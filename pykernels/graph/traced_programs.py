@@ -12,14 +12,23 @@ from pykernels.graph.ir import Graph, Value
 from pykernels.graph.op import Op, Spec, as_list
 from pykernels.graph.options import Options
 from pykernels.graph.pickling import pickled
-from pykernels.graph.program import Program, remember
+from pykernels.graph.program import Program, find_override, remember
 from pykernels.graph.rewriting import optimize
 from pykernels.graph.tracing import Traced, record
+from pykernels.native.cpu import Cpu
 from pykernels.native.memory import DType
 from pykernels.plan.running import Workspaces
 
 # Single operators run one after another, so they share workspaces; a huge one is not kept.
 OPERATOR_WORKSPACES = Workspaces(keep_bytes=64 << 20)
+
+
+class ForeignResult(DTypeError):
+    """A trace gave a value that takes calls over, as a quantized array does."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__(f"the compiled function returned a {type(result).__name__}; expected plain arrays")
+        self.result = result
 
 
 class TracedProgram(Program):
@@ -35,11 +44,17 @@ class TracedProgram(Program):
         results = as_list(self.record(*map(Traced, inputs, specs)))
         if not results or any(result is None for result in results):
             raise DTypeError("the compiled function returned nothing; expected a value or a tuple of them")
+        for y in results:
+            if not isinstance(y, Traced) and find_override("call", y):
+                raise ForeignResult(y)
         traced = [
             y if isinstance(y, Traced) else Traced.constant(y, "the compiled function's result")
             for y in results
         ]
         return Graph(inputs, [y.value for y in traced])
+
+    def new_graph(self, specs: Sequence[Spec]) -> Graph:
+        return optimize(self.trace(specs), self.registry.items("rewrites"), self.options)
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
         by_rank = tuple((spec.ndim, spec.dtype) for spec in specs)
@@ -47,9 +62,8 @@ class TracedProgram(Program):
         graph = self._graphs.get(by_rank) or self._graphs.get(by_shape)
         if graph is None:
             shape_reads = Traced.shape_reads
-            recorded = self.trace(specs)
+            graph = self.new_graph(specs)
             key = by_rank if Traced.shape_reads == shape_reads else by_shape
-            graph = optimize(recorded, self.registry.items("rewrites"), self.options)
             remember(self._graphs, key, graph)
         return graph
 
@@ -60,6 +74,26 @@ class Compiled(TracedProgram):
     ) -> None:
         super().__init__(options, workspaces)
         self.function = function
+        self._foreign_result: Any = None
+
+    def _hand_over(self, action: str, own: Callable[[], Any], inputs: Sequence[Any], *more: Any) -> Any:
+        """Once the function is known to return a value that takes calls over, they go to that value."""
+        if self._foreign_result is None:
+            try:
+                return own()
+            except ForeignResult as found:
+                self._foreign_result = found.result
+        return find_override(action, self._foreign_result)(self, inputs, *more)
+
+    def _call_generally(self, inputs: Sequence[Any], out: Any) -> Any:
+        return self._hand_over("call", partial(super()._call_generally, inputs, out), inputs, out)
+
+    def bind(self, *inputs: Any, out: Any = None) -> Any:
+        return self._hand_over("bind", partial(super().bind, *inputs, out=out), inputs, out)
+
+    def explain(self, *inputs: Any, cpu: Cpu | None = None, out: Any = None) -> Any:
+        own = partial(super().explain, *inputs, cpu=cpu, out=out)
+        return self._hand_over("explain", own, inputs, out, cpu)
 
     def record(self, *inputs: Any) -> Any:
         return self.function(*inputs)

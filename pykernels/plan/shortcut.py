@@ -27,13 +27,21 @@ class Shortcut(NamedTuple):
     guard: Array
     attempt: Callable[[int], int]
     owners: Any  # of what the guard points to
+    fresh: Any = None  # the `out` that asks for a new result
+
+
+class Box(NamedTuple):
+    """An object of type `kind` whose two slots, in order of name, hold this very `label` and an array."""
+
+    kind: type
+    label: object
 
 
 def _layout(shape: Shape, strides: Shape, dtype: DType, in_place: bool = False) -> tuple[Any, ...]:
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
     begin, end = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
     axes = list(zip(shape, strides, strict=True))
-    return id(dtype.type), dtype.alignment - 1, begin, end + dtype.itemsize, in_place, len(shape), axes
+    return 0, 0, id(dtype.type), dtype.alignment - 1, begin, end + dtype.itemsize, in_place, len(shape), axes
 
 
 def shortcut_to(plan: Plan, inputs: Sequence[Array], in_place: Container[int]) -> Shortcut | None:
@@ -61,3 +69,13 @@ def shortcut_to(plan: Plan, inputs: Sequence[Array], in_place: Container[int]) -
         runtime.pk_try_call if size <= runtime.PK_STACK_WORKSPACE_BYTES else attempt_in_workspace,
         (plan, layouts),
     )
+
+
+def with_boxes(shortcut: Shortcut, boxes: Sequence[Box | None]) -> Shortcut:
+    """The same call, on arrays that come in boxes. There is an entry for each input, then each output."""
+    layouts, guard = ffi.new("pk_layout[]", list(shortcut.owners[1])), shortcut.guard.copy()
+    ffi.from_buffer("pk_guard *", guard).layouts = layouts
+    for layout, box in zip(layouts, boxes, strict=True):
+        if box:
+            layout.box_type, layout.label = map(id, box)
+    return shortcut._replace(guard=guard, owners=(shortcut, layouts, boxes))

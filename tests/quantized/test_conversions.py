@@ -75,7 +75,7 @@ def test_a_float_operator_can_give_codes():
     np.testing.assert_array_equal(pk.softmax(x, out=target).values, pk.quantize(pk.softmax(x), target).values)
 
 
-CODES = np.zeros((2, 3), np.int8)
+CODES, TABLE = np.zeros((2, 3), np.int8), np.arange(256).astype(np.int8)
 
 
 @pytest.mark.parametrize(
@@ -102,6 +102,21 @@ CODES = np.zeros((2, 3), np.int8)
         (lambda: pk.quantize(f32(CODES), [1, 1, 1]), "scale has shape"),
         (lambda: pk.quantize([np.nan]), "no range"),
         (lambda: pk.quantize([1], zero_point=1), "without a scale"),
+        (lambda: pk.quantize([1], pk.Quantization(1), 3), "pass it alone"),
+        (lambda: pk.quantize([1], pk.Quantization(1), dtype="uint8"), "pass it alone"),
+        (lambda: pk.QuantizedArray(CODES, pk.Quantization(1), 3), "pass it alone"),
+        (lambda: pk.QuantizedArray(CODES, pk.Quantization(1), bits=4), "pass it alone"),
+        (lambda: pk.quantize([1], 1, dtype="uint8", symmetric=True), "symmetric is for choosing"),
+        (lambda: pk.quantize([1], dtype=CODES), "the codes' type"),
+        (lambda: pk.dequantize(pk.QuantizedArray(CODES, 1), CODES), "expected float32"),
+        (lambda: pk.compile(lambda x: pk.QuantizedArray(x, [1, 1, 1]))(CODES), "scale has shape"),
+        (lambda: pk.compile(lambda x: pk.Quantization(1))(CODES), "returned a Quantization"),
+        (
+            lambda: pk.lookup(CODES, pk.QuantizedArray(TABLE, 1), out=pk.QuantizedArray(+CODES, 2)),
+            "same as out",
+        ),
+        (lambda: pk.lookup(TABLE, pk.QuantizedArray(TABLE, np.ones(256))), "expected one scale"),
+        (lambda: pk.lookup(CODES, TABLE, out=pk.Quantization(1, 0, "int4")), "an entry is 8"),
         (lambda: pk.dequantize(CODES), "expected a QuantizedArray"),
         (lambda: pk.requantize(pk.QuantizedArray(CODES, 1)), "either a scale"),
         (lambda: pk.lookup(CODES, CODES), r"expected \(256,\)"),

@@ -180,6 +180,8 @@ def test_concatenation_of_different_scales(axis, first, second, output_type, see
         lambda x: pk.max_pool2d(x, 2),
         lambda x: pk.depth_to_space(x, 2),
         lambda x: pk.split(x, 2, axis=3)[1],
+        lambda x: pk.maximum(x, pk.gather(x, [3, 2, 1, 0], axis=1)),
+        lambda x: pk.minimum(x, pk.min(x, 3, keepdims=True)),
         pk.relu,
     ],
 )
@@ -189,6 +191,10 @@ def test_selecting_values_keeps_the_quantization(rng, function):
     assert y.quantization == x.quantization
     np.testing.assert_array_equal(pk.dequantize(y), function(pk.dequantize(x)))
     assert not {"Quantize", "Dequantize"} & {node.op for node in pk.compile(function).explain(x).nodes}
+
+
+def test_int32_codes_are_not_rounded_to_other_codes():
+    assert pk.reshape(pk.QuantizedArray(np.array([2**24 + 1], np.int32), 1), (1, 1)).dtype == np.float32
 
 
 def test_other_operators_give_floats(rng):

@@ -40,6 +40,7 @@ typedef struct {
 } pk_extent;
 
 typedef struct {
+    uintptr_t box_type, label; // unless 0, the array comes in an object with the two slots (label, array)
     uintptr_t scalar_type, alignment_mask;
     int64_t begin, end; // of its bytes, from the data pointer
     int64_t in_place;   // whether an input may be the very bytes of the output

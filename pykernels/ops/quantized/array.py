@@ -1,5 +1,7 @@
 """The public array of codes."""
 
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NoReturn, final
 
 import numpy as np
@@ -10,7 +12,13 @@ from pykernels.graph.pickling import pickled
 from pykernels.graph.tracing import Traced, record
 from pykernels.native.memory import Array, DType
 from pykernels.ops.quantized.convert import Dequantize, Quantize
-from pykernels.ops.quantized.formats import Quantization, check_codes, check_parameter_shape, code_range
+from pykernels.ops.quantized.formats import (
+    Quantization,
+    as_quantization,
+    check_codes,
+    check_parameter_shape,
+    code_range,
+)
 from pykernels.plan.tensor import Shape
 
 
@@ -21,39 +29,55 @@ class QuantizedArray:
     `scale` may be a whole Quantization. `bits` is 4 or 2 for narrow codes, held one to a byte.
     """
 
-    __slots__ = ("quantization", "values")
+    # It is a shortcut's Box. C reads the slots without the GIL, so they never change.
+    __slots__ = ("_quantization", "_values")
+    quantization: Quantization = property(attrgetter("_quantization"))  # type: ignore[assignment]
+    values: Any = property(attrgetter("_values"))
+    ndim: int = property(attrgetter("_values.ndim"))  # type: ignore[assignment]
+    shape: Shape = property(attrgetter("_values.shape"))  # type: ignore[assignment]
     __array_ufunc__ = None
 
     def __init__(
         self,
         values: Any,
         scale: Any,
-        zero_point: Any = 0,
+        zero_point: Any = None,
         *,
         axis: int = 0,
         block_size: int = 0,
         bits: int | None = None,
     ) -> None:
-        self.values: Any = values if isinstance(values, Traced) else as_array(values, "values")
+        self._values: Any = values if isinstance(values, Traced) else as_array(values, "values")
         dtype = self.values.dtype
-        if not isinstance(scale, Quantization):
-            narrow = bits is not None and bits != 8 * dtype.itemsize
-            name = f"{dtype.name.rstrip('0123456789')}{bits}" if narrow else dtype
-            scale = Quantization(scale, zero_point, name, axis=axis, block_size=block_size)
-        self.quantization: Quantization = scale
+        name = None if isinstance(scale, Quantization) else dtype.name
+        if bits is not None:
+            name = f"{dtype.name.rstrip('0123456789')}{bits}"
+        self._quantization = scale = as_quantization(scale, zero_point, name, axis, block_size)
         if dtype != scale.dtype:
             raise DTypeError(f"values has dtype {dtype}; expected {scale.dtype} for {scale.type_name} codes")
-        if not isinstance(values, Traced):
+        if self.scale.ndim:
             check_parameter_shape("scale", self.scale.shape, self.shape, scale.axis, scale.block_size)
-            if scale.bits < 8:
-                check_codes(np.asarray(self.values), *code_range(dtype, scale.bits), "a code")
+        if scale.bits < 8 and not isinstance(values, Traced):
+            check_codes(np.asarray(self.values), *code_range(dtype, scale.bits), "a code")
 
     @classmethod
     def of_result(cls, values: Any, quantization: Quantization) -> "QuantizedArray":
         """Skips the checks, for codes that an operator has just made."""
         array = object.__new__(cls)
-        array.values, array.quantization = values, quantization
+        array._values, array._quantization = values, quantization
         return array
+
+    @classmethod
+    def maker(cls, make_values: Callable[[], Array], quantization: Quantization) -> Callable[[], Any]:
+        """`of_result(make_values(), quantization)` as one Python call."""
+        new = object.__new__
+
+        def make() -> QuantizedArray:
+            array = new(cls)
+            array._values, array._quantization = make_values(), quantization
+            return array
+
+        return make
 
     @property
     def scale(self) -> Array:
@@ -62,14 +86,6 @@ class QuantizedArray:
     @property
     def zero_point(self) -> Array:
         return self.quantization.zero_point
-
-    @property
-    def shape(self) -> Shape:
-        return tuple(self.values.shape)
-
-    @property
-    def ndim(self) -> int:
-        return int(self.values.ndim)
 
     @property
     def dtype(self) -> DType:
@@ -96,3 +112,8 @@ def record_quantize(x: Any, q: Quantization) -> Any:
 
 def narrow_bits(q: Quantization) -> int | None:
     return q.bits if q.bits < 8 else None
+
+
+def target_of(out: Any) -> Quantization | None:
+    """The codes that an `out` asks for, if any."""
+    return out if type(out) is Quantization else out.quantization if type(out) is QuantizedArray else None

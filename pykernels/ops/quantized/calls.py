@@ -3,22 +3,28 @@
 Such a call runs another program, which puts Dequantize before the original and Quantize after it.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from pykernels.errors import DTypeError
-from pykernels.graph.ir import Value, ancestors
-from pykernels.graph.op import as_list
+from numpy import ndarray
+
+from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.ir import Graph, Value, ancestors
+from pykernels.graph.op import Spec, as_list
 from pykernels.graph.program import Program, remember
 from pykernels.graph.report import Report
 from pykernels.graph.traced_programs import OPERATOR_WORKSPACES, TracedProgram
 from pykernels.graph.tracing import Traced
 from pykernels.native.cpu import Cpu
-from pykernels.native.memory import DType
-from pykernels.ops.quantized.array import QuantizedArray, record_dequantize, record_quantize
-from pykernels.ops.quantized.formats import Quantization
+from pykernels.native.memory import Array, DType
+from pykernels.native.threads import setting
+from pykernels.ops.quantized.array import QuantizedArray, record_dequantize, record_quantize, target_of
+from pykernels.ops.quantized.formats import INT32, Quantization
 from pykernels.ops.quantized.selection import selected_inputs
 from pykernels.ops.unary_op import Unary
+from pykernels.plan.shortcut import Box, Shortcut, with_boxes
 
 Quantizations = Sequence[Quantization | None]
 
@@ -33,7 +39,7 @@ def _kept_quantization(y: Value, sources: dict[Value, Quantization]) -> Quantiza
         given = {found.get(value) for value in node.inputs[:count]}
         found |= dict.fromkeys(node.outputs, given.pop() if len(given) == 1 else None)
     kept = found[y]
-    return kept if kept and not kept.scale.ndim else None
+    return kept if kept and not kept.scale.ndim and kept.dtype != INT32 else None  # f32 cannot carry 32 bits
 
 
 class CodeProgram(TracedProgram):
@@ -42,7 +48,8 @@ class CodeProgram(TracedProgram):
     def __init__(self, program: TracedProgram, sources: Quantizations, target: Quantization | None) -> None:
         super().__init__(program.options, OPERATOR_WORKSPACES)
         self.program, self.sources, self.target = program, sources, target
-        self.results: Quantizations = ()  # known once it has been traced
+        self._results: WeakKeyDictionary[Graph, Quantizations] = WeakKeyDictionary()
+        self._latest = threading.local()  # the `results` of this thread's last trace
 
     def input_dtype(self, position: int, given: DType) -> DType:
         return given if self.sources[position] else self.program.input_dtype(position, given)
@@ -59,73 +66,113 @@ class CodeProgram(TracedProgram):
                 y = record_dequantize(y.values, y.quantization)
             q = self.target or (_kept_quantization(y.value, sources) if isinstance(y, Traced) else None)
             results.append((record_quantize(y, q) if q else y, q))
-        codes, self.results = zip(*results, strict=True)
+        codes, self._latest.results = zip(*results, strict=True)
         return codes[0] if len(codes) == 1 else codes
 
-    def wrap(self, result: Any, out: Any) -> Any:
-        if type(out) is QuantizedArray:
-            return out
-        if type(result) is tuple:
-            return tuple(_wrap(y, q) if q else y for y, q in zip(result, self.results, strict=True))
-        return _wrap(result, q) if (q := self.results[0]) else result
+    def new_graph(self, specs: Sequence[Spec]) -> Graph:
+        graph = super().new_graph(specs)
+        self._results[graph] = self._latest.results
+        return graph
+
+    def results_for(self, codes: Sequence[Any]) -> Quantizations:
+        """Of each output. A function may choose them by its inputs' shapes."""
+        return self._results[self.graph_for([Spec(x.shape, x.dtype) for x in self.arrays_from(codes)])]
+
+    def run(self, codes: Sequence[Any], out: Any) -> Any:
+        if any(isinstance(x, Traced) for x in codes):
+            return _wrapped(self.apply(tuple(codes), _place(out, ())), self._latest.results, out)
+        arrays = self.arrays_from(codes)
+        results = self.results_for(arrays)
+        return _wrapped(self.apply(tuple(arrays), _place(out, results)), results, out)
+
+    def shortcut_for(self, arrays: Sequence[Array]) -> Shortcut | None:
+        """One that takes and gives quantized arrays as they are."""
+        (plan, shortcut), results = self._planned(arrays), self.results_for(arrays)
+        boxes = [q and Box(QuantizedArray, q) for q in (*self.sources, *results)]
+        if self._value_inputs or not shortcut:
+            return None
+        makers = [
+            QuantizedArray.maker(make, q) if q else make
+            for make, q in zip(plan.output_makers, results, strict=True)
+        ]
+        make_result = makers[0] if len(makers) == 1 else lambda: tuple([make() for make in makers])
+        return with_boxes(shortcut, boxes)._replace(make_result=make_result, fresh=self.target)
 
 
-_wrap = QuantizedArray.of_result
+def _place(out: Any, results: Quantizations) -> Any:
+    """The plain arrays of `out`."""
+    if type(out) not in (tuple, list):
+        return None if type(out) is Quantization else out.values if type(out) is QuantizedArray else out
+    for y, q in zip(out, results, strict=False):
+        if type(y) is QuantizedArray and y.quantization != q:
+            raise ArgumentError(f"out has {y.quantization}; expected {q or 'a plain array'}")
+    return tuple(y.values if type(y) is QuantizedArray else y for y in out)
 
 
-def _new_program(program: Program, inputs: Sequence[Any], target: Quantization | None) -> CodeProgram:
+def _wrapped(result: Any, results: Quantizations, out: Any) -> Any:
+    if type(out) is QuantizedArray:
+        return out
+    given = out if type(out) in (tuple, list) else [None] * len(results)
+    wrapped = [
+        place if type(place) is QuantizedArray else QuantizedArray.of_result(y, q) if q else y
+        for y, q, place in zip(as_list(result), results, given, strict=True)
+    ]
+    return wrapped[0] if len(wrapped) == 1 else tuple(wrapped)
+
+
+def _on_codes(program: Program, inputs: Sequence[Any], out: Any) -> tuple[CodeProgram, list[Any]]:
+    """The program for these operands, and its inputs."""
     if not isinstance(program, TracedProgram):
         raise DTypeError("a model takes and gives plain arrays of codes; pass a QuantizedArray's .values")
-    if any(isinstance(x, Quantization) for x in inputs):
+    if any(type(x) is Quantization for x in inputs):
         raise DTypeError("an input is a Quantization, which can only be `out`")
-    return CodeProgram(
-        program, [x.quantization if type(x) is QuantizedArray else None for x in inputs], target
-    )
-
-
-def _on_codes(program: Program, inputs: Sequence[Any], out: Any) -> tuple[CodeProgram, list[Any], Any]:
-    """The program for these operands, its inputs, and its `out`. Small operators live on these lines."""
-    target = None
-    if type(out) is Quantization:
-        target, out = out, None
-    elif type(out) is QuantizedArray:
-        target, out = out.quantization, out.values
-    key: tuple[Any, ...] = (target and target.key,)
-    codes = []
-    for x in inputs:
-        if type(x) is QuantizedArray:
-            key += (x.quantization.key,)
-            codes.append(x.values)
-        else:
-            key += (type(x) is Quantization,)
-            codes.append(x)
-    programs = program.__dict__.setdefault("_on_codes", {})
+    key = tuple(x.quantization if type(x) is QuantizedArray else None for x in inputs), target_of(out)
+    programs = vars(program).setdefault("_on_codes", {})
     if (found := programs.get(key)) is None:
-        remember(programs, key, found := _new_program(program, inputs, target))
-    return found, codes, out
+        remember(programs, key, found := CodeProgram(program, *key))
+    return found, [x.values if type(x) is QuantizedArray else x for x in inputs]
+
+
+def _shortcut_key(inputs: Sequence[Any], out: Any) -> tuple[Any, ...] | None:
+    """A shortcut keeps its quantizations alive, so their ids stand for them."""
+    key: tuple[Any, ...] = (setting.count, id(target_of(out)))
+    for given in inputs:
+        x, q = (given.values, given.quantization) if type(given) is QuantizedArray else (given, None)
+        if type(x) is not ndarray:
+            return None
+        key += (id(q), x.shape, x.strides, x.dtype)
+    return key
 
 
 def _call(_: Any, program: Program, inputs: Sequence[Any], out: Any) -> Any:
-    on_codes, codes, place = _on_codes(program, inputs, out)
-    return on_codes.wrap(on_codes.apply(tuple(codes), place), out)
+    key, shortcuts = _shortcut_key(inputs, out), vars(program).setdefault("_code_shortcuts", {})
+    shortcut = shortcuts.get(key)
+    if key and shortcut and (result := program.try_shortcut(shortcut, key[0], inputs, out)) is not None:
+        return result
+    on_codes, codes = _on_codes(program, inputs, out)
+    result = on_codes.run(codes, out)
+    if key and key not in shortcuts and key[0] == setting.count:
+        remember(shortcuts, key, on_codes.shortcut_for(on_codes.arrays_from(codes)))
+    return result
 
 
 def _bind(_: Any, program: Program, inputs: Sequence[Any], out: Any) -> Callable[[], Any]:
-    on_codes, codes, place = _on_codes(program, inputs, out)
-    step = on_codes.bind(*codes, out=place)
+    on_codes, codes = _on_codes(program, inputs, out)
+    results = on_codes.results_for(codes)
+    step = on_codes.bind(*codes, out=_place(out, results))
     wrapped: list[Any] = []
 
     def run() -> Any:
         result = step()
         if not wrapped:
-            wrapped.append(on_codes.wrap(result, out))
+            wrapped.append(_wrapped(result, results, out))
         return wrapped[0]
 
     return run
 
 
 def _explain(_: Any, program: Program, inputs: Sequence[Any], out: Any, cpu: Cpu | None) -> Report:
-    on_codes, codes, _ = _on_codes(program, inputs, out)
+    on_codes, codes = _on_codes(program, inputs, out)
     return on_codes.explain(*codes, cpu=cpu)
 
 

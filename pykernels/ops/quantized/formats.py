@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any, final
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from pykernels.plan.tensor import Shape
 INT8, UINT8, INT32 = np.dtype(np.int8), np.dtype(np.uint8), np.dtype(np.int32)
 BYTES = (INT8, UINT8)
 NARROW_TYPES = {"int4": (INT8, 4), "uint4": (UINT8, 4), "int2": (INT8, 2), "uint2": (UINT8, 2)}
+_IN_USE: "WeakValueDictionary[bytes, Quantization]" = WeakValueDictionary()
 CODE_TYPES = (*BYTES, np.dtype(np.int16), np.dtype(np.uint16), INT32)
 
 
@@ -22,7 +24,7 @@ def parse_code_type(dtype: Any) -> tuple[DType, int]:
     """The type that holds the codes, and their bits. 4-bit and 2-bit codes are held one to a byte."""
     if isinstance(dtype, str) and dtype in NARROW_TYPES:
         return NARROW_TYPES[dtype]
-    if found := [known for known in CODE_TYPES if known == dtype or known.name == str(dtype)]:
+    if found := [known for known in CODE_TYPES if not isinstance(dtype, np.ndarray) and known == dtype]:
         return found[0], 8 * found[0].itemsize
     names = ", ".join([*(known.name for known in CODE_TYPES), *NARROW_TYPES])
     raise DTypeError(f"the codes' type is {getattr(dtype, '__name__', dtype)}; expected one of {names}")
@@ -81,9 +83,10 @@ class Quantization:
     block_size: int  # 0 for none
     key: bytes  # all of the above, for caches
 
-    def __init__(
-        self, scale: Any, zero_point: Any = 0, dtype: Any = INT8, *, axis: int = 0, block_size: int = 0
-    ) -> None:
+    def __new__(
+        cls, scale: Any, zero_point: Any = 0, dtype: Any = INT8, *, axis: int = 0, block_size: int = 0
+    ) -> "Quantization":
+        """Equal ones are one object, which lets C recognize the operands of a repeated call."""
         dtype, bits = parse_code_type(dtype)
         scale = converted(as_array(scale, "scale"), F32, copy=True)
         check_scale(scale)
@@ -102,10 +105,12 @@ class Quantization:
         if not scale.ndim:
             axis = block_size = 0
         layout = repr((dtype.name, bits, axis, block_size, scale.shape)).encode()
+        self = object.__new__(cls)
         vars(self).update(key=layout + scale.tobytes() + zero_point.tobytes())
         vars(self).update(
             scale=scale, zero_point=zero_point, dtype=dtype, bits=bits, axis=axis, block_size=block_size
         )
+        return _IN_USE.setdefault(self.key, self)
 
     @property
     def type_name(self) -> str:
@@ -126,3 +131,13 @@ class Quantization:
             return f"Quantization({self.scale!s}, {self.zero_point}, {self.type_name!r})"
         blocks = f", block_size={self.block_size}" if self.block_size else ""
         return f"Quantization(<{self.scale.size} scales>, {self.type_name!r}, axis={self.axis}{blocks})"
+
+
+def as_quantization(scale: Any, zero_point: Any, dtype: Any, axis: int, block_size: int) -> Quantization:
+    """From a function's parameters, which are None where they were left out."""
+    if not isinstance(scale, Quantization):
+        zero_point, dtype = 0 if zero_point is None else zero_point, INT8 if dtype is None else dtype
+        return Quantization(scale, zero_point, dtype, axis=axis, block_size=block_size)
+    if zero_point is not None or dtype is not None or axis or block_size:
+        raise ArgumentError("a Quantization has its own zero point, type, axis and blocks; pass it alone")
+    return scale

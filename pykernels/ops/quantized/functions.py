@@ -7,14 +7,14 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError, UnsupportedError
 from pykernels.graph.arrays import F16, F32, as_array, converted
-from pykernels.graph.op import Op
+from pykernels.graph.op import Op, Spec
 from pykernels.graph.traced_programs import Compiled, operator_cache, operator_for
 from pykernels.graph.tracing import Traced, record
 from pykernels.ops.elementwise.cast import Cast
-from pykernels.ops.quantized.array import QuantizedArray, narrow_bits
+from pykernels.ops.quantized.array import QuantizedArray, narrow_bits, target_of
 from pykernels.ops.quantized.convert import Dequantize, Quantize
 from pykernels.ops.quantized.elementwise import Lookup
-from pykernels.ops.quantized.formats import BYTES, Quantization
+from pykernels.ops.quantized.formats import BYTES, Quantization, as_quantization, check_codes, code_range
 from pykernels.ops.quantized.ranges import fit_quantization
 
 
@@ -27,49 +27,54 @@ def quantize(
     x: Any,
     scale: Any = None,
     zero_point: Any = None,
-    dtype: Any = "int8",
+    dtype: Any = None,
     *,
     axis: int | None = None,
     block_size: int = 0,
     symmetric: bool = False,
     out: Any = None,
 ) -> QuantizedArray:
-    """`clip(rint(x / scale) + zero_point)`. `scale` may be a whole Quantization.
+    """`clip(rint(x / scale) + zero_point)`. `scale` may be a whole Quantization. The default type is int8.
 
     Without a scale, the range of `x` decides: as a whole, for each index of `axis`, or for each block along
-    it. `symmetric` then puts zero in the middle of the codes. `out` is a QuantizedArray, whose
-    quantization is used.
+    it. `symmetric` then puts zero in the middle of the codes. A QuantizedArray as `out` brings its own
+    quantization.
     """
     if isinstance(x, QuantizedArray):
         raise DTypeError("quantize: the input is already quantized; use requantize")
     if not isinstance(x, Traced):
         x = as_array(x, "quantize: the input")
         x = converted(x, F16 if x.dtype == F16 else F32)
-    if out is not None:
-        if not isinstance(out, QuantizedArray) or scale is not None:
-            raise DTypeError("quantize: out must be a QuantizedArray, and takes the place of a scale")
-        q = out.quantization
-    elif isinstance(scale, Quantization):
-        q = scale
-    elif scale is not None:
+    if scale is not None or out is not None:
+        if symmetric:
+            raise ArgumentError("quantize: symmetric is for choosing a scale, and one was given")
         axis = axis if axis is not None else -1 if block_size else 0
-        q = Quantization(
-            scale, 0 if zero_point is None else zero_point, dtype, axis=axis, block_size=block_size
+        q = as_quantization(
+            scale if out is None else _of_out("quantize", scale, out), zero_point, dtype, axis, block_size
         )
     elif zero_point is not None:
         raise ArgumentError("quantize: a zero point was given without a scale")
     elif isinstance(x, Traced):
         raise UnsupportedError("quantize: a traced value has no range; pass a scale")
     else:
-        q = fit_quantization(x, dtype, axis, block_size, symmetric)
+        q = fit_quantization(x, "int8" if dtype is None else dtype, axis, block_size, symmetric)
     program = _program(Quantize, q.dtype, q.axis, q.block_size, narrow_bits(q))
-    codes = program(x, q.scale, q.zero_point, out=out and out.values)
-    return out or QuantizedArray.of_result(codes, q)
+    place = out if type(out) is QuantizedArray else None
+    codes = program.apply((x, q.scale, q.zero_point), place and place.values)
+    return place or QuantizedArray.of_result(codes, q)
+
+
+def _of_out(what: str, scale: Any, out: Any) -> Quantization:
+    if scale is not None or not isinstance(out, QuantizedArray | Quantization):
+        raise DTypeError(
+            f"{what}: out must be a QuantizedArray or a Quantization, and takes the place of a scale"
+        )
+    return out if isinstance(out, Quantization) else out.quantization
 
 
 def dequantize(x: Any, dtype: Any = F32, *, out: Any = None) -> Any:
     """`(code - zero_point) * scale`, as float32 or float16."""
-    if dtype not in (F32, F16):
+    if isinstance(dtype, np.ndarray) or dtype not in (F32, F16):
         raise DTypeError(f"dequantize: dtype is {dtype!r}; expected float32 or float16")
     if isinstance(x, Traced) and x.dtype.kind == "f":
         return record(Cast(np.dtype(dtype)), x)  # a compiled function gets its quantized inputs as floats
@@ -77,27 +82,28 @@ def dequantize(x: Any, dtype: Any = F32, *, out: Any = None) -> Any:
         raise DTypeError(f"dequantize: the input is {type(x).__name__}; expected a QuantizedArray")
     q = x.quantization
     program = _program(Dequantize, np.dtype(dtype), q.axis, q.block_size, narrow_bits(q))
-    return program(x.values, q.scale, q.zero_point, out=out)
+    return program.apply((x.values, q.scale, q.zero_point), out)
 
 
 def requantize(
     x: Any,
     scale: Any = None,
-    zero_point: Any = 0,
-    dtype: Any = "int8",
+    zero_point: Any = None,
+    dtype: Any = None,
     *,
     axis: int = 0,
     block_size: int = 0,
     out: Any = None,
 ) -> QuantizedArray:
     """`quantize(dequantize(x), ...)` in one call. Give a scale, a whole Quantization, or `out`."""
-    if (scale is None) == (out is None) or not isinstance(out, QuantizedArray | None):
-        raise DTypeError("requantize: expected either a scale, or a QuantizedArray as out")
     if not isinstance(x, QuantizedArray | Traced):
         raise DTypeError(f"requantize: the input is {type(x).__name__}; expected a QuantizedArray")
-    if out is None and not isinstance(scale, Quantization):
-        scale = Quantization(scale, zero_point, dtype, axis=axis, block_size=block_size)
-    result: QuantizedArray = _same_values()(x, out=out or scale)
+    if scale is None and out is None:
+        raise DTypeError("requantize: expected either a scale or out")
+    q = as_quantization(
+        scale if out is None else _of_out("requantize", scale, out), zero_point, dtype, axis, block_size
+    )
+    result: QuantizedArray = _same_values().apply((x,), out or q)
     return result
 
 
@@ -109,15 +115,28 @@ def _same_values() -> Compiled:
 def lookup(x: Any, table: Any, *, out: Any = None) -> Any:
     """`table[code]` for 8-bit codes and 256 entries of int8 or uint8. Negative codes count from the end.
 
-    The result is a QuantizedArray if the table is one, and otherwise plain codes.
+    The result is a QuantizedArray if the table or `out` says what its codes mean, and otherwise plain codes.
     """
-    x, entries, target = (y.values if isinstance(y, QuantizedArray) else y for y in (x, table, out))
-    entries = as_array(entries, "lookup: table")
+    meaning = target_of(out) or target_of(table)
+    entries = as_array(table.values if isinstance(table, QuantizedArray) else table, "lookup: table")
     if entries.dtype not in BYTES:
         raise DTypeError(f"lookup: table has dtype {entries.dtype}; expected int8 or uint8")
     if entries.shape != (256,):
         raise ArgumentError(f"lookup: table has shape {entries.shape}; expected (256,)")
-    codes = _program(Lookup, entries.tobytes(), entries.dtype)(x, out=target)
-    if out is None and isinstance(table, QuantizedArray):
-        return QuantizedArray(codes, table.quantization)
-    return codes if out is None else out
+    if isinstance(table, QuantizedArray) and (table.scale.ndim or table.quantization != meaning):
+        raise ArgumentError(f"lookup: table has {table.quantization}; expected one scale, the same as out's")
+    if meaning and meaning.bits < 8:
+        check_codes(entries, *code_range(meaning.dtype, meaning.bits), "lookup: an entry")
+    place = out.values if isinstance(out, QuantizedArray) else None if isinstance(out, Quantization) else out
+    codes = _program(Lookup, entries.tobytes(), entries.dtype).apply((_codes_of(x),), place)
+    return out if place is not None else QuantizedArray(codes, meaning) if meaning else codes
+
+
+def _codes_of(x: Any) -> Any:
+    """A compiled function gets its quantized inputs as floats, whose codes lie one node back."""
+    if isinstance(x, Traced) and x.value.producer and isinstance(x.value.op, Dequantize):
+        codes = x.value.producer.inputs[0]
+        assert codes
+        assert codes.dtype
+        return Traced(codes, codes.spec or Spec(x.spec.shape, codes.dtype))
+    return x.values if isinstance(x, QuantizedArray) else x
