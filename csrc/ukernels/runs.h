@@ -14,8 +14,8 @@ PK_INLINE void copy_group(char *y, const char *x, const char *next, int64_t at) 
 
 // Bytes from `begin` to `end`, of which there is at least a group.
 PK_INLINE void copy_groups(char *y, const char *x, int64_t begin, int64_t end, const char *next) {
-    for (; begin < end - RUN_GROUP_BYTES; begin += RUN_GROUP_BYTES) copy_group(y, x, next, begin);
-    copy_group(y, x, next, end - RUN_GROUP_BYTES);
+    for (; begin < end; begin += RUN_GROUP_BYTES)
+        copy_group(y, x, next, PK_MIN(begin, end - RUN_GROUP_BYTES));
 }
 
 // `piece` is a power of two that equals `bytes` if `exact`, and otherwise exceeds half of it.

@@ -98,6 +98,7 @@ CONTESTS = {
     "copy_large": partial(copy, (1024, 1536)),
     "transpose_small": partial(transpose, (32, 48), (1, 0), "f4"),
     "transpose_large": partial(transpose, (1536, 1024), (1, 0), "f4"),
+    "transpose_rgb_large": partial(transpose, (1080, 1920, 3), (1, 0, 2), "u1"),
     "transpose_awkward": partial(transpose, (3, 301, 403), (1, 2, 0), "u1"),
     "depth_to_space_small": partial(depth_to_space, (1, 16, 8, 8), 2),
     "depth_to_space_large": partial(depth_to_space, (1, 96, 128, 128), 2),

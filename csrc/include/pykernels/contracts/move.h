@@ -3,7 +3,7 @@
 //   any:       any strides.
 //   fill:      y's columns are contiguous and x's have stride 0. `bytes` is 1, 2, 4 or 8.
 //   transpose: x's rows and y's columns are contiguous. Tables replace the other two strides, which
-//              remain as hints.
+//              remain as hints. x24, x48 and x96 suit pixels of three channels.
 //   zipK:      a transpose of K columns into a dense y.
 //   unzipK:    a transpose of at most K rows from an x whose columns are K elements apart.
 //   gather:    any strides, and each element's indices move it further in x.
