@@ -75,5 +75,7 @@ class Build(NamedTuple):
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             **variables,
         }
+        if cpu == "Haswell":  # NumPy's own AVX2 sort crashes under QEMU 7
+            environment["NPY_DISABLE_CPU_FEATURES"] = "X86_V3 AVX2"
         # Without -S, an editable install would redirect the imports to the checkout.
         return run(*command, "-S", *arguments, cwd=self.stage, env=environment)

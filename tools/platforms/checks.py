@@ -49,6 +49,7 @@ SANITIZED = (
 def pytest(build: Build, cpu: str | None, *arguments: str, examples: int = 40, **variables: str) -> str:
     # A sanitizer writes to the real stderr and exits, so pytest must not hold that back.
     options = ["-q", "--tb=short", "--capture=sys", "-p", "no:cacheprovider"]
+    options += ["-p", "tools.platforms.unguarded"] * (cpu == "Haswell")
     variables["PYKERNELS_TEST_EXAMPLES"] = str(examples)
     return build.python(cpu, "-m", "pytest", *options, *arguments, **variables).splitlines()[-1].strip()
 
