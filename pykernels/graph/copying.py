@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 MAX_PLANES = 4  # that zip and unzip kernels take
 TILE_SIDE_GOAL = 128  # elements; a shorter side of a transposition takes in further axes
-TILE_ROWS, TILE_COLUMNS = 2048, 256  # the latter for columns of several axes
+TILE_ROWS, LONG_TILE_ROWS = 512, 2048
+TABLED_COLUMNS = 256  # for columns made of several axes
 ALIASING_BYTES = 1024  # rows a multiple of this apart compete for a few cache sets
 STREAMING_SHARE, ALIASED_STREAMING_SHARE = 1 / 4, 1 / 10  # of the L3 cache; larger targets bypass it
 READ_STREAMS = 32  # the most that the prefetcher follows
@@ -81,11 +82,13 @@ def _as_tiles(dims: Sequence[Dim], element: int, cache_share: float) -> Blocking
         and columns[0].size >= 8 * line
         and all(dim.y % CACHE_LINE == 0 for dim in dims if dim != columns[0])
     )
-    down = Side.of(rows, TILE_ROWS)
     if len(columns) > 1:
-        width = TILE_COLUMNS
+        height, width = LONG_TILE_ROWS, TABLED_COLUMNS
+    elif length(columns) <= 2 * READ_STREAMS:
+        height, width = LONG_TILE_ROWS, READ_STREAMS
     else:
-        width = READ_STREAMS if length(columns) <= 2 * READ_STREAMS else max(2 * READ_STREAMS, 4 * line)
+        height, width = LONG_TILE_ROWS if streams else TILE_ROWS, max(2 * READ_STREAMS, 4 * line)
+    down = Side.of(rows, height)
     width = max(width, 2 * line, BLOCK_BYTES // CACHE_LINE // down.length * line)
     return Blocking(f"transpose_x{8 * element}", down, Side.of(columns, width), streams)
 
