@@ -6,6 +6,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Sequence
+from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -166,12 +167,12 @@ def _open_operator(name: str, words: Sequence[str], options: dict[str, Any]) -> 
     operator, (positional, named) = _find_operator(name), _parse_words(words)
     parameters = {key: _array(value) for key, value in named.items()}
     is_class = isinstance(operator, type)
+    # For a class, some Python versions would describe __new__.
+    expected = signature(partial(operator.__init__, None) if is_class else operator)
     try:
-        signature(operator).bind(*([] if is_class else positional), **parameters)
+        expected.bind(*([] if is_class else positional), **parameters)
     except TypeError as error:
-        raise ArgumentError(
-            f"{name}: {error}; its parameters are {', '.join(signature(operator).parameters)}"
-        ) from None
+        raise ArgumentError(f"{name}: {error}; its parameters are {', '.join(expected.parameters)}") from None
     if not positional:
         raise ArgumentError(f"{name}: give the shape of each input, such as 1x56x56x64")
     if is_class:

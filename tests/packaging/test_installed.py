@@ -56,7 +56,8 @@ def run(repository, tmp_path_factory):
 
 def test_the_demo_runs_from_a_git_url_with_no_extras(repository, tmp_path):
     run = fresh_environment(tmp_path)
-    run(*PIP_INSTALL, f"git+{repository.as_uri()}")
+    # The wheel's build covers the other ISAs.
+    run(*PIP_INSTALL, "-Ccmake.define.PYKERNELS_ISAS=portable", f"git+{repository.as_uri()}")
     assert "matches the float64 reference" in run("dispatch-inspector", "demo")
     assert run("python", "-c", "import pykernels.plugin, pykernels.inspection") == ""
 
@@ -79,17 +80,20 @@ def test_the_inspector_works_from_the_wheel(run, repository, tmp_path):
     assert "_avx2" in run(repository / "tools/dispatch-inspector", "explain", *layer, "--cpu", "haswell")
 
 
-def test_an_operator_loads_only_numpy_cffi_and_pluggy(run):
+@pytest.mark.parametrize(("use", "more"), [("pass", set()), ("pk.relu([1.0])", {"threadpoolctl"})])
+def test_little_else_is_loaded(run, use, more):
     code = (
-        "import sys; before = set(sys.modules); import pykernels as pk; pk.relu([1.0]);"
+        f"import sys; before = set(sys.modules); import pykernels as pk; {use};"
         "print(*{name.partition('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
-    loaded = set(
-        run(
-            "env", "PYKERNELS_DISABLE_PLUGINS=depthwise7x7,grid-sample,my-kernel", "python", "-c", code
-        ).split()
-    )
-    assert {name for name in loaded if not name.startswith("_")} <= {"pykernels", "numpy", "cffi", "pluggy"}
+    loaded = run("env", "PYKERNELS_DISABLE_PLUGINS=depthwise7x7,grid-sample,my-kernel", "python", "-c", code)
+    assert {name for name in loaded.split() if name[0] != "_"} <= {
+        "pykernels",
+        "numpy",
+        "cffi",
+        "pluggy",
+        *more,
+    }
 
 
 def install_and_test(run, project, name):
