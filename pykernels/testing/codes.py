@@ -79,12 +79,12 @@ def _check_blend(kernel: Kernel, rng: Generator, width: int) -> None:
     values, scale = source.centered(x), 1 / WHOLE_WEIGHT
     if source_type == "sums":
         values, scale = values * rng.integers(0, WHOLE_WEIGHT, x.shape), scale**2
-        x = guarded(values, INT32)
+        x = guarded(values, np.float32)
     first, second = rng.integers(0, len(x), (2, ROWS))
     weight = rng.integers(0, WHOLE_WEIGHT, (ROWS, 1), endpoint=True)
     sums = values[first] * (WHOLE_WEIGHT - weight) + values[second] * weight
     rows = guarded(np.column_stack([first * x.strides[0], second * x.strides[0], weight]), np.int64)
-    expected = target.requantize(sums, scale) if target_type == "codes" else sums.astype(INT32)
+    expected = target.requantize(sums, scale) if target_type == "codes" else sums.astype(np.float32)
     _assert_maps(kernel, [x[:1], rows, _params((source,), target, scale)], expected)
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import pykernels as pk
 from tests.quantized.arithmetic import activations, f32, quantization, run, seeds, weights
-from tests.support import floats, isas, laid_out, layouts, noise
+from tests.support import ISAS, floats, isas, laid_out, layouts, noise
 
 RANGES = {
     "int8": (-128, 127),
@@ -48,6 +48,22 @@ def test_requantize(source, target, name):
     x = pk.quantize(noise(3, 10, 70), dtype="uint8", **source)
     q = pk.quantize(noise(3, 10, 70, seed=1), dtype=name, **target).quantization
     np.testing.assert_array_equal(pk.requantize(x, q).values, pk.quantize(pk.dequantize(x), q).values)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_quotients_beside_every_tie_round_as_a_true_division(rng, isa):
+    mantissas = [1, 1 + 2**-23, 2 - 2**-23, *rng.uniform(1, 2, 997)]
+    scales = f32(mantissas * 2.0 ** rng.integers(-100, 100, 1000))[:, None]
+    ties = f32(np.arange(-127.5, 128) * scales)
+    x = np.hstack([(ties.view(np.int32) + np.int32(ulps)).view(np.float32) for ulps in range(-2, 3)])
+    x = np.hstack([x, np.tile(f32([np.inf, -np.inf, np.nan, 3e38]), (1000, 16))])
+    x = np.hstack(
+        [x, np.roll(x, 4, 1), np.roll(x, 8, 1), np.roll(x, 16, 1)]
+    )  # vectors take turns at two methods
+    with np.errstate(over="ignore"):
+        expected = np.nan_to_num(np.rint(x / scales)).clip(-128, 127)
+    y = pk.compile(lambda x: pk.quantize(x, scales.ravel()), max_isa=isa)(x)
+    assert np.array_equal(y.values, expected)
 
 
 def test_data_without_a_range():

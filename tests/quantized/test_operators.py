@@ -162,6 +162,18 @@ def test_bilinear_resize(size, coordinates, layout, count, dtype, seed):
     assert_rounds(resize, (x,), x.quantization, resize(real(x)), 2 * 255 / 2**12)
 
 
+@pytest.mark.parametrize("size", [(97, 80), (31, 150)])
+def test_a_resize_in_bands_equals_one_of_a_few_channels_at_a_time(rng, size):
+    x = activations(rng, (2, 40, 45, 200), np.int8)
+    resize = partial(pk.resize, size=size, out=x.quantization)
+    parts = [resize(part).values for part in pk.split(x, 50, axis=3)]
+    for threads in (1, 3):
+        program = pk.compile(resize, threads=threads)
+        assert "chain" in str(program.explain(x))
+        assert np.array_equal(program(x).values, np.concatenate(parts, 3))
+    assert resize(pk.QuantizedArray(x.values[:0], x.quantization)).shape == (0, *size, 200)
+
+
 @given(st.integers(0, 1), code_types, code_types, code_types, seeds)
 def test_concatenation_of_different_scales(axis, first, second, output_type, seed):
     rng = np.random.default_rng(seed)

@@ -14,11 +14,14 @@ PK_INLINE vf32 load_floats(pk_float type, pk_block block, int64_t row, int64_t c
     return block.column_stride ? vload_first(type, line + column * type, count) : vbroadcast(type, line);
 }
 
-// NaN gives zero.
-PK_INLINE vf32 load_ratios(pk_float type, pk_block x, int64_t row, int64_t column, int64_t count,
-                           vf32 scale) {
-    const vf32 ratios = load_floats(type, x, row, column, count) / scale;
-    return (vf32)((vi32)ratios & (ratios == ratios));
+PK_INLINE vf32 without_nan(vf32 x) { return (vf32)((vi32)x & (x == x)); }
+
+// The bits of x / scale, within 256 of zero. One correction by the exact remainder makes the product with the
+// reciprocal correctly rounded, provided that nothing overflows or underflows.
+PK_INLINE vf32 divide_by_reciprocal(vf32 x, vf32 scale) {
+    x = vclamp(x, -256 * scale, 256 * scale);
+    const vf32 reciprocal = 1 / scale, estimate = x * reciprocal;
+    return vfma(vfma(-estimate, scale, x), reciprocal, estimate);
 }
 
 typedef enum { PK_quantize, PK_dequantize } direction;
@@ -35,7 +38,7 @@ PK_INLINE void convert_piece(direction way, pk_float type, int bytes, const pk_m
                      count);
         return;
     }
-    const vf32 ratios = load_ratios(type, call->x[0], row, column, count, scale),
+    const vf32 ratios = without_nan(load_floats(type, call->x[0], row, column, count) / scale),
                zero = vto_float(zero_point);
     const vi32 codes =
         vround_to_int(vclamp(ratios, call->params[1] - zero, call->params[2] - zero)) + zero_point;
@@ -46,7 +49,7 @@ PK_INLINE void convert_piece(direction way, pk_float type, int bytes, const pk_m
 }
 
 // With one scale for the row, four vectors narrow together.
-PK_INLINE void quantize_row_to_bytes(pk_float type, const pk_map_call *call, int64_t row) {
+PK_INLINE void quantize_row_to_bytes(pk_float type, int multiplies, const pk_map_call *call, int64_t row) {
     const int32_t sign = (int32_t)call->params[0], low = (int32_t)call->params[1],
                   high = (int32_t)call->params[2];
     const int32_t zero_point = ((uint8_t)*row_of(call->x[2], row) ^ sign) - sign;
@@ -56,9 +59,10 @@ PK_INLINE void quantize_row_to_bytes(pk_float type, const pk_map_call *call, int
     FOR_PIECES(call->columns, PK_VECTOR_BYTES, {
         vi32 steps[4];
         PK_UNROLLED(i, 4) {
-            const vf32 ratios =
-                load_ratios(type, call->x[0], row, column + i * PK_LANES, count - i * PK_LANES, scale);
-            steps[i] = vround_to_int(vat_most(vsplat(256), ratios)); // overflow below zero keeps its sign
+            const vf32 x = load_floats(type, call->x[0], row, column + i * PK_LANES, count - i * PK_LANES);
+            // The divider and the multipliers work side by side. Overflow below zero keeps its sign.
+            steps[i] = vround_to_int(multiplies && i % 2 ? without_nan(divide_by_reciprocal(x, scale))
+                                                         : vat_most(vsplat(256), without_nan(x / scale)));
         }
         vstore_first_bytes(row_of(call->y, row) + column, vto_memory_order(vnarrow(steps, 4, target)), count);
     });
@@ -69,8 +73,13 @@ PK_INLINE void convert(direction way, pk_float type, int bytes, const pk_map_cal
     for (int64_t row = 0; row < held.rows; row++) {
         if (held.x[1].column_stride || held.x[2].column_stride) {
             FOR_PIECES(held.columns, PK_LANES, convert_piece(way, type, bytes, &held, row, column, count));
-        } else if (way == PK_quantize && bytes == 1 && held.columns >= PK_VECTOR_BYTES) {
-            quantize_row_to_bytes(type, &held, row);
+        } else if (way == PK_quantize && bytes == 1 && held.columns >= PK_VECTOR_BYTES &&
+                   held.x[0].column_stride) {
+            const float scale = load_floats(PK_f32, held.x[1], row, 0, 1)[0];
+            if (FMA_IS_FUSED && scale > 0x1p-60f && scale < 0x1p60f)
+                quantize_row_to_bytes(type, 1, &held, row);
+            else
+                quantize_row_to_bytes(type, 0, &held, row);
         } else { // Copies of the parameters, which no store can change, stay in registers.
             _Alignas(4) char scale[sizeof(float)], zero_point[sizeof(int32_t)];
             memcpy(scale, row_of(held.x[1], row), sizeof scale);

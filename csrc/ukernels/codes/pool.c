@@ -30,13 +30,25 @@ PK_INLINE int64_t counted_taps(const pk_axis *axis, int64_t output) {
                 __VA_ARGS__;                                                                                 \
         }
 
+// The channels of one output. Where few, those of the next output fill the vector's second half.
+typedef struct {
+    int64_t count;
+    int is_pair;
+    int64_t next; // from one output's tap to the other's
+} piece;
+
+PK_INLINE vi32 load_piece(const char *tap, piece part) {
+    return part.is_pair ? vjoin_halves(vload_half(tap, part.count), vload_half(tap + part.next, part.count))
+                        : vload_first_bytes(tap, part.count);
+}
+
 // The target has the input's scale and zero point, so that it only clamps.
-PK_INLINE vi32 maximum(const pk_code_params *params, const taps window[3], const char *x, int64_t count) {
+PK_INLINE vi32 maximum(const pk_code_params *params, const taps window[3], const char *x, piece part) {
     const vi32 flip = vsplat_word(params->flips[0]);
     const vnarrowing target = vnarrowing_of(&params->target);
     vi32 most = target.base ^ flip;
     const vi32 high = (vi32)((vu8)most + (vu8)target.span);
-    FOR_TAPS(window, x, most = vmax_bytes(most, vload_first_bytes(tap, count) ^ flip));
+    FOR_TAPS(window, x, most = vmax_bytes(most, load_piece(tap, part) ^ flip));
     return vmin_bytes(most, high) ^ flip;
 }
 
@@ -46,7 +58,7 @@ PK_INLINE void carry(vi32 sums[4], vu16 words[2]) {
 }
 
 // Sums start in 16 bits, which hold 257 codes.
-PK_INLINE vi32 average(const pk_code_params *params, const taps window[3], const char *x, int64_t count,
+PK_INLINE vi32 average(const pk_code_params *params, const taps window[3], const char *x, piece part,
                        float scale) {
     const vi32 flip = vsplat_word(params->flips[0]);
     const int64_t live = window[0].count * window[1].count * window[2].count;
@@ -55,7 +67,7 @@ PK_INLINE vi32 average(const pk_code_params *params, const taps window[3], const
     uint8_t pending = 0;
     PK_UNROLLED(i, 4) sums[i] = vsplat_int((int32_t)(-live * params->terms[0]));
     FOR_TAPS(window, x, {
-        const vi32 codes = vload_first_bytes(tap, count) ^ flip;
+        const vi32 codes = load_piece(tap, part) ^ flip;
         PK_UNROLLED(i, 2) words[i] += (vu16)vzip8(codes, (vi32){0}, i);
         if (__builtin_expect(!++pending, 0)) carry(sums, words);
     });
@@ -76,19 +88,29 @@ PK_INLINE void pool(int is_average, int side, const pk_window_call *call) {
         for (int64_t pixel = 0; pixel < held.width.output; pixel++, y += held.width.output_stride) {
             const taps width = live_taps(&held.width, pixel);
             const char *x = held.x + depth.offset + height.offset + width.offset;
-            const float scale =
-                is_average ? params.scale / (float)PK_MAX(lines * counted_taps(&held.width, pixel), 1) : 0;
-#define POOL_PIXEL(...)                                                                                      \
-    const taps window[3] = __VA_ARGS__;                                                                      \
+#define POOLED(window, x, ...)                                                                               \
+    (is_average ? average(&params, window, x, (piece){__VA_ARGS__}, scale)                                   \
+                : maximum(&params, window, x, (piece){__VA_ARGS__}))
+#define POOL_PIXEL(window)                                                                                   \
     FOR_PIECES(held.channels, PK_VECTOR_BYTES,                                                               \
-               vstore_first_bytes(y + column,                                                                \
-                                  is_average ? average(&params, window, x + column, count, scale)            \
-                                             : maximum(&params, window, x + column, count),                  \
-                                  count))
-            if (side && height.count == side && width.count == side) {
-                POOL_PIXEL({{0, 1, 0}, {0, side, height.step}, {0, side, width.step}});
+               vstore_first_bytes(y + column, POOLED(window, x + column, .count = count), count))
+            if (!side || height.count != side || width.count != side) {
+                const taps window[3] = {depth, height, width};
+                const float scale = params.scale / (float)PK_MAX(lines * counted_taps(&held.width, pixel), 1);
+                POOL_PIXEL(window);
+                continue;
+            }
+            const taps whole[3] = {{0, 1, 0}, {0, side, height.step}, {0, side, width.step}};
+            const float scale = params.scale / (float)(side * side);
+            if (held.channels <= PK_VECTOR_BYTES / 2 && pixel + 1 < held.width.output &&
+                live_taps(&held.width, pixel + 1).count == side) {
+                const vi32 pair =
+                    POOLED(whole, x, held.channels, 1, held.width.stride * held.width.input_stride);
+                vstore_half(y, vhalf_of(pair, 0), held.channels);
+                pixel++, y += held.width.output_stride;
+                vstore_half(y, vhalf_of(pair, 1), held.channels);
             } else {
-                POOL_PIXEL({depth, height, width});
+                POOL_PIXEL(whole);
             }
         }
     }

@@ -2,6 +2,13 @@
 #pragma once
 #include "pykernels/requantize.h"
 
+// Whether vfma rounds only once.
+#if PK_ISA_AVX2 || PK_ISA_AVX512 || PK_ISA_NEON
+#define FMA_IS_FUSED 1
+#else
+#define FMA_IS_FUSED 0
+#endif
+
 PK_INLINE char *row_of(pk_block block, int64_t row) { return block.data + row * block.row_stride; }
 
 // Runs the statement for each `width` of `length` items, with `column` and `count` set. Whole pieces get

@@ -24,16 +24,25 @@ PK_INLINE vi32 largest_codes(context shared, const char *x, int64_t length) {
     return (vmax_bytes(most, most >> 8) & 0xff) | 0x3f000000;
 }
 
-// Four vectors in packed order, which are zero past `count`. Each is at most 2^29.
+// Four vectors, which are zero past `count`. Each is at most 2^29. A whole piece is in packed order. A
+// partial one is in memory order, so that its empty vectors can be skipped.
 PK_INLINE void exponentials(context shared, const char *x, int64_t count, uint8_t most, vi32 e[4]) {
-    const vi32 distances = (vi32)(most - (vu8)load_unsigned(shared, x, count));
+    vi32 distances = (vi32)(most - (vu8)(vload_first_bytes(x, count) ^ shared.flip));
+    if (count < PK_VECTOR_BYTES) distances = vto_packed_order(distances);
+    e[1] = e[2] = e[3] = (vi32){0};
     PK_UNROLLED(i, 4) {
-        const vi32 d = vpair_bytes(distances, distances, i),
-                   live = vpair_bytes(shared.last_bytes, shared.last_bytes, i);
+        if (i && i * PK_LANES >= count) break;
+        const vi32 d = vpair_bytes(distances, distances, i);
         e[i] = __builtin_convertvector(
             vlookup16(shared.params->coarse, d >> 4) * vlookup16(shared.params->fine, d), vi32);
-        if (count < PK_VECTOR_BYTES) e[i] &= live != 0;
+        if (count < PK_VECTOR_BYTES) e[i] &= vlane_numbers() < (int32_t)count - i * PK_LANES;
     }
+}
+
+// f32(high * 2^15 + low), which is below 2^46, from two parts that convert exactly.
+PK_INLINE vf32 joined(vu32 high, vu32 low) {
+    high += low >> 15;
+    return vto_float((vi32)(high >> 8)) * 0x1p23f + vto_float((vi32)((high & 0xff) << 15 | (low & 0x7fff)));
 }
 
 // Rows have fewer than 2^17 elements. Several go together, so that one tree reduces them all.
@@ -64,17 +73,19 @@ PK_KERNEL(codes, softmax, vector) {
             });
             lows[r] = (vi32)low, highs[r] = (vi32)high;
         }
-        const vi32 low = combine_rows(SUM, lows), high = combine_rows(SUM, highs);
-        vf32 scales = vsplat(1);
-        for (int r = 0; r < rows; r++) ((float *)&scales)[r] = (float)(((int64_t)high[r] << 15) + low[r]);
-        scales = params.codes.scale / scales, e = kept;
+        const vf32 scales =
+            params.codes.scale / joined((vu32)combine_rows(SUM, highs), (vu32)combine_rows(SUM, lows));
+        e = kept;
         for (int r = 0; r < rows; r++) {
             FOR_PIECES(held.columns, PK_VECTOR_BYTES, {
-                vi32 steps[4];
+                vi32 steps[4] = {{0}};
                 if (!keeps)
                     exponentials(shared, row_of(held.x[0], first + r) + column, count, (uint8_t)most[r], e);
-                PK_UNROLLED(i, 4) steps[i] = vrescale(e[i], vsplat(scales[r]));
-                vstore_first_bytes(row_of(held.y, first + r) + column, vnarrow(steps, 4, target), count);
+                PK_UNROLLED(i, 4)
+                    if (!i || i * PK_LANES < count) steps[i] = vrescale(e[i], vsplat(scales[r]));
+                const vi32 codes = vnarrow(steps, 4, target);
+                vstore_first_bytes(row_of(held.y, first + r) + column,
+                                   count < PK_VECTOR_BYTES ? vto_memory_order(codes) : codes, count);
                 e += 4 * keeps;
             });
         }

@@ -2,21 +2,19 @@
 #include "../codes/rows.h"
 
 PK_INLINE vi32 multiply_codes(vi32 a, vi32 b, const pk_code_params *params) {
-    const vi32 operands[2] = {a ^ vsplat_word(params->flips[0]), b ^ vsplat_word(params->flips[1])};
-    vi32 steps[4], zero = {0};
-    PK_UNROLLED(quarter, 4) {
-        vi32 factors[2];
-        PK_UNROLLED(i, 2) {
-            const vi32 words = (vi32)((vi16)vzip8(operands[i], zero, quarter / 2) - params->terms[i]);
-            factors[i] = vzip16(words, zero, quarter % 2);
-        }
-        steps[quarter] = vrescale(vdot16(zero, factors[0], factors[1]), vsplat(params->scale));
+    a ^= vsplat_word(params->flips[0]), b ^= vsplat_word(params->flips[1]);
+    vi32 steps[4];
+    PK_UNROLLED(i, 4) {
+        const vi32 factors = (vi32)((vi16)vpair_bytes(a, b, i) - (vi16)vsplat_word(params->terms));
+        steps[i] = vrescale(vdot16((vi32){0}, factors, (vi32)((vu32)factors >> 16)), vsplat(params->scale));
     }
     return vnarrow(steps, 4, vnarrowing_of(&params->target));
 }
 
 BYTE_MAP(add, PARAMS(2), vadd_codes(OPERAND(0) ^ vsplat_word(params.flips[0]), OPERAND(1), 4, &params))
 BYTE_MAP(multiply, PARAMS(2), multiply_codes(OPERAND(0), OPERAND(1), &params))
+
+enum { SHORT_ROW_BYTES = 256 }; // such rows are summed side by side
 
 PK_KERNEL(codes, mean, vector) {
     const pk_map_call held = *call;
@@ -27,23 +25,30 @@ PK_KERNEL(codes, mean, vector) {
     const vi32 last_ones = vload_first_bytes(&ones, held.columns % PK_VECTOR_BYTES);
     const int32_t bias = (int32_t)(held.columns * (128 * PK_DOT_SIGNED - params.terms[0]));
     const vf32 scale = vsplat(params.scale / (float)held.columns);
-    for (int64_t first = 0; first < held.rows; first += PK_LANES) {
-        const int rows = (int)PK_MIN(held.rows - first, PK_LANES);
+    const int rows = (int)PK_MIN(held.rows, PK_LANES);
+    for (int64_t next = 0; next < held.rows; next += PK_LANES) {
+        const int64_t first = PK_MIN(next, held.rows - rows); // the last group overlaps the one before
         vi32 totals[PK_LANES] = {{0}};
-        if (rows == PK_LANES && held.columns <= PK_VECTOR_BYTES) {
-            const vi32 weights = vload_first_bytes(&ones, held.columns);
-            PK_UNROLLED(r, PK_LANES)
-                totals[r] = vdot_small(
-                    totals[r], vload_first_bytes(row_of(held.x[0], first + r), held.columns) ^ flip, weights);
+        if (rows == PK_LANES && held.columns <= SHORT_ROW_BYTES) {
+            FOR_PIECES(held.columns, PK_VECTOR_BYTES, {
+                const char *x = row_of(held.x[0], first) + column;
+                PK_UNROLLED(r, PK_LANES) {
+                    totals[r] = vdot_small(totals[r], vload_first_bytes(x, count) ^ flip,
+                                           count == PK_VECTOR_BYTES ? ones : last_ones);
+                    x += held.x[0].row_stride;
+                }
+            });
         } else {
+            vi32 sums[PK_LANES] = {{0}}; // in memory, unlike `totals`
             for (int r = 0; r < rows; r++) {
                 const char *x = row_of(held.x[0], first + r);
                 vi32 sum = {0};
                 FOR_PIECES(held.columns, PK_VECTOR_BYTES,
                            sum += vdot_small((vi32){0}, vload_first_bytes(x + column, count) ^ flip,
                                              count == PK_VECTOR_BYTES ? ones : last_ones));
-                totals[r] = sum;
+                sums[r] = sum;
             }
+            PK_UNROLLED(r, PK_LANES) totals[r] = sums[r];
         }
         const vi32 steps = vrescale(combine_rows(SUM, totals) + bias, scale);
         const vu8 codes = (vu8)vto_memory_order(vnarrow(&steps, 1, vnarrowing_of(&params.target)));

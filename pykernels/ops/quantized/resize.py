@@ -5,20 +5,21 @@ from math import prod
 
 import numpy as np
 
+from pykernels.graph.arrays import F32
 from pykernels.graph.loops import Loop
 from pykernels.graph.op import Spec
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array
 from pykernels.ops.quantized.coding import SUM_LIMIT, code_params, parameter_operand, ratio, struct_bytes
-from pykernels.ops.quantized.formats import INT32
 from pykernels.ops.quantized.fused import CodeOperator
 from pykernels.ops.resize.op import Resize
+from pykernels.plan.steps import Rows, Step
 from pykernels.plan.tensor import Shape, Tensor
 
 WHOLE_WEIGHT = 2**11
 UNIT_ELEMENTS = 1 << 15
 UNIT_COLUMNS = 2048  # so that two input rows stay in L1 for all the outputs between them
-ROW_COST = 24  # in elements
+ROW_COST, SPILL_COST = 24, 2  # in elements; the latter is for each sum that leaves L2
 
 
 @dataclass(frozen=True)
@@ -67,27 +68,44 @@ class CodeResize(CodeOperator):
         params = struct_bytes(
             "pk_code_params", code_params(self.sources, self.target, self.scale(len(passes)))
         )
-        *early, last = min(passes, passes[::-1], key=lambda passes: _cost(x.shape, passes))
-        for axis, blend in early:
-            sums = Tensor.empty((*x.shape[:axis], len(blend), *x.shape[axis + 1 :]), INT32)
-            x = _blend(site, x, sums, axis, blend, params)
-        _blend(site, x, result, *last, params)
+        *early, last = min(passes, passes[::-1], key=lambda passes: _cost(x.shape, passes, site.cpu.l2))
+        if not early:
+            _blend(site, x, result, *last, params)
+            return y
+        axis, blend = early[0]
+        sums = Tensor.empty((*x.shape[:axis], len(blend), *x.shape[axis + 1 :]), F32)
+        first, second = _blend(site, x, sums, axis, blend, params), _blend(site, sums, result, *last, params)
+        if _can_chain([*early, last]):
+            # The first pass reads its input's rows at no fixed stride, so nothing may chain into it.
+            middle, target = (
+                t.reshape((prod(x.shape[:axis]), len(blend), prod(t.shape[axis + 1 :])))
+                for t in (sums, result)
+            )
+            first.rows = Rows(
+                parameter_operand(params), middle, {"unit_rows": 1, "unit_columns": middle.shape[2]}
+            )
+            second.rows = Rows(middle, target, {"unit_rows": len(last[1]), "unit_columns": target.shape[2]})
         return y
 
 
-def _cost(shape: Shape, passes: list[tuple[int, Array]]) -> int:
-    total = 0
+def _can_chain(passes: list[tuple[int, Array]]) -> bool:
+    """Whether each row of the first pass's sums gives one row of the result."""
+    return len(passes) == 2 and passes[0][0] + 1 == passes[1][0]
+
+
+def _cost(shape: Shape, passes: list[tuple[int, Array]], cache_bytes: int) -> int:
+    total, sizes = 0, []
     for axis, blend in passes:
         shape = (*shape[:axis], len(blend), *shape[axis + 1 :])
         total += prod(shape) + ROW_COST * prod(shape[: axis + 1])
-    return total
+        sizes.append(prod(shape))
+    spills = sizes[0] * F32.itemsize > cache_bytes and not _can_chain(passes)
+    return total + spills * SPILL_COST * sizes[0]
 
 
-def _blend(site: Site, x: Tensor, y: Tensor, axis: int, blend: Array, params: Array) -> Tensor:
+def _blend(site: Site, x: Tensor, y: Tensor, axis: int, blend: Array, params: Array) -> Step:
     """Both tensors are dense."""
-    kernel = site.kernel(
-        "codes.blend_{}_{}".format(*("sums" if t.dtype == INT32 else "codes" for t in (x, y)))
-    )
+    kernel = site.kernel("codes.blend_{}_{}".format(*("sums" if t.dtype == F32 else "codes" for t in (x, y))))
     shape = [prod(y.shape[:axis]), len(blend), columns := prod(y.shape[axis + 1 :])]
     x_row, y_row = columns * x.itemsize, columns * y.itemsize
     rows = Tensor.constant(np.ascontiguousarray(blend * [x_row, x_row, 1]))
@@ -103,4 +121,6 @@ def _blend(site: Site, x: Tensor, y: Tensor, axis: int, blend: Array, params: Ar
         2.5 / min(kernel.traits["lanes"], columns),
         unit=(UNIT_ELEMENTS // min(columns, UNIT_COLUMNS), UNIT_COLUMNS),
     )
-    return y
+    step = site.builder.steps[-1]
+    assert isinstance(step, Step)
+    return step

@@ -47,7 +47,8 @@ typedef struct {
 //   argmax                     x[0]; y has an int64 for each row of at most 2^16. params[0] is XORed with the
 //                              codes, and params[1] with their positions, to make the winner the largest
 //   softmax                    x[0], pk_code_softmax_params; along each row
-//   blend_<from>_<to>          x[0], a pk_blend_row for each row, pk_code_params; between codes and sums
+//   blend_<from>_<to>          x[0], a pk_blend_row for each row, pk_code_params; between codes and sums,
+//                              which are whole numbers in f32
 //   quantize_<float>_x<bits>   x[0], f32 scales, zero points; params are the sign bit, low and high
 //   dequantize_<float>_x<bits> likewise
 typedef pk_map_call pk_codes_call;
