@@ -1,5 +1,6 @@
 """The one path that operators, compiled functions and models all run on."""
 
+import gc
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from numbers import Integral
@@ -28,6 +29,7 @@ from pykernels.plan.tensor import Shape, dense_strides
 from pykernels.registry.plugins import get_registry
 
 MAX_CACHED_PLANS = 64
+PROMPTLY_FREED_BYTES = 16 << 20  # of weights; fewer are not worth a pause for a full collection
 
 
 def remember(cache: dict[Any, Any], key: Hashable, item: Any) -> None:
@@ -56,6 +58,8 @@ class Program:
     likewise for bind and explain. That is how traced values and quantized arrays join in.
     """
 
+    _is_large = False
+
     def __init__(self, options: Options, workspaces: Workspaces | None = None) -> None:
         self.options, self.registry = options, get_registry()
         check_options(self.registry, options)
@@ -63,6 +67,15 @@ class Program:
         self._plans: dict[Hashable, tuple[Plan, Shortcut | None]] = {}
         self._last: tuple[Any, ...] = (-1, None, None, None, None, None)  # a thread count, then a Shortcut
         self._value_inputs: frozenset[int] = frozenset()  # those whose contents a shape depends on
+
+    def __del__(self, collect: Callable[[], int] = gc.collect) -> None:
+        """A graph's values and nodes form cycles, which would hold its weights until a full collection.
+
+        `collect` is bound here because the module's names may be gone at shutdown.
+        """
+        if self._is_large:
+            vars(self).clear()
+            collect()
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
         """The optimized graph for these inputs."""
@@ -179,6 +192,7 @@ class Program:
         if planned is None:
             _, schedule = self.schedule([Spec.of(x) for x in arrays], [x.strides for x in arrays])
             plan = Plan(schedule, len(arrays), self._workspaces)
+            self._is_large |= sum(buffer.nbytes for buffer in schedule.constants()) > PROMPTLY_FREED_BYTES
             planned = plan, shortcut_to(plan, arrays, overwritable_inputs(schedule))
             remember(self._plans, self._key(arrays), planned)
         return planned

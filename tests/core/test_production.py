@@ -28,8 +28,9 @@ def make(threads=2, channels=32):
     first, second = (pk.Conv2d(weight, padding="same") for weight in weights)
     return pk.compile(lambda x: pk.mean(x + second(first(x)), axis=1), threads=threads)
 
-def resident():
-    gc.collect()
+def resident(collect=True):
+    if collect:
+        gc.collect()
     return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
 
 x = np.ones((1, 40, 40, 32), "f")
@@ -214,7 +215,7 @@ def test_memory_stays_flat_and_is_freed():
         big(np.ones(4096))
         print(resident() - before)
         del big
-        print(resident() - before)
+        print(resident(collect=False) - before)
     """))  # fmt: skip
     assert calls < 1e6
     assert rounds < 2e6
