@@ -36,7 +36,7 @@ def test_repeated_calls_notice_every_change_of_operand():
         change()
 
 
-def test_a_repeated_call_runs_no_more_python_than_a_float_one(monkeypatch):
+def test_a_repeated_call_is_confirmed_without_the_general_path(monkeypatch):
     x = pk.quantize(X, 0.5, 1)
     for _ in range(3):
         pk.add(x, x, out=COARSE)
