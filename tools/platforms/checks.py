@@ -34,6 +34,12 @@ NOT_EMULATED = [
     for path in ROOT.glob("tests/*/test_*.py")
     if "import onnxruntime" in path.read_text()
 ]
+# QEMU's x86 processors claim so large an L2 cache that no layers are chained. Its F16C flushes subnormal
+# halves, where a real one keeps them.
+UNFAITHFUL = {
+    "Nehalem": "a_chain_of_layers",
+    "Haswell": "a_chain_of_layers or test_accuracy or float16-avx2",
+}
 
 SANITIZED = (
     *("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
@@ -94,7 +100,12 @@ def emulated(arch: str, full: bool) -> Stages:
             ),
         ]
         if full:
-            jobs.append(Job(f"{name}, operators", partial(test, *OPERATOR_TESTS, *NOT_EMULATED, examples=5)))
+            faithful = ["-k", f"not ({UNFAITHFUL[cpu]})"] if cpu in UNFAITHFUL else []
+            jobs.append(
+                Job(
+                    f"{name}, operators", partial(test, *OPERATOR_TESTS, *NOT_EMULATED, *faithful, examples=5)
+                )
+            )
     yield preparation(build), jobs
 
 
