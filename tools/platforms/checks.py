@@ -34,12 +34,10 @@ NOT_EMULATED = [
     for path in ROOT.glob("tests/*/test_*.py")
     if "import onnxruntime" in path.read_text()
 ]
-# QEMU's x86 processors claim so large an L2 cache that no layers are chained. Its F16C flushes subnormal
-# halves, where a real one keeps them.
-UNFAITHFUL = {
-    "Nehalem": "a_chain_of_layers",
-    "Haswell": "a_chain_of_layers or test_accuracy or float16-avx2",
-}
+# This asserts that layers are chained, which depends on a CPU's caches and on what its kernels cost.
+HOST_ONLY = "a_chain_of_layers"
+# QEMU's F16C flushes subnormal halves, where a real one keeps them.
+SUBNORMAL_HALVES = "test_accuracy or float16-avx2"
 
 SANITIZED = (
     *("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
@@ -100,7 +98,7 @@ def emulated(arch: str, full: bool) -> Stages:
             ),
         ]
         if full:
-            faithful = ["-k", f"not ({UNFAITHFUL[cpu]})"] if cpu in UNFAITHFUL else []
+            faithful = ["-k", f"not {HOST_ONLY}" + f" and not ({SUBNORMAL_HALVES})" * (cpu == "Haswell")]
             jobs.append(
                 Job(
                     f"{name}, operators", partial(test, *OPERATOR_TESTS, *NOT_EMULATED, *faithful, examples=5)
