@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from pykernels.plan import bands
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -19,6 +21,13 @@ settings.load_profile("seeded")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def always_chain(monkeypatch):
+    """Chains every run of steps that can be chained, whatever this CPU's caches and kernels make it cost."""
+    monkeypatch.setattr(bands, "_cut_cycles", lambda *_: 1e9)
+    monkeypatch.setattr(bands, "RESIDENT_SHARE", 100)
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ from support import noise, thread_counts
 
 import pykernels as pk
 from pykernels.plan import bands
+from pykernels.registry.cpus import named_cpu
 
 
 def run_in_turn(layers, x):
@@ -55,6 +56,8 @@ def test_inverted_residual_never_stores_its_expansion():
         pk.Conv2d(noise(96, 3, 3, 1), groups=96, padding=1),
         pk.Conv2d(noise(16, 1, 1, 96)),
     ]
-    report = pk.compile(lambda x: x + run_in_turn(layers, x), threads=1).explain((1, 400, 56, 16))
+    report = pk.compile(lambda x: x + run_in_turn(layers, x), threads=1).explain(
+        (1, 400, 56, 16), cpu=named_cpu("zen4")
+    )
     assert [step.driver for step in report.steps] == ["chain"]
     assert report.arena_bytes == 0

@@ -283,7 +283,7 @@ def test_bad_arguments_are_named(call, message):
 @pytest.mark.parametrize(
     "first", [lambda x: x.transpose(0, 2, 3, 1), lambda x: pk.resize(x.reshape(2, 600, 300, 3), (500, 400))]
 )
-def test_a_copy_or_a_resize_starts_a_chain_of_bands(first, threads):
+def test_a_copy_or_a_resize_starts_a_chain_of_bands(first, threads, always_chain):
     x, conv = noise(2, 3, 600, 300), pk.Conv2d(noise(8, 3, 3, 3), stride=2, algorithm="first_layer")
     net = pk.compile(lambda x: conv(first(x)), threads=threads, algorithm="first_layer")
     assert [step.driver for step in net.explain(x).steps] == ["chain"]

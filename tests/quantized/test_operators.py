@@ -163,7 +163,7 @@ def test_bilinear_resize(size, coordinates, layout, count, dtype, seed):
 
 
 @pytest.mark.parametrize("size", [(97, 80), (31, 150)])
-def test_a_resize_in_bands_equals_one_of_a_few_channels_at_a_time(rng, size):
+def test_a_resize_in_bands_equals_one_of_a_few_channels_at_a_time(rng, size, always_chain):
     x = activations(rng, (2, 40, 45, 200), np.int8)
     resize = partial(pk.resize, size=size, out=x.quantization)
     parts = [resize(part).values for part in pk.split(x, 50, axis=3)]

@@ -204,7 +204,7 @@ def test_a_fused_residual_equals_the_separate_addition(rng, isa, residual_shape)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3])
-def test_a_chain_of_layers_equals_the_layers_one_by_one(rng, threads):
+def test_a_chain_of_layers_equals_the_layers_one_by_one(rng, threads, always_chain):
     shapes = [(96, 3, 3, 3), (96, 3, 3, 1), (192, 1, 1, 96), (192, 3, 3, 1), (24, 1, 1, 192)]
     layers = [
         pk.Conv2d(

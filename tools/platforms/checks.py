@@ -34,8 +34,6 @@ NOT_EMULATED = [
     for path in ROOT.glob("tests/*/test_*.py")
     if "import onnxruntime" in path.read_text()
 ]
-# These assert that layers are chained, which depends on a CPU's caches and on what its kernels cost.
-HOST_ONLY = "a_chain_of_layers or a_resize_in_bands"
 # QEMU's F16C flushes subnormal halves, where a real one keeps them.
 SUBNORMAL_HALVES = "test_accuracy or float16-avx2"
 
@@ -98,7 +96,7 @@ def emulated(arch: str, full: bool) -> Stages:
             ),
         ]
         if full:
-            faithful = ["-k", f"not ({HOST_ONLY})" + f" and not ({SUBNORMAL_HALVES})" * (cpu == "Haswell")]
+            faithful = ["-k", f"not ({SUBNORMAL_HALVES})"] if cpu == "Haswell" else []
             jobs.append(
                 Job(
                     f"{name}, operators", partial(test, *OPERATOR_TESTS, *NOT_EMULATED, *faithful, examples=5)
