@@ -25,7 +25,7 @@ def main() -> int:
         "patterns", nargs="*", default=["."], help="regular expressions that pick cases by name"
     )
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--quick", action="store_true", help="two short rounds, in place of five")
+    parser.add_argument("--quick", action="store_true", help="three short rounds, in place of five")
     parser.add_argument("--table", type=Path, help="write a Markdown table here")
     parser.add_argument("--chart", type=Path, help="write a chart here, as SVG")
     args = parser.parse_args()
@@ -34,7 +34,7 @@ def main() -> int:
         for threads in (
             args.threads if any(re.search(pattern, case.name) for pattern in args.patterns) else ()
         ):
-            results.append(run_case(case, threads, *((2, 0.02) if args.quick else (5, 0.08))))
+            results.append(run_case(case, threads, *((3, 0.03) if args.quick else (5, 0.08))))
             print(describe(results[-1]), flush=True)
     print(f"{host_cpu().name}: geometric mean {mean_ratio(results):.2f}x over {len(results)} results")
     if args.table:
