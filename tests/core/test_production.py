@@ -190,6 +190,7 @@ def test_ctrl_c_interrupts_a_long_run_and_the_model_still_works():
             return x
         net = pk.compile(deep, threads=1)
         step = net.bind(np.ones((4096, 1024), "f"), out=(y := np.zeros((4096, 1024), "f")))
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             step()
