@@ -7,13 +7,25 @@ from pykernels.ops.checks import is_channels_first, whole_number
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.layer import Layer
+from pykernels.ops.weighted import Weighted
 from pykernels.ops.window.geometry import Window
 
 
-class Convolution(Layer):
+class WindowedLayer(Layer):
+    """A convolution or its transpose. Both take the weight that `forward` would."""
+
     families = ("gemm", "depthwise")
     kernel_axes: ClassVar[tuple[str, ...]]
 
+    def __init__(self, op: Weighted, forward: Conv, weight: Any, bias: Any, options: dict[str, Any]) -> None:
+        super().__init__(op, weight, f"O, {', '.join(self.kernel_axes)}, I/groups", bias, options)
+        try:
+            forward.check_weight(self.weight.spec.shape)
+        except ArgumentError as error:
+            raise ArgumentError(f"{type(self).__name__}: {error}") from None
+
+
+class Convolution(WindowedLayer):
     def __init__(
         self,
         weight: Any,
@@ -34,11 +46,7 @@ class Convolution(Layer):
             is_channels_first(layout, name),
             epilogue=Epilogue.parse(activation, name),
         )
-        super().__init__(op, weight, f"O, {', '.join(self.kernel_axes)}, I/groups", bias, options)
-        try:
-            op.check_weight(self.weight.shape)
-        except ArgumentError as error:
-            raise ArgumentError(f"{name}: {error}") from None
+        super().__init__(op, op, weight, bias, options)
 
 
 class Conv1d(Convolution):

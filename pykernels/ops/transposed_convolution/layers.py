@@ -1,19 +1,15 @@
 """The public transposed convolution classes."""
 
-from typing import Any, ClassVar
+from typing import Any
 
-from pykernels.errors import ArgumentError
 from pykernels.ops.checks import is_channels_first, whole_number, whole_numbers
+from pykernels.ops.convolution.layers import WindowedLayer
 from pykernels.ops.epilogue import Epilogue
-from pykernels.ops.layer import Layer
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.window.geometry import Window
 
 
-class TransposedConvolution(Layer):
-    families = ("gemm", "depthwise")
-    kernel_axes: ClassVar[tuple[str, ...]]
-
+class TransposedConvolution(WindowedLayer):
     def __init__(
         self,
         weight: Any,
@@ -36,11 +32,7 @@ class TransposedConvolution(Layer):
             whole_numbers(output_padding, f"{name}: output_padding", 0, rank),
             epilogue=Epilogue.parse(activation, name),
         )
-        super().__init__(op, weight, f"O, {', '.join(self.kernel_axes)}, I/groups", bias, options)
-        try:
-            op.forward.check_weight(self.weight.spec.shape)
-        except ArgumentError as error:
-            raise ArgumentError(f"{name}: {error}") from None
+        super().__init__(op, op.forward, weight, bias, options)
 
 
 class ConvTranspose1d(TransposedConvolution):
