@@ -14,6 +14,7 @@ from pykernels.graph.traced_programs import operator_cache
 from pykernels.importers.deferral import contents_of, dtype_of, rank_of, shape_of
 from pykernels.native.cpu import Cpu
 from pykernels.native.library import Library
+from pykernels.ops.window.geometry import Axis
 from pykernels.plan.schedule import Schedule
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.hooks import Register, collect, hookimpl
@@ -23,6 +24,7 @@ from pykernels.registry.selection import Declined
 
 __all__ = [
     "Algorithm",
+    "Axis",
     "Builder",
     "Contest",
     "Contract",

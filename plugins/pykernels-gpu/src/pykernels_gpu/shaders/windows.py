@@ -1,10 +1,10 @@
 """Depthwise convolution and pooling, and the geometry that they share with convolution."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from pykernels import plugin
 from pykernels_gpu.families import Gpu
 from pykernels_gpu.shaders.functions import number
 from pykernels_gpu.shaders.maps import Map
@@ -14,19 +14,13 @@ from pykernels_gpu.tensors import Array, Storage, View, padded
 MAX_UNROLLED_TAPS = 5  # along a row
 
 
-class Axis(NamedTuple):
-    input: int = 1
-    output: int = 1
-    kernel: int = 1
-    stride: int = 1
-    dilation: int = 1
-    before: int = 0
-    after: int = 0
+class Axis(plugin.Axis):
+    """A window's axis, with its positions spelled in WGSL."""
 
     @property
     def reach(self) -> int:
         """The last position that any window reads."""
-        return (self.output - 1) * self.stride + (self.kernel - 1) * self.dilation - self.before
+        return (self.output - 1) * self.stride + self.extent - 1 - self.before
 
     def position(self, output: str, tap: str) -> str:
         return total(scaled(output, self.stride), scaled(tap, self.dilation), -self.before)
