@@ -14,7 +14,6 @@ from pykernels.registry.selection import Declined
 STRASSEN = Contract("strassen", 1, "pykernels.testing.winograd:check_strassen")
 METHOD = Method("strassen", tile=2, span=2, side=2, positions=7)
 LEAST_ROWS, LEAST_SIDE = 32, 128
-WORTHWHILE = 1.0  # it takes more memory
 
 
 class Strassen:
@@ -42,7 +41,7 @@ class Strassen:
         edge_cycles = sum(
             gemm_cycles(self.decision.kernel, edge, site.cpu) + edge.n * k / 4 for edge in self.edges
         )
-        self.cycles = WORTHWHILE * (self.bilinear.cycles * covered + edge_cycles)
+        self.cycles = self.bilinear.cycles * covered + edge_cycles
 
     def emit(self, product: Product) -> None:
         self.bilinear.emit(product, self.pairs)
