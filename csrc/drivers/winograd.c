@@ -1,5 +1,4 @@
-// A 3x3 convolution by Winograd's method. Tiles are counted across, then down, then through the images.
-#include "bilinear.h"
+#include "winograd.h"
 
 // A tile's first output pixel.
 typedef struct {
@@ -19,8 +18,7 @@ static corner next_tile(const pk_winograd_args *args, corner at) {
 }
 
 static void transform_inputs(const pk_winograd_args *args, const pk_context *context, int64_t first,
-                             int64_t count, int64_t panel) {
-    (void)panel;
+                             int64_t count) {
     corner at = find_tile(args, first);
     const pk_gather *gather = args->direct.gather;
     const pk_axis *height = &gather->height, *width = &gather->width;
@@ -37,6 +35,32 @@ static void transform_inputs(const pk_winograd_args *args, const pk_context *con
         call.positions = context->scratch + t * args->input_tile_stride;
         args->input(&call);
     }
+}
+
+static void multiply(const pk_winograd_args *args, const pk_context *context, int64_t count, int64_t panel) {
+    const int64_t positions = args->span * args->span;
+    pk_gemm_call call = {
+        .rows = count, .columns = args->direct.panel_columns, .taps = 1, .depth = args->direct.call.depth};
+    call.a_stride = args->input_tile_stride, call.c_stride = args->product_tile_stride;
+    call.initial = PK_AT(context, args->zeros);
+    call.low = -__builtin_inff(), call.high = __builtin_inff();
+    call.prefetch_step =
+        PK_CEIL_DIV(args->direct.call.prefetch_step, PK_CEIL_DIV(count, args->direct.tile_rows));
+    for (int64_t p = 0; p < positions; p++) {
+        call.a = context->scratch + p * args->input_position_stride;
+        call.c = context->scratch + args->product_offset + p * args->product_position_stride;
+        call.weights = PK_AT(context, args->weights) + (panel * positions + p) * args->weight_bytes;
+        const int wraps = panel + 1 == args->panels && p + 1 == positions;
+        call.prefetch = wraps ? PK_AT(context, args->weights) : call.weights + args->weight_bytes;
+        args->product(&call);
+    }
+}
+
+static void convolve_directly(const pk_winograd_args *args, const pk_context *context, int64_t pixel,
+                              int64_t pixels, int64_t panel) {
+    pk_context own = *context;
+    own.scratch += args->direct_offset;
+    pk_gemm_block(&args->direct, &own, 0, pixel, pixel + pixels, panel, panel + 1);
 }
 
 static void transform_outputs(const pk_winograd_args *args, const pk_context *context, int64_t first,
@@ -66,7 +90,7 @@ static void transform_outputs(const pk_winograd_args *args, const pk_context *co
         // The transforms spread an infinity or a NaN over the whole tile, where the direct method does not.
         for (int64_t row = 0; row < call.row_end && (rejected || direct->activation.kernel); row++) {
             if (rejected)
-                pk_bilinear_redo(args, context, pixel + row * width, call.column_end, panel, 1);
+                convolve_directly(args, context, pixel + row * width, call.column_end, panel);
             else
                 pk_activate(&direct->activation,
                             (pk_block){call.pixels + row * call.row_stride, call.pixel_stride, 4},
@@ -75,4 +99,25 @@ static void transform_outputs(const pk_winograd_args *args, const pk_context *co
     }
 }
 
-PK_DRIVER(winograd) { pk_bilinear_run(args, context, begin, end, transform_inputs, transform_outputs); }
+PK_DRIVER(winograd) {
+    for (int64_t unit = begin; unit < end; unit++) {
+        const int64_t block = unit / args->panels, panel = unit % args->panels;
+        const int64_t first = args->tiles * block / args->blocks,
+                      count = args->tiles * (block + 1) / args->blocks - first;
+        if (!panel || (unit == begin && !context->continues)) transform_inputs(args, context, first, count);
+        multiply(args, context, count, panel);
+        transform_outputs(args, context, first, count, panel);
+    }
+}
+
+PK_DRIVER(winograd_weights) {
+    pk_winograd_call call = {.channels = args->tap_bytes / 4, .row_end = 3, .column_end = 3};
+    call.row_stride = 3 * args->tap_bytes, call.pixel_stride = args->tap_bytes;
+    call.position_stride = args->position_bytes;
+    for (int64_t panel = begin; panel < end; panel++) {
+        call.pixels = PK_AT(context, args->taps) + panel * 3 * call.row_stride;
+        call.positions =
+            PK_AT(context, args->positions) + panel * args->position_count * args->position_bytes;
+        args->kernel(&call);
+    }
+}

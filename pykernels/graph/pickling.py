@@ -24,14 +24,24 @@ def pickled(maker: str, *args: Any, options: Options | None = None, **kwargs: An
     return unpickle, (VERSION, maker, args, kwargs)
 
 
+def _without_strassen(choices: dict[str, Any]) -> dict[str, Any]:
+    """Stored options and hints may ask for this algorithm or its kernels, which no longer exist."""
+    return {
+        name: value
+        for name, value in choices.items()
+        if not (name in ("algorithm", "kernel") and str(value).startswith("strassen"))
+    }
+
+
 def unpickle(version: int, maker: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """What `pickle` calls to load a pykernels object."""
     if version != VERSION:
         raise UnsupportedError(
             f"the pickle has format version {version}; this pykernels reads version {VERSION}"
         )
+    kwargs = _without_strassen(kwargs)
     if "tuning" in kwargs:
-        kwargs = kwargs | {"tuning": Tuning(Hint(**hint) for hint in kwargs["tuning"])}
+        kwargs["tuning"] = Tuning(Hint(**_without_strassen(hint)) for hint in kwargs["tuning"])
     return getattr(import_module("pykernels"), maker)(*args, **kwargs)
 
 

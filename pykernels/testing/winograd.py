@@ -1,4 +1,4 @@
-"""The checkers of the transforms: with the portable forms of the other two, each gives the right sums."""
+"""Checks a Winograd transform: with the portable forms of the other two, it gives the right sums."""
 
 import numpy as np
 
@@ -9,12 +9,10 @@ from pykernels.testing.harness import assert_close, call_kernel, guarded, junk
 
 
 def _run(kernel: Kernel, part: str, pixels: Array, positions: Array, **fields: object) -> None:
-    """Runs `kernel` if it is the transform for `part`, and otherwise the portable one of the same method."""
+    """Runs `kernel` if it is the transform for `part`, and otherwise the portable one of the same span."""
     if part != kernel.flavor:
-        portable = (
-            other for other in get_registry().kernels[f"{kernel.family}.{part}"] if other.isa == "portable"
-        )
-        kernel = next(other for other in portable if other.traits.get("span") == kernel.traits.get("span"))
+        portable = (other for other in get_registry().kernels[f"winograd.{part}"] if other.isa == "portable")
+        kernel = next(other for other in portable if other.traits["span"] == kernel.traits["span"])
     layout = {
         "row_stride": pixels.strides[0],
         "pixel_stride": pixels.strides[1],
@@ -66,10 +64,3 @@ def check_winograd(kernel: Kernel, rng: np.random.Generator) -> None:
         _check_output(
             kernel, _multiply(kernel, x, weights, span**2, row_begin=1), sums, rng.normal(size=channels), rng
         )
-
-
-def check_strassen(kernel: Kernel, rng: np.random.Generator) -> None:
-    for channels in (8, 16, 21, 64):
-        x, weights = rng.normal(size=(2, 2, 2, channels))
-        sums = np.einsum("ikc,jkc->ijc", x, weights)
-        _check_output(kernel, _multiply(kernel, x, weights, 7), sums, rng.normal(size=(2, channels)), rng)

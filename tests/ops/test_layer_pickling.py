@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pykernels as pk
+from pykernels.testing import assert_close
 from tests.support import noise
 
 CONVOLUTIONS = [f"{family}{rank}d" for family in ("Conv", "ConvTranspose") for rank in (1, 2, 3)]
@@ -40,3 +41,18 @@ def test_convolutions(name, weights):
     layer = getattr(pk, name)(noise(40, *[2] * rank, 4), stride=stride, padding="same", weights=weights)
     stride[0] = 1  # the layer has its own copy
     assert_round_trip(layer, noise(1, *[4] * rank, 4))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"algorithm": "strassen"},
+        {"kernel": "strassen_input_level1_portable"},
+        {"tuning": [{"machine": "any", "node": "any", "algorithm": "strassen", "kernel": None}]},
+    ],
+)
+def test_a_stored_choice_of_strassen_is_dropped(options):
+    x, weight = noise(64, 256), noise(256, 256, seed=1)
+    layer = pk.unpickle(1, "Linear", (weight,), options)
+    assert_close(layer(x), x.astype(float) @ weight.T, 1e-5)
+    assert b"strassen" not in pickle.dumps(layer)

@@ -67,7 +67,7 @@ def test_options_pickle_without_the_file(tuned):
     [
         ({"machine": "Z80"}, "1 for another machine .'Z80'"),
         ({"kernel": "gone"}, "1 for the unknown kernel 'gone'"),
-        ({"algorithm": "gone"}, "1 for the unknown algorithm 'gone'"),
+        ({"algorithm": "strassen"}, "1 for the unknown algorithm 'strassen'"),
     ],
 )
 def test_a_stale_entry_is_skipped_with_a_warning(tuned, change, message):

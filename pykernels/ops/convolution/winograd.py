@@ -1,21 +1,54 @@
 """3x3 convolution by Winograd's method, which needs up to four times fewer multiplications."""
 
+from dataclasses import replace
 from math import prod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
+import numpy as np
+
+from pykernels.graph.arrays import F32
+from pykernels.graph.site import Site
+from pykernels.native.library import core
+from pykernels.native.memory import ALIGNMENT, round_up
 from pykernels.ops.convolution.by_gemm import GemmConvolution
-from pykernels.ops.gemm.bilinear import Bilinear, Method
+from pykernels.ops.gemm import bf16
+from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
+from pykernels.ops.gemm.packing import pack_panels
 from pykernels.ops.gemm.step import Product
 from pykernels.plan.steps import Rows
+from pykernels.plan.tensor import Tensor
 from pykernels.registry.kernels import Contract
 from pykernels.registry.selection import Declined
 
 WINOGRAD = Contract("winograd", 1, "pykernels.testing.winograd:check_winograd")
+CONVOLVE, TRANSFORM_WEIGHTS = core.driver("winograd"), core.driver("winograd_weights")
+
+LEAST_BLOCK, LARGEST_BLOCK = 16, 64  # tiles that share one pass over the weights
+BLOCK_SHARE = 0.5  # of the L2 cache, for a block's transformed inputs and products
+TRANSFORM_CYCLES = 3.5  # per vector of each position
+MEMORY_BYTES_PER_CYCLE = 9
+
+
+class Form(NamedTuple):
+    tile: int  # the side of a tile of outputs
+    span: int  # the side of the inputs that a tile reads
+
+    @property
+    def positions(self) -> int:
+        return self.span**2
+
+
+def _odd_lines(size: int) -> int:
+    """Rounds a stride up to an odd number of cache lines, so that its multiples use every cache set."""
+    return round_up(size) | ALIGNMENT
 
 
 class Winograd(GemmConvolution):
-    tile: ClassVar[int]
+    """One product per position of a transformed tile. `decision` is for the direct method, which uses the
+    same kernel to redo the tiles that the transforms reject."""
+
+    form: ClassVar[Form]
     stride: ClassVar[int] = 1
 
     def check(self) -> None:
@@ -24,28 +57,103 @@ class Winograd(GemmConvolution):
             raise Declined(f"needs a 3x3 kernel, stride {self.stride}, no dilation and one group")
 
     def choose(self, problem: GemmProblem) -> None:
-        span = (self.tile - 1) * self.stride + 3
-        tiles = self.conv.x.shape[0] * prod(-(-axis.output // self.tile) for axis in self.conv.axes)
-        method = Method("winograd", self.tile, span, side=3, positions=span**2, may_round=self.tile == 2)
-        self.bilinear = Bilinear(self.site, method, self.conv.weight, problem, tiles, problem.n, problem.k)
-        self.decision, self.cycles = self.bilinear.decision, self.bilinear.cycles
+        site, form, weight, n, k = self.site, self.form, self.conv.weight, problem.n, problem.k
+        self.tiles = self.conv.x.shape[0] * prod(-(-axis.output // form.tile) for axis in self.conv.axes)
+        if weight.dtype != F32 or not weight.is_constant or not self.tiles * n * k:
+            raise Declined("needs constant f32 weights")
+        fitting = int(BLOCK_SHARE * site.cpu.l2) // (4 * form.positions * (k + min(n, 64)))
+        self.blocks = -(-self.tiles // min(max(fitting, LEAST_BLOCK), LARGEST_BLOCK))
+        block = GemmProblem(-(-self.tiles // self.blocks), n, k)
+        # Only the transforms of the small tiles are mild enough for bf16 products.
+        product = select_gemm(site, weight, block, may_round=form.tile == 2)
+        if product.kernel.packer or {"m", "n", "k", "taps"} & product.kernel.traits.keys():
+            raise Declined(f"kernel {product.kernel.name} is too specialized to redo tiles directly")
+        self.decision = product._replace(problem=problem)
+        self.transforms = {
+            part: site.kernel(f"winograd.{part}", form) for part in ("input", "output", "weights")
+        }
+        lanes = self.transforms["input"].traits["lanes"]
+        vectors = self.tiles * form.positions * (-(-k // lanes) + -(-n // lanes) + 1)
+        multiplying = self.blocks * form.positions * product.cycles
+        weight_bytes = (2 if product.kernel.flavor == "bf16" else 4) * form.positions * n * k
+        shorter, longer = sorted((multiplying, weight_bytes / MEMORY_BYTES_PER_CYCLE))
+        self.cycles = longer + shorter**2 / longer / 4 + vectors * TRANSFORM_CYCLES
+
+    def _transform_weights(self, taps: Tensor) -> Tensor:
+        form, kernel = self.form, self.transforms["weights"]
+        weight, product, panels = self.conv.weight, self.decision.kernel, taps.shape[0]
+        size = round_up(weight.shape[-1], product.traits.get("step", 1)) * product.traits["columns"]
+
+        def build(site: Site, target: Tensor) -> None:
+            if product.flavor != "bf16":
+                transform(site, taps, target)
+                return
+            # Rounding comes once, after the transform. The f32 taps are not kept.
+            exact = pack_panels(site, Tensor.constant(weight.array), replace(product, flavor="f32"))
+            transform(site, exact, wide := Tensor.empty(target.shape, F32))
+            bf16.narrow(site, wide, target)
+
+        def transform(site: Site, taps: Tensor, target: Tensor) -> None:
+            args = {
+                "kernel": kernel,
+                "taps": taps,
+                "positions": target,
+                "tap_bytes": 4 * size,
+                "position_count": form.positions,
+                "position_bytes": target.strides[1],
+            }
+            site.step(TRANSFORM_WEIGHTS, args, panels, target.size / 4)
+
+        return self.site.prepared(taps, form, (panels, form.positions, round_up(size, 16)), build)
 
     def emit_product(self, product: Product, rows: Rows | None) -> None:
-        self.bilinear.emit(product, product.weights.shape[0])
+        site, form, (kernel, problem) = self.site, self.form, (self.decision.kernel, self.decision.problem)
+        direct, direct_scratch = product.arguments(site)
+        weights = self._transform_weights(product.weights)
+        panels, width = weights.shape[0], kernel.traits["columns"]
+        # Threads take whole blocks where there are enough, and otherwise share a block's panels.
+        blocks = min(round_up(self.blocks, site.threads), self.tiles) if self.blocks > 1 or panels == 1 else 1
+        most = -(-self.tiles // blocks)
+        input_stride, product_stride = _odd_lines(4 * problem.k), round_up(4 * width)
+        input_position, product_position = _odd_lines(most * input_stride), _odd_lines(most * product_stride)
+        direct_offset = form.positions * (input_position + product_position)
+        args = {
+            "direct": direct,
+            "input": self.transforms["input"],
+            "output": self.transforms["output"],
+            "product": kernel,
+            "tile": form.tile,
+            "span": form.span,
+            "tiles": self.tiles,
+            "blocks": blocks,
+            "panels": panels,
+            "weights": weights,
+            "weight_bytes": weights.strides[1],
+            "zeros": Tensor.constant(np.zeros(width, F32)),
+            "input_tile_stride": input_stride,
+            "input_position_stride": input_position,
+            "product_offset": form.positions * input_position,
+            "product_tile_stride": product_stride,
+            "product_position_stride": product_position,
+            "direct_offset": direct_offset,
+        }
+        scratch = direct_offset + direct_scratch
+        site.step(CONVOLVE, args, blocks * panels, self.cycles, flops=2 * prod(problem), scratch=scratch)
 
 
 class LargeWinograd(Winograd):
     name = "winograd_4x4"
-    tile = 4
+    form = Form(tile=4, span=6)
 
 
 class SmallWinograd(Winograd):
     """Saves less arithmetic, but its weights are less than half the size."""
 
     name = "winograd_2x2"
-    tile = 2
+    form = Form(tile=2, span=4)
 
 
 class StridedWinograd(Winograd):
     name = "winograd_stride_2"
-    tile = stride = 2
+    form = Form(tile=2, span=5)
+    stride = 2

@@ -14,7 +14,6 @@ from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.gemm.packing import pack_bias, pack_panels
 from pykernels.ops.gemm.step import Product
-from pykernels.ops.gemm.strassen import Strassen
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Dense, as_matrix
 from pykernels.plan.steps import Fields
@@ -132,20 +131,6 @@ class Unpacked(Algorithm):
         product, y = self.operands.product(self.site, self.decision, panels)
         product.params = stride
         WholeDepthProduct(**vars(product)).emit(self.site)
-        return y
-
-
-class DenseStrassen(Algorithm):
-    op, name = Dense, "strassen"
-
-    def __init__(self, site: Site, op: Dense, a: Tensor, b: Tensor, *others: Tensor | None) -> None:
-        self.site, self.operands = site, Operands.of(op, a, b, *others)
-        self.strassen = Strassen(site, b, self.operands.problem)
-        self.cycles = self.strassen.cycles
-
-    def emit(self) -> Tensor:
-        product, y = self.operands.product(self.site, self.strassen.decision)
-        self.strassen.emit(product)
         return y
 
 

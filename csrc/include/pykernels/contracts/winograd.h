@@ -1,18 +1,13 @@
-// The transforms of methods that trade multiplications for additions. A transformed tile is a set of
-// positions, each a row of f32 channels padded to whole vectors. Strides are in bytes.
+// Winograd's transforms, for 3 x 3 weights. The traits `tile` and `span` are the sides of a tile's output and
+// input. A transformed tile is span * span positions, each a row of f32 channels padded to whole vectors.
+// Strides are in bytes.
 //   weights, input: pixels to positions; pixels outside the live ranges count as zero
 //   output:         positions to pixels: clamp(sum + bias + residual), within the live ranges.
-//                   It sets *rejected if the sums cannot be trusted, and then its output is void.
-//
-// winograd: 3 x 3 weights; the traits `tile` and `span` are the sides of the output and of the input.
-//           It rejects sums that are not finite.
-// strassen: every side is 2 x 2 blocks of a matrix product, all live, and each column has its own bias.
-//           It also rejects sums that have cancelled too far.
+//                   It sets *rejected if a sum is not finite, and then its output is void.
 #pragma once
 #include <stdint.h>
 
 #define pk_winograd_version 1
-#define pk_strassen_version 1
 
 typedef struct {
     int64_t channels;
@@ -27,5 +22,4 @@ typedef struct {
     int32_t *rejected;
 } pk_winograd_call;
 
-typedef pk_winograd_call pk_strassen_call;
 typedef void (*pk_winograd_kernel)(const pk_winograd_call *);

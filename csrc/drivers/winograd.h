@@ -1,0 +1,27 @@
+// A 3x3 convolution by Winograd's method: transform a block of tiles into positions, multiply each position
+// by its own weights with the gemm kernel, and transform back. Tiles are counted across, then down, then
+// through the images. A unit is one block and one panel; panels vary fastest.
+#pragma once
+#include "gemm.h"
+#include "pykernels/contracts/winograd.h"
+
+typedef struct {
+    pk_gemm_args direct; // the same work by plain gemm. It names the operands, and redoes rejected tiles
+    pk_winograd_kernel input, output;
+    pk_gemm_kernel product;
+    int64_t tile, span; // a tile's side, in outputs and in inputs
+    int64_t tiles, blocks, panels;
+    pk_ref weights; // [panel][position][weight_bytes]
+    int64_t weight_bytes;
+    pk_ref zeros; // a panel's worth
+    // In scratch: the transformed inputs, then their products, then the direct method's own.
+    int64_t input_tile_stride, input_position_stride;
+    int64_t product_offset, product_tile_stride, product_position_stride, direct_offset;
+} pk_winograd_args;
+
+// Transforms [panel][3][3][tap_bytes] of weights into [panel][position][position_bytes]. A unit is one panel.
+typedef struct {
+    pk_winograd_kernel kernel;
+    pk_ref taps, positions;
+    int64_t tap_bytes, position_count, position_bytes;
+} pk_winograd_weights_args;
