@@ -2,7 +2,6 @@
 
 import math
 import mmap
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from pykernels.errors import OutOfMemoryError
 from pykernels.native.runtime import ffi
+from pykernels.native.topology import memory_bytes
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -21,7 +21,7 @@ DType = np.dtype[Any]
 ALIGNMENT = 64
 LEAST_ALIGNED_OUTPUT = 128 << 10
 HUGE_PAGE = 2 << 20
-PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+PHYSICAL_BYTES = memory_bytes()
 
 # NumPy's ABI puts the data pointer right after the object header. The executor reads it there, which
 # works for any strides and costs less than asking in Python.
@@ -43,7 +43,7 @@ def address_of(array: Array) -> int:
 def check_fits(size: int, what: str) -> None:
     if size > PHYSICAL_BYTES:
         raise OutOfMemoryError(
-            f"{what} needs {size / 2**30:,.1f} GiB; this machine has {PHYSICAL_BYTES / 2**30:,.1f} GiB"
+            f"{what} needs {size / 2**30:,.1f} GiB; this process may use {PHYSICAL_BYTES / 2**30:,.1f} GiB"
         )
 
 

@@ -5,6 +5,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from pykernels.native.interpreter import check_interpreter
+
+check_interpreter()
 built: Any = import_module("pykernels.native.built")
 BUILT_FOLDER = Path(built.__file__).parent
 

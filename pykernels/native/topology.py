@@ -1,7 +1,9 @@
-"""What Linux says about the cores that this process may use. Elsewhere, the files are simply absent."""
+"""What Linux says about the cores and memory that this process may use. Elsewhere, the files are absent."""
 
 import math
-from contextlib import suppress
+import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 LITTLE_CAPACITY = 0.6  # of the fastest core's
@@ -10,25 +12,60 @@ IN_ORDER_PARTS = (0xD03, 0xD04, 0xD05)  # Arm's Cortex-A53, A35 and A55
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text()
+        return os.fsdecode(path.read_bytes())
     except OSError:
         return ""
 
 
+def _mounts(root: Path, controller: str) -> Iterator[tuple[str, Path]]:
+    """Each mount of a v1 controller, or of v2 for "": the group at its top, and its folder."""
+    for line in _read(root / "proc/self/mountinfo").split("\n"):
+        match [field.replace(r"\040", " ") for field in line.split(" ")]:
+            case [_, _, _, top, folder, *_, "cgroup2", _, _] if not controller:
+                yield top, root / folder.lstrip("/")
+            case [_, _, _, top, folder, *_, "cgroup", _, options] if controller in options.split(","):
+                yield top, root / folder.lstrip("/")
+
+
+def _usual_mounts(root: Path, controller: str) -> list[tuple[str, Path]]:
+    """A v1 folder is named after its controllers, in any order."""
+    base = root / "sys/fs/cgroup"
+    if not controller:
+        return [("/", base)]
+    return [("/", folder) for folder in base.glob("*") if controller in folder.name.split(",")]
+
+
+def _group_folders(root: Path, controller: str) -> Iterator[Path]:
+    """The folders of this process's control groups and of their ancestors, in cgroup v2 and v1."""
+    lines = re.findall(r"^\d+:([^:\n]*):(/.*)$", _read(root / "proc/self/cgroup") or "0::/", re.MULTILINE)
+    for controllers, group in lines:
+        for name in {controller, ""} & set(controllers.split(",")):
+            for top, folder in list(_mounts(root, name)) or _usual_mounts(root, name):
+                inner = Path(group).relative_to(top) if Path(group).is_relative_to(top) else Path()
+                yield from (folder / part for part in (inner, *inner.parents))
+
+
+def _numbers(folder: Path, *names: str) -> list[int]:
+    """No limit is spelled "max" or -1, which are left out."""
+    return [int(word) for name in names for word in _read(folder / name).split() if word.isdecimal()]
+
+
 def cgroup_quota(root: Path = Path("/")) -> float:
-    """The CPUs' worth of time that the control group and its ancestors allow, in cgroup v2 or v1."""
+    """The CPUs' worth of time that the control groups allow."""
     quota = math.inf
-    for line in _read(root / "proc/self/cgroup").splitlines() or ["0::/"]:
-        _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        for folder in (Path(group), *Path(group).parents):
-            limits = root / "sys/fs/cgroup" / controllers / folder.relative_to("/")
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            with suppress(ValueError):  # "max", or no such file
-                allowed, period = map(int, " ".join(_read(limits / name) for name in files).split())
-                quota = min(quota, allowed / period) if allowed > 0 else quota
+    for folder in _group_folders(root, "cpu"):
+        match _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            case [allowed, period] if allowed and period:
+                quota = min(quota, allowed / period)
     return quota
+
+
+def memory_bytes(root: Path = Path("/")) -> int:
+    """The machine's memory, or as much of it as the control groups allow."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for folder in _group_folders(root, "memory"):
+        limits += _numbers(folder, "memory.max", "memory.limit_in_bytes")
+    return min(limits)
 
 
 def _in_order_cores(root: Path) -> frozenset[int]:
