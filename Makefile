@@ -4,9 +4,10 @@ BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake csrc -type f -not -name '*.pyc')
 C_FILES = $(shell find csrc tests/core $(wildcard plugins) -name '*.[ch]' -not -path '*/build/*')
 BUILD := --no-build-isolation --config-settings=cmake.define.PYKERNELS_WERROR=$(if $(CI),ON,OFF)
+INSTALL = $(BIN)/pip install --quiet $(PINS)
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-packaging test-gpu test-platforms test-full lint format benchmark clean
+.PHONY: demo test test-packaging test-gpu test-platforms test-minimums test-full lint format benchmark clean
 
 demo: $(VENV)/built
 	$(BIN)/dispatch-inspector demo
@@ -26,7 +27,12 @@ test-gpu: $(VENV)/with-test
 test-platforms: $(VENV)/with-test
 	$(BIN)/python -m tools.platforms $(ARGS)
 
-test-full: test test-packaging test-gpu
+# Builds and tests with the oldest version of each requirement, in an environment of its own.
+test-minimums:
+	pins=$$($(PYTHON) -m tools.minimums) && \
+	SKBUILD_BUILD_DIR=build/minimums $(MAKE) test VENV=$(VENV)/minimums PINS="$$pins"
+
+test-full: test test-packaging test-gpu test-minimums
 	$(BIN)/python -m tools.platforms --full
 
 lint: $(VENV)/with-lint $(VENV)/with-test
@@ -48,13 +54,13 @@ clean:
 
 $(VENV)/created:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet scikit-build-core cffi cmake ninja
+	$(INSTALL) scikit-build-core cffi cmake ninja
 	touch $@
 
 $(VENV)/built: $(VENV)/created $(SOURCES)
-	$(BIN)/pip install --quiet $(BUILD) --editable .
+	$(INSTALL) $(BUILD) --editable .
 	touch $@
 
 $(VENV)/with-%: $(VENV)/built
-	$(BIN)/pip install --quiet $(BUILD) --editable '.[$*]'
+	$(INSTALL) $(BUILD) --editable '.[$*]'
 	touch $@
