@@ -8,10 +8,9 @@ from pykernels.graph.ir import Node, Value
 from pykernels.graph.op import Op
 from pykernels.importers.onnx.node import OnnxNode
 from pykernels.importers.onnx.sizes import Reshaped, ShapeOf, length_of
+from pykernels.importers.result_types import evident_dtype
 from pykernels.native.memory import DType
-from pykernels.ops import unary_functions
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.elementwise import binary
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
@@ -25,10 +24,6 @@ from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.unary_op import Unary
 
-BOOL = np.dtype(bool)
-KEEPS_TYPE = (Unary, MultiplyAdd, Conv, ConvTranspose, Pool, Dense, MatMul, Reduce, Gather)
-VIEWS = (Transpose, Reshape, Reshaped, Broadcast, Slice)
-
 # ONNX operators whose first output has the rank of their first input, however they are translated.
 KEEPS_RANK = frozenset(
     """AveragePool BatchNormalization CastLike
@@ -39,19 +34,6 @@ KEEPS_RANK = frozenset(
     RandomNormalLike RandomUniformLike Split Tile TopK
     Trilu Upsample com.microsoft.MatMulNBits""".split()  # noqa: SIM905
 )
-
-
-def _dtype(op: Op, inputs: Sequence[Value]) -> DType | None:
-    match op:
-        case Cast(dtype=dtype) | Conversion(dtype=dtype):
-            return dtype
-        case Unary() if unary_functions.DEFINITIONS[op.function].is_test:
-            return BOOL
-        case Binary() if binary.DEFINITIONS[op.function].is_test:
-            return BOOL
-        case Binary() | Where():
-            return next((value.dtype for value in inputs[-2:] if value.dtype is not None), None)
-    return inputs[0].dtype if isinstance(op, KEEPS_TYPE + VIEWS) else None
 
 
 def _rank(op: Op, inputs: Sequence[Value]) -> int | None:
@@ -91,7 +73,12 @@ def _note(value: Value, dtype: DType | None, rank: int | None) -> None:
 def note_facts(node: Node) -> None:
     """By the kind of graph operator."""
     if (inputs := [value for value in node.inputs if value]) and node.outputs:
-        _note(node.outputs[0], _dtype(node.op, inputs), _rank(node.op, inputs))
+        y = node.outputs[0]
+        _note(
+            y,
+            inputs[0].dtype if isinstance(node.op, Reshaped) else evident_dtype(y, 1),
+            _rank(node.op, inputs),
+        )
 
 
 def _first_rank(operator: str, inputs: Sequence[Value]) -> int | None:
@@ -110,16 +97,20 @@ def _first_rank(operator: str, inputs: Sequence[Value]) -> int | None:
     return first.rank if operator in KEEPS_RANK else None
 
 
+def declared_types(node: OnnxNode, inputs: Sequence[Value | None]) -> list[DType | None]:
+    """The type of each output, where the schema settles it."""
+    types = node.signature.output_types if node.signature else [None]
+    if node.operator == "ConstantOfShape":
+        types = [node.attributes.given.get("value", np.float32(0)).dtype]
+    given = {position: x.dtype for position, x in enumerate(inputs) if x}
+    sources = (types[min(index, len(types) - 1)] for index in range(node.output_count))
+    return [given.get(source) if isinstance(source, int) else source for source in sources]
+
+
 def note_output_facts(node: OnnxNode, inputs: Sequence[Value | None], outputs: Sequence[Value]) -> None:
     """By the kind of ONNX operator."""
     if not inputs or inputs[0] is None:
         return
     rank = _first_rank(node.operator, [value for value in inputs if value])
-    types = node.signature.output_types if node.signature else []
-    if node.operator == "ConstantOfShape":
-        types = [node.get("value", np.float32(0)).dtype]
-    for index, value in enumerate(outputs):
-        source = types[min(index, len(types) - 1)] if types else None
-        if isinstance(source, int):
-            source = like.dtype if source < len(inputs) and (like := inputs[source]) else None
-        _note(value, source, rank if index == 0 or node.operator in ("Split", "TopK") else None)
+    for index, (value, dtype) in enumerate(zip(outputs, declared_types(node, inputs), strict=True)):
+        _note(value, dtype, rank if index == 0 or node.operator in ("Split", "TopK") else None)

@@ -3,14 +3,15 @@
 A rule is `translate(node, *inputs)`. It builds graph nodes with `apply`, and returns one value or several.
 An omitted input is None, or is not passed if it comes last. It reads shapes and contents with the
 functions of `importers.deferral`, and raises UnsupportedError for a form that it does not cover.
+An attribute that it overlooks refuses the node (`importers.attributes`), and so does a result's wrong type.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from pykernels.errors import ModelError
 from pykernels.graph.ir import Value
+from pykernels.importers.attributes import Attributes, HasAttributes
 
 if TYPE_CHECKING:  # plugins import this module without the onnx extra
     from onnx import NodeProto
@@ -35,26 +36,18 @@ def rule(*operators: str) -> Callable[[AnyRule], AnyRule]:
 
 
 @dataclass(eq=False, slots=True)
-class OnnxNode:
+class OnnxNode(HasAttributes):
     """`node["axis"]` is an attribute, or its default in this opset. Strings are str, lists are tuples,
     and tensors are arrays."""
 
     operator: str
     name: str
     opset: int
-    attributes: dict[str, Any]
+    attributes: Attributes
     output_count: int  # up to the last one that is used; a rule may return more
     proto: "NodeProto"
     signature: "Signature | None"  # None outside ONNX's own domains
     scope: "Scope"
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in self.attributes:
-            raise ModelError(f"the attribute {name!r} is missing")
-        return self.attributes[name]
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self.attributes.get(name, default)
 
 
 def captured_names(proto: "NodeProto") -> list[str]:

@@ -13,14 +13,16 @@ from pykernels.graph.ir import Graph, Node, Value, ancestors, constant
 from pykernels.graph.options import Options
 from pykernels.graph.rewriting import optimize
 from pykernels.graph.shapes import Specializer
+from pykernels.importers.attributes import Attributes
 from pykernels.importers.deferral import Deferred, NotYet, reporting_nonsense, running_order
 from pykernels.importers.onnx.bfloat16 import apply_widened
-from pykernels.importers.onnx.facts import note_facts, note_output_facts
+from pykernels.importers.onnx.facts import declared_types, note_facts, note_output_facts
 from pykernels.importers.onnx.fallback import fall_back
 from pykernels.importers.onnx.functions import body_of
 from pykernels.importers.onnx.node import OnnxNode, Rule, captured_names
 from pykernels.importers.onnx.signatures import attribute_value, find_signature, is_standard
 from pykernels.importers.onnx.tensors import is_plain, read_sparse_tensor, read_tensor
+from pykernels.importers.result_types import check_result_types
 from pykernels.ops.elementwise_op import Elementwise
 from pykernels.registry.plugins import get_registry
 
@@ -153,8 +155,8 @@ class Scope:
                 raise UnsupportedError(f"ONNX has no such operator in opset {opset}")
         except UnsupportedError as error:
             return Node(Untranslated(operator, str(error), count), inputs, _name_of(proto)).outputs
-        attributes = {item.name: attribute_value(item, self.file.source) for item in proto.attribute}
-        attributes = signature.defaults | attributes if signature else attributes
+        given = {item.name: attribute_value(item, self.file.source) for item in proto.attribute}
+        attributes = Attributes(given, signature.defaults if signature else {})
         node = OnnxNode(operator, _name_of(proto), opset, attributes, count, proto, signature, self)
         results = node.scope._build(node, inputs)
         if any(value.producer for value in results) and all(x is None or x.data is not None for x in inputs):
@@ -192,7 +194,7 @@ class Scope:
             try:
                 if rule is None:
                     raise UnsupportedError("pykernels has no rule for it")
-                return apply_widened(rule, node, inputs)
+                return _checked_results(rule, node, inputs)
             except UnsupportedError:
                 if (function := body_of(node, inputs)) is None:
                     raise
@@ -222,6 +224,14 @@ class Scope:
 
     def _build_later(self, node: OnnxNode, *inputs: Value | None) -> list[Value]:
         return self._build(node, inputs, may_wait=False)
+
+
+def _checked_results(rule: Rule, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:
+    node = replace(node, attributes=node.attributes.unread())
+    results = apply_widened(rule, node, inputs)
+    node.attributes.check_handled()
+    check_result_types(results, declared_types(node, inputs))
+    return results
 
 
 class _Named:

@@ -53,6 +53,7 @@ FUSED_ACTIVATIONS = {1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6", 4: "TANH"}
 
 
 def activated(node: TfliteNode, y: Value) -> Value:
+    node.ignore("pot_scale_int16")
     if not (code := node["fused_activation_function"]):
         return y
     if code not in FUSED_ACTIVATIONS:
@@ -81,8 +82,14 @@ def _reduce(node: TfliteNode, x: Value, axes: Value) -> Value:
 
 
 def _arg_reduce(node: TfliteNode, x: Value, axis: Value) -> Value:
+    node.ignore("output_type")  # the output tensor has it too
     positions = apply(ArgReduce(node.operator.replace("_", "").lower(), integer_of(axis)), x)
     return positions if node.outputs[0].dtype == np.int64 else apply(Cast(node.outputs[0].dtype), positions)
+
+
+def _cast(node: TfliteNode, x: Value) -> Value:
+    node.ignore("in_data_type", "out_data_type")  # the tensors have them too
+    return apply(Cast(node.outputs[0].dtype), x)
 
 
 def _softmax(node: TfliteNode, x: Value) -> Value:
@@ -101,7 +108,7 @@ RULES: dict[str, Rule] = {
     "ADD_N": lambda node, x, *rest: reduce(lambda a, b: binary("add", a, b), rest, x),
     "ARG_MAX": _arg_reduce,
     "ARG_MIN": _arg_reduce,
-    "CAST": lambda node, x: apply(Cast(node.outputs[0].dtype), x),
+    "CAST": _cast,
     "CUMSUM": lambda node, x, axis: apply(CumSum(integer_of(axis), node["exclusive"], node["reverse"]), x),
     "DEQUANTIZE": lambda node, x: x,
     "FLOOR_DIV": _floor_divide,

@@ -12,6 +12,7 @@ import numpy as np
 import tflite
 
 from pykernels.errors import Error, ModelError, UnsupportedError
+from pykernels.importers.attributes import Attributes
 from pykernels.importers.tflite.sparse import stored_positions
 from pykernels.native.memory import Array, DType, check_fits
 from pykernels.plan.tensor import Shape
@@ -54,7 +55,7 @@ class OperatorRecord(NamedTuple):
     name: str  # a builtin's, as in the schema, or a custom operator's own
     inputs: list[int | None]
     outputs: list[int]
-    options: dict[str, Any]  # by the schema's field names, and 0 where absent; "custom" holds raw bytes
+    options: Attributes  # by the schema's field names, and 0 where absent; "custom" holds raw bytes
 
 
 class Subgraph(NamedTuple):
@@ -157,17 +158,30 @@ def _accessors(table_name: str) -> dict[str, str]:
     }
 
 
-def _options(operator: Any) -> dict[str, Any]:
-    options: dict[str, Any] = defaultdict(int, custom=_vector(operator, "CustomOptions").tobytes())
+def _fields(table_name: str, content: bytes, position: int) -> dict[str, Any]:
+    table = getattr(tflite, table_name)()
+    table.Init(content, position)
+    return {field: getattr(table, method)() for field, method in _accessors(table_name).items()}
+
+
+@cache
+def _defaults(table_name: str) -> dict[str, Any]:
+    """What a table without fields reads as."""
+    return _fields(table_name, struct.pack("<2Hi", 4, 4, 4), 4)
+
+
+def _options(operator: Any) -> Attributes:
+    custom = _vector(operator, "CustomOptions").tobytes()
+    given: dict[str, Any] = {"custom": custom} if custom else {}
+    defaults: dict[str, Any] = defaultdict(int, custom=b"")
     for name, raw in (
         (OPTION_TABLES.get(operator.BuiltinOptionsType()), operator.BuiltinOptions()),
         (LATER_OPTION_TABLES.get(operator.BuiltinOptions2Type()), operator.BuiltinOptions2()),
     ):
         if raw and name and hasattr(tflite, name):
-            table = getattr(tflite, name)()
-            table.Init(raw.Bytes, raw.Pos)
-            options |= {field: getattr(table, method)() for field, method in _accessors(name).items()}
-    return options
+            given |= _fields(name, raw.Bytes, raw.Pos)
+            defaults |= _defaults(name)
+    return Attributes(given, defaults)
 
 
 def _subgraph(table: Any, codes: Sequence[str], buffers: Sequence[Array]) -> Subgraph:

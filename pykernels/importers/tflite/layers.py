@@ -33,7 +33,7 @@ PADDINGS = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}
 
 def _window(node: TfliteNode, axes: str = "hw") -> Window:
     strides = [node[f"stride_{axis}"] for axis in axes]
-    dilations = [node.options.get(f"dilation_{axis}_factor", 1) for axis in axes]
+    dilations = [node.get(f"dilation_{axis}_factor", 1) for axis in axes]
     return Window.parse("the window", len(axes), strides, dilations, PADDINGS.get(node["padding"], "unknown"))
 
 
@@ -49,6 +49,7 @@ def _weighted(
     node: TfliteNode, op: Weighted, x: Value, weight: Value, bias: Value | None, x_position: int = 0
 ) -> Value:
     """An integer bias counts in steps of the input's scale times the weight's."""
+    node.ignore("asymmetric_quantize_inputs", "quantized_bias_type")
     x_codes, weight_codes = (_declared(node, position).quantization for position in (x_position, 1))
     if bias and x_codes and weight_codes:
         scale = constant(x_codes.scale[0] * weight_codes.scale)
@@ -67,6 +68,7 @@ def _conv(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) 
 
 def _depthwise(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
     """The shapes outrank `depth_multiplier`, which some converters leave wrong."""
+    node.ignore("depth_multiplier")
     outputs = _declared(node, 1, 4).shape[-1]
     groups, *_ = _declared(node, 0).shape[3:] or [outputs // max(node["depth_multiplier"], 1)]
     return _weighted(
@@ -115,6 +117,8 @@ def _fully_connected(node: TfliteNode, x: Value, weight: Value, bias: Value | No
 
 
 def _batch_matmul(node: TfliteNode, a: Value, b: Value) -> Value:
+    node.ignore("asymmetric_quantize_inputs")
+
     def adjoint(position: int, x: Value) -> Value:
         rank = len(_declared(node, position).shape) or rank_of(x)
         return apply(Transpose((*range(rank - 2), rank - 1, rank - 2)), x)

@@ -53,6 +53,7 @@ def _pad(node: TfliteNode, x: Value, paddings: Value, value: Value | None = None
 
 
 def _reshape(node: TfliteNode, x: Value, shape: Value | None = None) -> Value:
+    node.ignore("new_shape")  # an input outranks it
     if shape and (shape.data is None or shape.data.ndim == 1):
         return apply(Reshape(integers_of(shape)), x)
     sizes = tuple(np.ravel(node["new_shape"]).tolist())
@@ -79,6 +80,9 @@ def _slice(node: TfliteNode, x: Value, begin: Value, size: Value) -> Value:
 
 def _strided_slice(node: TfliteNode, x: Value, begin: Value, end: Value, strides: Value) -> Value:
     starts = integers_of(begin)
+    node.ignore(
+        "begin_mask", "end_mask", "new_axis_mask", "shrink_axis_mask", "offset"
+    )  # some outrank others
 
     def part(i: int, start: int, stop: int, step: int) -> Any:
         def has(mask: str) -> bool:
@@ -101,11 +105,23 @@ def _reverse(node: TfliteNode, x: Value, axes: Value) -> Value:
     return x
 
 
+def _split(node: TfliteNode, axis: Value, x: Value) -> Sequence[Value]:
+    node.ignore("num_splits")  # the outputs are counted
+    return Node(Split(integer_of(axis), len(node.outputs)), [x]).outputs
+
+
 def _split_v(node: TfliteNode, x: Value, sizes: Value, axis: Value) -> Sequence[Value]:
+    node.ignore("num_splits")
     return Node(Split(integer_of(axis), exactly(len(node.outputs), sizes)), [x]).outputs
 
 
+def _pack(node: TfliteNode, *parts: Value) -> Value:
+    node.ignore("values_count")
+    return apply(Concatenate(node["axis"]), *(_indexed(x, node["axis"], None) for x in parts))
+
+
 def _unpack(node: TfliteNode, x: Value) -> Sequence[Value]:
+    node.ignore("num")
     return [_indexed(x, node["axis"], i) for i in range(len(node.outputs))]
 
 
@@ -170,6 +186,7 @@ def _one_hot(node: TfliteNode, indices: Value, depth: Value, on: Value, off: Val
 
 
 def _integers(node: TfliteNode, numbers: Any) -> Value:
+    node.ignore("out_type")  # the output tensor has it too
     return constant(np.array(numbers).astype(node.outputs[0].dtype))
 
 
@@ -187,9 +204,7 @@ RULES: dict[str, Rule] = {
     "GATHER_ND": lambda node, x, indices: apply(GatherND(), x, indices),
     "MIRROR_PAD": _pad,
     "ONE_HOT": _one_hot,
-    "PACK": lambda node, *parts: apply(
-        Concatenate(node["axis"]), *(_indexed(x, node["axis"], None) for x in parts)
-    ),
+    "PACK": _pack,
     "PAD": _pad,
     "PADV2": _pad,
     "RANGE": lambda node, start, limit, step: _counting(
@@ -203,7 +218,7 @@ RULES: dict[str, Rule] = {
     "SLICE": _slice,
     "SPACE_TO_BATCH_ND": _space_to_batch,
     "SPACE_TO_DEPTH": lambda node, x: apply(SpaceToDepth(node["block_size"]), x),
-    "SPLIT": lambda node, axis, x: Node(Split(integer_of(axis), len(node.outputs)), [x]).outputs,
+    "SPLIT": _split,
     "SPLIT_V": _split_v,
     "SQUEEZE": _squeeze,
     "STRIDED_SLICE": _strided_slice,

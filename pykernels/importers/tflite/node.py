@@ -2,14 +2,15 @@
 
 A rule is `translate(node, *inputs)`. It builds graph nodes with `apply`, and returns one value or several.
 It sees real numbers: quantized inputs arrive dequantized, and its results are quantized afterwards.
+An option that it overlooks refuses the node (`importers.attributes`), and so does a result's wrong type.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from pykernels.errors import ModelError
 from pykernels.graph.ir import Value
+from pykernels.importers.attributes import Attributes, HasAttributes
 from pykernels.importers.deferral import integers_of
 from pykernels.importers.tflite.file import TensorRecord
 from pykernels.plan.tensor import Shape
@@ -18,16 +19,13 @@ Rule = Callable[..., Value | Sequence[Value]]
 
 
 @dataclass(eq=False)
-class TfliteNode:
+class TfliteNode(HasAttributes):
     """`node["stride_h"]` is an option by its schema name; `node["custom"]` is a custom operator's bytes."""
 
     operator: str
-    options: Mapping[str, Any]
+    attributes: Attributes
     inputs: Sequence[TensorRecord | None]  # as the file declares them
     outputs: Sequence[TensorRecord]
-
-    def __getitem__(self, name: str) -> Any:
-        return self.options[name]
 
 
 def exactly(count: int, value: Value) -> Shape:

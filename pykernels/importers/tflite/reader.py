@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,6 +14,7 @@ from pykernels.graph.ir import Graph, Node, Value, apply, constant
 from pykernels.graph.op import as_list
 from pykernels.graph.options import Options
 from pykernels.importers.deferral import Deferred, NotYet
+from pykernels.importers.result_types import check_result_types
 from pykernels.importers.tflite import detection, elementwise, layers, movement
 from pykernels.importers.tflite.file import OperatorRecord, Subgraph, TensorRecord, parse
 from pykernels.importers.tflite.node import Rule, TfliteNode
@@ -47,7 +49,7 @@ def _grid(tensor: TensorRecord) -> tuple[object, ...] | None:
 def _keeps_codes(node: TfliteNode) -> bool:
     if node.operator not in movement.RULES or node.operator in ON_RAW_CODES:
         return node.operator in ON_RAW_CODES
-    is_plain = node.outputs[0].dtype.kind != "f" and not node.options.get("fused_activation_function")
+    is_plain = node.outputs[0].dtype.kind != "f" and not node.get("fused_activation_function")
     return is_plain and all(_grid(x) or not x.quantization for x in filter(None, node.inputs))
 
 
@@ -134,7 +136,13 @@ class Translation:
         ]
 
         def build(*operands: Value | None) -> Sequence[Value]:
-            return _counted(node, as_list(rule(node, *operands)))
+            given = replace(node, attributes=node.attributes.unread())
+            results = _counted(node, as_list(rule(given, *operands)))
+            given.attributes.check_handled()
+            check_result_types(
+                results, [F32 if y.quantization and not keeps_codes else y.dtype for y in node.outputs]
+            )
+            return results
 
         try:
             results = build(*operands)

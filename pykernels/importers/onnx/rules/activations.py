@@ -40,14 +40,15 @@ def _conv(
 ) -> Value:
     y = conv(node, x, weight, bias)
     y = binary("add", y, residual) if residual else y
+    given = node.get("activation_params", ())
     if not node.get("activation"):
         return y
     defaults, function = activation(node["activation"])
-    given = node.get("activation_params", ())
     return function(y, *given[: len(defaults)], *defaults[len(given) :])
 
 
 @rule("com.microsoft.FusedGemm")
 def _gemm(node: OnnxNode, a: Value, b: Value, c: Value | None = None) -> Value:
     defaults, function = activation(node["activation"])
+    node.ignore("activation_alpha", "activation_beta", "activation_gamma")  # beyond those that it takes
     return function(gemm(node, a, b, c), *map(node.get, ("activation_alpha", "activation_beta"), defaults))

@@ -28,6 +28,7 @@ def _positions(tokens: Value) -> Value:
 def _embed(
     node: OnnxNode, tokens: Value, segments: Value | None, words: Value, places: Value, *rest: Value | None
 ) -> list[Value]:
+    node.ignore("mask_index_type")
     kinds, scale, shift, mask, positions = (*rest, None, None)[:5]
     total = binary(
         "add", apply(Gather(), words, tokens), apply(Gather(), places, positions or _positions(tokens))
@@ -42,6 +43,7 @@ def _embed(
 
 def _attend(node: OnnxNode, q: Value, k: Value, v: Value, keys: Value | None, bias: Value | None) -> Value:
     """`keys` says which keys count: as lengths [B], or as flags [B, S] or [B, T, S]."""
+    node.ignore("mask_filter_value")  # unless there are `keys`
     if keys:
         flags = (
             binary("less", _positions(k), index(keys, ALL, None)) if rank_of(keys) == 1 else cast(keys, bool)
@@ -62,6 +64,7 @@ def _attention(node: OnnxNode, x: Value, weight: Value, *rest: Value | None) -> 
     bias, keys, past, scores = (*rest, *[None] * 4)[:4]
     if past or node.output_count > 1 or node.get("do_rotary") or (keys and rank_of(keys) > 3):
         raise UnsupportedError("its forms for decoders are not supported")
+    node.ignore("past_present_share_buffer", "rotary_embedding_dim")
     projected = apply(Dense(), x, transpose(weight, 1, 0), bias, None)
     q, k, v = Node(Split(-1, node.get("qkv_hidden_sizes") or 3), [projected]).outputs
     q.dtype = weight.dtype

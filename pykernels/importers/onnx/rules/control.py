@@ -39,6 +39,7 @@ def _check_outputs(graph: Graph, count: int) -> None:
 @rule("If")
 def _if(node: OnnxNode, condition: Value) -> list[Value]:
     if condition.data is not None:
+        node.ignore("then_branch", "else_branch")
         return node.scope.inline(node["then_branch" if number_of(condition) else "else_branch"])
     (first, first_reads), (second, second_reads) = (
         node.scope.separate(node[name]) for name in ("then_branch", "else_branch")
@@ -60,6 +61,7 @@ def _if(node: OnnxNode, condition: Value) -> list[Value]:
 @rule("Scan")
 def _scan(node: OnnxNode, *inputs: Value) -> list[Value]:
     if node.opset < 9:
+        node.ignore(*node.attributes.given)
         return Node(
             Untranslated("Scan", "its form of opset 8 is not supported", node.output_count), inputs
         ).outputs

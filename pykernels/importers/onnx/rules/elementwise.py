@@ -122,6 +122,7 @@ def _clip(node: OnnxNode, x: Value, low: Value | None = None, high: Value | None
 
 @rule("Cast", "CastLike")
 def _cast(node: OnnxNode, x: Value, target: Value | None = None) -> Value:
+    node.ignore("saturate", "round_mode")  # of 8-bit floats
     dtype = dtype_of(target) if target else numpy_type(node["to"])
     if not is_plain(dtype):
         raise UnsupportedError(f"it converts to {dtype}")
@@ -157,6 +158,7 @@ def _bit_cast(node: OnnxNode, x: Value) -> Value:
 def _dropout(
     node: OnnxNode, x: Value, ratio: Value | None = None, training: Value | None = None
 ) -> list[Value]:
+    node.ignore("ratio", "seed")
     if training and number_of(training) and (ratio is None or number_of(ratio)):
         raise UnsupportedError("it drops values at random")
     if node.output_count == 1:

@@ -41,7 +41,8 @@ def _shuffle(node: OnnxNode, x: Value) -> Value:
 @rule("Slice")
 def _slice(node: OnnxNode, x: Value, *bounds: Value | None) -> Value:
     given = dict(zip(("starts", "ends", "axes", "steps"), bounds, strict=False))
-    found = node.attributes | {name: integers_of(value) for name, value in given.items() if value}
+    found = {name: node[name] for name in ("starts", "ends", "axes") if node.get(name) is not None}
+    found |= {name: integers_of(value) for name, value in given.items() if value}
     count, rank = len(found["starts"]), rank_of(x)
     axes = axes_within(found.get("axes", range(count)), rank)
     parts = [ALL] * rank
@@ -56,6 +57,7 @@ def _slice(node: OnnxNode, x: Value, *bounds: Value | None) -> Value:
 @rule("Split")
 def _split(node: OnnxNode, x: Value, split: Value | None = None) -> list[Value]:
     axis, count = node["axis"], len(node.proto.output)
+    node.choice("num_outputs", [count], count)
     sizes = integers_of(split) if split else node.get("split")
     if not sizes and node.opset >= 18:
         length = shape_of(x)[axis_within(axis, rank_of(x))]

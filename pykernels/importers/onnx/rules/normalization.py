@@ -24,9 +24,10 @@ def _batch_norm(
     rank, dtype, running = rank_of(x), dtype_of(x), []
     if node.output_count > 1 and not node.get("training_mode"):
         raise UnsupportedError("its training outputs before opset 14 are not supported")
+    momentum = node["momentum"]
     wide = np.promote_types(dtype, np.float32) if dtype.kind == "f" else np.dtype(np.float32)
     if node.get("training_mode"):
-        axes, momentum = (0, *range(2, rank)), node["momentum"]
+        axes = (0, *range(2, rank))
         new_mean = apply(Reduce("mean", axes), real := cast(x, wide))
         deviation = binary("squared_difference", real, along_channels(new_mean, rank))
         new_variance = apply(Reduce("mean", axes), deviation)
@@ -51,6 +52,7 @@ def _batch_norm(
 def _layer_norm(node: OnnxNode, x: Value, scale: Value, bias: Value | None = None) -> Value:
     if node.output_count > 1 or dtype_of(scale) != dtype_of(x):
         raise UnsupportedError("it gives its statistics too, or changes the type")
+    node.ignore("stash_type")  # statistics are never narrower than float32 or the input
     rms = node.operator != "LayerNormalization"
     return apply(LayerNorm(node.get("axis", -1), node.get("epsilon", 1e-5), rms), x, scale, bias)
 
@@ -73,6 +75,7 @@ def _instance_norm(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value
 
 @rule("GroupNormalization")
 def _group_norm(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value:
+    node.ignore("stash_type")
     groups, rank = whole_number(node["num_groups"], "num_groups", 1), rank_of(x)
     grouped = apply(Reshaped(lambda shape: (shape[0], groups, shape[1] // groups, *shape[2:])), x)
     # Opset 18 has one parameter for each group, and later opsets one for each channel.

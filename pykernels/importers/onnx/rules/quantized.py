@@ -50,6 +50,7 @@ def _real(scale: Value) -> Value:
 
 @rule("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def _quantize_linear(node: OnnxNode, x: Value, scale: Value, zero_point: Value | None = None) -> Value:
+    node.ignore("saturate")  # of 8-bit floats
     named = numpy_type(node["output_dtype"]) if node.get("output_dtype") else UINT8
     dtype, bits = _storage(dtype_of(zero_point) if zero_point else named)
     op = Quantize(dtype, node.get("axis", 1), node.get("block_size", 0), bits)
@@ -138,7 +139,7 @@ def _gemm(
 ) -> Value:
     weight = _dequantize(b, b_scale, b_zero, 0 if node.get("transB") else 1)
     # The bias is in units of alpha times both scales.
-    node = replace(node, attributes=node.attributes | {"beta": node.get("alpha", 1)})
+    node = replace(node, attributes=node.attributes.changed(beta=node.get("alpha", 1)))
     y = gemm(node, _dequantize(a, a_scale, a_zero), weight, _bias(bias, a_scale, b_scale))
     return _quantize(y, scale, zero_point, a) if scale else y
 
@@ -179,7 +180,9 @@ def _global_average_pool(node: OnnxNode, x: Value) -> Value:
 
 
 def _softmax(node: OnnxNode, x: Value) -> Value:
-    return softmax(replace(node, opset=node["opset"], attributes={"axis": node.get("axis", -1)}), x)
+    return softmax(
+        replace(node, opset=node["opset"], attributes=node.attributes.changed(axis=node.get("axis", -1))), x
+    )
 
 
 OF_ONE_INPUT = {

@@ -171,6 +171,8 @@ def _lstm_with_quantized_weights(node: OnnxNode, x: Value, *inputs: Value) -> li
             return form
         raise UnsupportedError("its weights are not 8-bit, with a scale for each direction or gate")
 
-    usual = {"direction": "forward", "hidden_size": shape_of(recurrence)[1]}
-    plain = replace(node, operator="LSTM", attributes=usual | node.attributes)
+    direction, size = node.get("direction", "forward"), node.get("hidden_size", shape_of(recurrence)[1])
+    plain = replace(
+        node, operator="LSTM", attributes=node.attributes.changed(direction=direction, hidden_size=size)
+    )
     return _recurrent(plain, x, weight, recurrence, *optional, layer=layer)

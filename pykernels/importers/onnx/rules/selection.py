@@ -20,6 +20,7 @@ from pykernels.ops.reduction.op import Reduce
 
 @rule("TopK")
 def _top_k(node: OnnxNode, x: Value, k: Value | None = None) -> list[Value]:
+    node.ignore("sorted")  # any order will do without it
     count, axis = int(number_of(k)) if k else node["k"], node["axis"]
     places = apply(TopK(count, axis, bool(node.get("largest", 1))), x)
     return [apply(GatherElements(axis), x, places), places]

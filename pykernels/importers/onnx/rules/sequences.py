@@ -54,6 +54,7 @@ def _place(position: Value, count: int, last: int) -> int:
 
 @rule("SequenceConstruct", "SequenceEmpty")
 def _construct(node: OnnxNode, *tensors: Value) -> Value:
+    node.ignore("dtype")  # the tensors have their own
     return _sequence(node, lambda *items: list(items), *tensors)
 
 

@@ -19,9 +19,9 @@ from pykernels.plan.tensor import Shape
 
 @rule("Constant")
 def _constant(node: OnnxNode) -> Value:
-    if len(node.attributes) != 1:
-        raise ModelError(f"it has the attributes {list(node.attributes)}; expected exactly one")
-    ((kind, data),) = node.attributes.items()
+    if len(kinds := list(node.attributes.given)) != 1:
+        raise ModelError(f"it has the attributes {kinds}; expected exactly one")
+    kind, data = kinds[0], node[kinds[0]]
     if kind.startswith("value_"):
         data = np.array(data, np.float32 if "float" in kind else np.int64 if "int" in kind else object)
     return constant(data)
@@ -37,6 +37,7 @@ def _constant_of_shape(node: OnnxNode, shape: Value) -> Value:
 
 @rule("Range")
 def _range(node: OnnxNode, start: Value, limit: Value, delta: Value) -> Value:
+    node.ignore("stash_type")
     first, end, step = map(number_of, (start, limit, delta))
     if step == 0:
         raise ArgumentError("delta is 0; expected any other number")

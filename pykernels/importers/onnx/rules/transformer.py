@@ -39,6 +39,7 @@ def _attention(node: OnnxNode, q: Value, k: Value, v: Value, *optional: Value | 
         raise UnsupportedError("only the plain, masked and causal forms are fused")
     if mask and dtype_of(mask) not in (np.dtype(bool), q.dtype):
         raise UnsupportedError(f"its mask has dtype {mask.dtype}")
+    node.ignore("q_num_heads", "kv_num_heads", "qk_matmul_output_mode")  # of forms other than this node's
     past = shape_of(past_k)[2] if past_k else 0
     if mask and (missing := past + shape_of(k)[-2] - shape_of(mask)[-1]) > 0:
         amounts = (*[(0, 0)] * (rank_of(mask) - 1), (0, missing))
@@ -53,6 +54,7 @@ def _attention(node: OnnxNode, q: Value, k: Value, v: Value, *optional: Value | 
 
 @rule("RotaryEmbedding")
 def _rotary(node: OnnxNode, x: Value, cos: Value, sin: Value, positions: Value | None = None) -> Value:
+    node.ignore("num_heads")  # an input of rank 4 has its own
     is_flat, pairs = rank_of(x) == 3, node.get("rotary_embedding_dim", 0) // 2 or None
     tables = [apply(Gather(), table, positions) if positions else table for table in (cos, sin)]
     y = apply(

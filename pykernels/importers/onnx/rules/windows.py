@@ -29,7 +29,9 @@ def window_of(node: OnnxNode, rank: int) -> Window:
     if not 1 <= rank <= 3:
         raise UnsupportedError(f"its window has {rank} axes; expected 1 to 3")
     auto_pad = node.get("auto_pad") or "NOTSET"
-    padding = node.get("pads") or 0 if auto_pad == "NOTSET" else AUTO_PADS[auto_pad]
+    padding = node.choice(
+        "auto_pad", {"NOTSET": node.get("pads") or 0, "": node.get("pads") or 0} | AUTO_PADS, "NOTSET"
+    )
     ceil_mode = node.get("ceil_mode", 0) and auto_pad == "NOTSET"
     return Window.parse(
         "window", rank, node.get("strides") or 1, node.get("dilations") or 1, padding, ceil_mode
@@ -94,6 +96,7 @@ def _max_pool(node: OnnxNode, x: Value) -> list[Value]:
     pool, dtype = _pool(node, "max"), dtype_of(x)
     real = cast(x, np.float32) if dtype.kind in "iu" else x
     if node.output_count == 1:
+        node.ignore("storage_order")
         y = apply(pool, real)
         return [y if real is x else cast(y, dtype)]
     y, pixels = Node(ArgmaxPool(pool), [real]).outputs
@@ -159,9 +162,9 @@ def _resize(node: OnnxNode, x: Value, *inputs: Value | None) -> Value:
     if (scales is None) == (sizes is None):
         raise ArgumentError(f"scales is {scales} and sizes is {sizes}; expected exactly one of them")
     axes = node.get("axes") or tuple(range(len(scales or sizes or ())))
-    if "axes" not in node.attributes and len(axes) != rank_of(x):
+    if not node.get("axes") and len(axes) != rank_of(x):
         raise ArgumentError(f"it resizes {len(axes)} axes; expected {rank_of(x)}")
-    if sizes and (policy := node.get("keep_aspect_ratio_policy", "stretch")) != "stretch":
+    if (policy := node.get("keep_aspect_ratio_policy", "stretch")) != "stretch" and sizes:
         inputs_sizes = [shape_of(x)[axis] for axis in axes_within(axes, rank_of(x))]
         pick = {"not_larger": min, "not_smaller": max}[policy]
         scale = pick(size / given for size, given in zip(sizes, inputs_sizes, strict=True))
