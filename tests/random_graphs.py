@@ -1,4 +1,7 @@
-"""Seeded random networks of public operators, rich in the patterns that rewrites and layouts act on."""
+"""Seeded random networks of public operators, rich in the patterns that rewrites and layouts act on.
+
+Then random ONNX graphs of the cases that rewrites must leave alone: exact values, and widening constants.
+"""
 
 import numpy as np
 
@@ -174,3 +177,138 @@ class RandomNetwork:
             source = self.values[-1] if self.rng.random() < 0.8 else self.pick(self.values)
             self.values.append(self.settle(self.pick(moves)(source)))
         return self.values[-1], self.pick(self.values)
+
+
+class OnnxChain:
+    """A graph in ONNX's text syntax, in which each move reads the last one's result."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+        self.lines, self.constants = [], {}
+
+    def pick(self, options):
+        return options[self.rng.integers(len(options))]
+
+    def node(self, operator, *inputs):
+        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        self.lines.append(f"v{len(self.lines)} = {operator}({', '.join(names)})")
+        return f"v{len(self.lines) - 1}"
+
+    def constant(self, data):
+        name = f"c{len(self.constants)}"
+        self.constants[name] = np.asarray(data, self.x.dtype)
+        return name
+
+    def build(self, moves):
+        """The arguments of `check`. One intermediate value is an output too."""
+        y = "x"
+        for _ in range(self.rng.integers(2, 6)):
+            y = self.pick(moves)(y)
+        body = f"{' '.join(self.lines)} y = Identity({y}) z = Identity(v{self.rng.integers(len(self.lines))})"
+        return {"body": body, "inputs": {"x": self.x}, "constants": self.constants, "outputs": "y, z"}
+
+
+class ExactChain(OnnxChain):
+    """Its sums are of whole numbers, so every bit of its results is defined."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.width = self.pick([1, 3, 8])
+        self.divisor = self.pick([3, 7, 41, 47, 49, 55])
+        self.x = np.float32(self.whole(2, self.width, 3, self.width) * self.divisor)
+
+    def whole(self, *shape):
+        return self.rng.integers(-3, 4, shape)
+
+    def product(self, x):
+        if self.rng.integers(2):
+            return self.node("Conv", x, self.whole(self.width, self.width, 1, 1), self.whole(self.width) * 41)
+        return self.node("MatMul", x, self.whole(self.width, self.width))
+
+    def divided(self, x):
+        shape = self.pick([(), (), (self.width,), (self.width, 1, 1)])
+        return self.node("Div", x, np.full(shape, self.divisor))
+
+    def divided_before_product(self, x):
+        return self.product(self.divided(self.node("Mul", x, self.divisor)))
+
+    def rounded(self, x):
+        step = self.pick(["Floor", "Ceil", "Round", "Cast<to=6>"])
+        y = self.node("Cast<to=1>", self.node(step, x))
+        return self.node("Mul", self.node("Clip", y, -9, 9), self.divisor)
+
+    def quotient(self, x):
+        return self.rounded(self.divided(self.pick([self.product, self.index, self.ramp])(x)))
+
+    def index(self, x):
+        index = self.node("Cast<to=1>", self.node("ArgMax<axis=-1>", self.product(x)))
+        return self.node("Mul", index, np.full(self.width, self.divisor))
+
+    def ramp(self, x):
+        return self.node("Clip", self.node("Add", x, self.pick([0, 3])), 0, self.divisor)
+
+    def scalars(self, x):
+        x = self.pick([self.product, self.ramp])(x)
+        for _ in range(3):
+            x = self.node(self.pick(["Mul", "Div", "Div"]), x, self.pick([0.1, 10, 0.5, self.divisor]))
+        return self.rounded(x)
+
+    def case(self):
+        return self.build([self.quotient, self.quotient, self.scalars, self.divided_before_product])
+
+
+class WideningChain(OnnxChain):
+    """Axes of size 1 meet constants that stretch them, or that add axes."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.shape = self.random_shape(self.rng.integers(2, 4))
+        self.x = np.float32(self.rng.normal(size=self.shape))
+
+    def random_shape(self, rank):
+        return tuple(self.rng.choice([1, 1, 3], rank).tolist())
+
+    def stretched(self, x, operators=("Add", "Sub", "Mul", "Div")):
+        shape = self.random_shape(self.pick([0, 1, 1, 2, 3, 4]))
+        self.shape = np.broadcast_shapes(self.shape, shape)
+        return self.node(self.pick(operators), x, self.rng.uniform(0.5, 2, shape))
+
+    def linear(self, x):
+        weight = self.rng.normal(size=(self.shape[-1], self.pick([1, 3])))
+        self.shape = (*self.shape[:-1], weight.shape[1])
+        return self.node("MatMul", x, weight)
+
+    def residual(self, x):
+        before = self.shape
+        y = self.node("Add", self.linear(x), x)
+        self.shape = np.broadcast_shapes(self.shape, before)
+        return self.node("Relu", y)
+
+    def norm(self, x):
+        mean = f"ReduceMean<axes={self.pick([[-1], [-1], [-2], [-2, -1]])}>"
+        x = self.node("Sub", x, self.node(mean, x)) if self.rng.integers(2) else x
+        variance = self.node("Add", self.node(mean, self.node("Mul", x, x)), 0.5)
+        y = self.node("Div", x, self.node("Sqrt", variance))
+        return self.stretched(self.stretched(y, ["Mul"]), ["Add"])
+
+    def gelu(self, x):
+        one = np.ones((1,) * self.pick([0, 1, 4]))
+        self.shape = np.broadcast_shapes(self.shape, one.shape)
+        gate = self.node("Add", self.node("Erf", self.node("Div", x, 2**0.5)), one)
+        return self.node("Mul", self.node("Mul", x, gate), 0.5)
+
+    def attention(self, x):
+        *batch, rows, columns = range(len(self.shape))
+        width, scores = self.shape[-1], (*self.shape[:-1], self.shape[-2])
+        keys = self.node(f"Transpose<perm={[*batch, columns, rows]}>", x)
+        mask = self.rng.normal(size=(*self.random_shape(self.rng.integers(4)), self.pick([1, scores[-1]])))
+        self.shape = (*np.broadcast_shapes(scores, mask.shape)[:-1], width)
+        y = self.node("MatMul", x, keys)
+        if self.rng.integers(2):
+            y = self.node("Add", y, mask)
+        else:
+            y = self.node("Where", self.node("Greater", mask, 0), y, -3e38)
+        return self.node("MatMul", self.node("Softmax", y), x)
+
+    def case(self):
+        return self.build([self.stretched, self.linear, self.residual, self.norm, self.gelu, self.attention])

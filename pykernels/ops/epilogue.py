@@ -51,12 +51,7 @@ class Epilogue(NamedTuple):
             return None
         if not self.activation:
             return self._replace(activation=op)
-        if op.function != "affine":
-            return None
-        if self.affine:
-            (scale, shift), (outer_scale, outer_shift) = self.affine.params, op.params
-            op = Unary("affine", (scale * outer_scale, shift * outer_scale + outer_shift))
-        return self._replace(affine=op)
+        return self._replace(affine=op) if op.function == "affine" and not self.affine else None
 
     def unary_ops(self) -> list[Unary]:
         """The same work as separate operators."""

@@ -32,6 +32,7 @@ class LikelyAttention(Op):
 
     scale: float
     guarded: bool
+    fill: float | None  # what replaces the scores where the mask is false; None if the mask is added
 
     def expand(self, q: Value, k: Value, v: Value, mask: Value | None) -> Value:
         assert q.spec
@@ -40,17 +41,33 @@ class LikelyAttention(Op):
         op = Attention(self.scale, guarded=self.guarded)
         try:
             op.infer(q.spec, k.spec, v.spec, mask.spec if mask else None)
-            if q.spec.shape[:-2] == k.spec.shape[:-2] or k.spec.shape[-3] == 1:
-                return apply(op, q, k, v, mask)
         except Error:
-            pass
-        scores = apply(
-            Unary("affine", (self.scale, 0.0)), apply(MatMul(), q, _swap_last_axes(k, k.spec.ndim))
-        )
-        weights = apply(Softmax(-1), apply(Binary("add"), scores, mask) if mask else scores)
+            return self._spelled_out(q, k, v, mask)
+        has_same_heads = q.spec.shape[:-2] == k.spec.shape[:-2] or k.spec.shape[-3] == 1
+        if not has_same_heads or 0 in k.spec.shape:
+            return self._spelled_out(q, k, v, mask)
+        y = apply(op, q, k, v, mask)
+        if mask is None or self.fill in (None, -np.inf):
+            return y
+        if mask.data is not None and np.atleast_1d(mask.data).any(-1).all():
+            return y
+        # A finite fill makes a query that sees no key weigh all of them alike.
+        sees_a_key = apply(Reduce("any", (-1,), keepdims=True), mask) if mask.rank else mask
+        return apply(Where(), sees_a_key, y, apply(Reduce("mean", (-2,), keepdims=True), v))
+
+    def _spelled_out(self, q: Value, k: Value, v: Value, mask: Value | None) -> Value:
+        def number(value: float) -> Value:
+            return constant(np.array(value, q.dtype))
+
+        scores = apply(MatMul(), q, _swap_last_axes(k, k.rank or 0))
+        scores = apply(Unary("affine", (self.scale, 0.0)), scores)
+        if self.fill is not None:
+            scores = apply(Where(), mask, scores, number(self.fill))
+        elif mask:
+            scores = apply(Binary("add"), scores, mask)
+        weights = apply(Softmax(-1), scores)
         if self.guarded:
-            zero = constant(np.zeros((), q.spec.dtype))
-            weights = apply(Where(), apply(Unary("isnan"), weights), zero, weights)
+            weights = apply(Where(), apply(Unary("isnan"), weights), number(0), weights)
         return apply(MatMul(), weights, v)
 
 
@@ -69,7 +86,8 @@ def _finds_blind_queries(test: Value, weights: Value) -> bool:
     for peak, limit in either_way(test, "equal"):
         op, scores = peak.op, inputs_of(weights)[:1]
         if isinstance(op, Reduce) and (op.function, op.axes, op.keepdims) == ("max", (-1,), True) and scores:
-            is_mask = inputs_of(peak)[0] in (*scores, *operands(scores[0], "add"))
+            masks = [term for term in operands(scores[0], "add") if not _factors(_unscaled(term)[0])]
+            is_mask = inputs_of(peak)[0] in (*scores, *masks)
             return is_mask and scalar_beside(limit, peak) == -np.inf
     return False
 
@@ -83,32 +101,32 @@ def _without_guard(value: Value) -> Value:
     return value
 
 
-def _maskings(value: Value) -> list[tuple[Value, Value | None]]:
-    """The ways to read `value` as scores and a mask that is added to them."""
+def _maskings(value: Value) -> list[tuple[Value, Value | None, float | None]]:
+    """The ways to read `value` as scores, a mask and a fill, as LikelyAttention takes them."""
     if not isinstance(value.op, Where):
-        return [(value, None), *either_way(value, "add")]
+        return [(scores, mask, None) for scores, mask in [(value, None), *either_way(value, "add")]]
     condition, *sides = inputs_of(value)
-    for scores, fill in (sides, sides[::-1]):
-        if fill.data is not None and (scalar_beside(fill, scores) or 0) <= HIDES_ANY_SCORE:
-            zero = constant(np.zeros((), fill.data.dtype))
+    for scores, other in (sides, sides[::-1]):
+        if (fill := scalar_beside(other, scores) or 0) <= HIDES_ANY_SCORE:
             return [
-                (scores, apply(Where(), condition, *(zero if side is scores else fill for side in sides)))
+                (scores, condition if scores is sides[0] else apply(Unary("logical_not"), condition), fill)
             ]
     return []
 
 
 @rewrite(Stage.RECOVER, MatMul)
 def recover_attention(editor: Editor, node: Node) -> Value | None:
-    if not (factors := _factors(node.outputs[0])) or not editor.is_private(factors[0]):
+    y = node.outputs[0]
+    if y.dtype == np.float64 or not (factors := _factors(y)) or not editor.is_private(factors[0]):
         return None
     weights, v = _without_guard(factors[0]), factors[1]
     op = weights.op
     if not isinstance(op, Softmax) or op.log or op.axis not in (-1, (weights.rank or 0) - 1):
         return None
-    for scaled, mask in _maskings(inputs_of(weights)[0]):
+    for scaled, mask, fill in _maskings(inputs_of(weights)[0]):
         scores, scale = _unscaled(scaled)
         if (pair := _factors(scores)) and (rank := pair[1].rank or 0) >= 2:
             (q, q_scale), (keys, k_scale) = map(_unscaled, pair)
-            attention = LikelyAttention(scale * q_scale * k_scale, guarded=weights is not factors[0])
+            attention = LikelyAttention(scale * q_scale * k_scale, weights is not factors[0], fill)
             return apply(attention, q, _swap_last_axes(keys, rank), v, mask)
     return None

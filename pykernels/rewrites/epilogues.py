@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from pykernels.graph.ir import Node, Value, apply
 from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.epilogue import Epilogue, WithEpilogue
 from pykernels.ops.unary_op import Unary
 from pykernels.ops.weighted import Weighted
+from pykernels.rewrites.exactness import may_reorder
 
 
 @rewrite(Stage.FUSE, Unary)
@@ -18,7 +21,10 @@ def fuse_activation(editor: Editor, node: Node) -> Value | None:
         source and source.producer and isinstance(op := source.op, WithEpilogue) and editor.is_private(source)
     ):
         return None
-    if source.dtype is not None and source.dtype.kind != "f":
+    if not isinstance(op, Weighted) and source.dtype not in (np.float16, np.float32):
+        return None  # kernels take an epilogue's numbers as float32
+    skips_rounding = source.dtype == np.float16 and op.epilogue.activation
+    if skips_rounding and not may_reorder(editor, source, node.outputs[0]):
         return None
     epilogue = op.epilogue.then(unary, clamp_only=not op.takes_activation)
     return epilogue and apply(op.with_epilogue(epilogue), *source.producer.inputs)

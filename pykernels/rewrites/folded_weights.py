@@ -20,12 +20,15 @@ from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.unary_op import Unary
 from pykernels.plan.tensor import Shape
 from pykernels.rewrites.channel_maps import as_channel_map
-from pykernels.rewrites.scalars import MAX_MERGED
+from pykernels.rewrites.exactness import feeds_step, is_power_of_two, may_reorder, rounds_products
+from pykernels.rewrites.spelling import max_shift
 
 LAYERS = (Conv, ConvTranspose, Dense)
 # A shift that moves past a product is no longer cancelled before rounding, which costs its size in ULP.
+# The limit holds for the shift, and for its product with any weight.
 MAX_LEADING_SHIFT = 16
 MIN_SCALE = 2.0**-20
+DEAD_WEIGHT = 2.0**-40  # training leaves whole channels below this, with scales as tiny
 
 
 @dataclass(frozen=True)
@@ -67,13 +70,16 @@ def _scaled(weight: Value | None, scale: Array) -> Value | None:
         return weight
     if weight is None or weight.data is None or weight.data.itemsize < 4:
         return None
-    if abs(scale).max() < MIN_SCALE:  # tiny scales on only some channels are dead ones, and common
-        return None
     try:
-        with np.errstate(over="raise", invalid="raise"):
-            return constant(weight.data * scale.astype(weight.data.dtype))
+        with np.errstate(over="raise", invalid="raise", under="ignore"):
+            scaled = weight.data * scale.astype(weight.data.dtype)
     except FloatingPointError:
         return None
+    if abs(scale).min() < MIN_SCALE:
+        is_flushed = (abs(scaled) < np.finfo(scaled.dtype).tiny) & (scale != 0)
+        if abs(scale).max() < MIN_SCALE or (abs(weight.data[is_flushed]) > DEAD_WEIGHT).any():
+            return None
+    return constant(scaled)
 
 
 @rewrite(Stage.SIMPLIFY, Unary, Binary, MultiplyAdd, priority=10)
@@ -92,7 +98,9 @@ def fold_affine_after_layer(editor: Editor, node: Node) -> Value | None:
     if (factors := affine.along(op.channel_axis, spec.shape[0])) is None:
         return None
     scale, shift = factors
-    if abs(shift).max() >= MAX_MERGED:
+    if abs(shift).max() >= max_shift(affine.x):
+        return None
+    if not is_power_of_two(scale) and not may_reorder(editor, affine.x, node.outputs[0]):
         return None
     new_weight = _scaled(weight, scale.reshape(-1, *[1] * (spec.ndim - 1)))
     if not new_weight or not (new_bias := _fitted(old_bias * scale + shift, spec.dtype)):
@@ -123,15 +131,19 @@ def fold_affine_before_layer(editor: Editor, node: Node) -> Value | None:
     old_bias, factors = _bias_vector(bias, spec), affine.along(op.channel_axis, groups * inputs)
     if old_bias is None or factors is None or outputs % groups:
         return None
-    if affine.shift.any() and not (
-        _reads_only_its_input(op, tuple(kernel)) and abs(affine.shift).max() <= MAX_LEADING_SHIFT
-    ):
+    if affine.shift.any() and not _reads_only_its_input(op, tuple(kernel)):
+        return None
+    is_exact = is_power_of_two(affine.scale) and not affine.shift.any()
+    if not is_exact and (not rounds_products(node) or feeds_step(editor, node.outputs[0])):
         return None
     scale, shift = (
         factor.reshape(groups, *[1] * len(kernel), inputs).repeat(outputs // groups, 0) for factor in factors
     )
     with np.errstate(invalid="ignore"):
-        new_bias = _fitted(old_bias + (spec.data * shift).reshape(outputs, -1).sum(1), spec.dtype)
+        offsets = (spec.data * shift).reshape(outputs, -1)
+        new_bias = _fitted(old_bias + offsets.sum(1), spec.dtype)
+    if max(abs(shift).max(), abs(offsets).max()) > MAX_LEADING_SHIFT:
+        return None
     if not new_bias or not (new_weight := _scaled(weight, scale)):
         return None
     is_scalar = affine.scale.size == 1 and affine.scale.ndim <= (affine.x.rank or 0)

@@ -9,6 +9,7 @@ from pykernels.graph.ir import Node, Value, apply
 from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.unary_op import Unary
+from pykernels.rewrites.exactness import feeds_step, is_inexact, may_approximate
 from pykernels.rewrites.spelling import affine_forms, as_affine, either_way, operands
 
 
@@ -24,7 +25,7 @@ class Ramp(NamedTuple):
 def _ramps(value: Value) -> Iterator[Ramp]:
     """The ways to read `value` as a ramp."""
     for clipped, gain, shift in affine_forms(value):
-        if shift or not isinstance(op := clipped.op, Unary):
+        if shift or not isinstance(op := clipped.op, Unary) or not operands(clipped, op.function):
             continue
         if op.function == "hardsigmoid":
             yield Ramp(operands(clipped, "hardsigmoid")[0], op.params[0], op.params[1], gain)
@@ -50,6 +51,10 @@ def recover_hardsigmoid(editor: Editor, node: Node) -> Value | None:
     ramp = None if operands(node.outputs[0], "hardsigmoid") else next(_ramps(node.outputs[0]), None)
     if not ramp or not _is_close(ramp.gain, 1):
         return None
+    # Other ramps, such as clip(x, 0, 41) / 41, only scale a value, which may be exact.
+    is_gate = _is_close(ramp.offset, 0.5) and any(_is_close(ramp.slope, slope) for slope in (1 / 6, 0.2))
+    if not is_inexact(ramp.x) and (not is_gate or feeds_step(editor, node.outputs[0])):
+        return None
     return apply(Unary("hardsigmoid", (ramp.slope, ramp.offset)), ramp.x)
 
 
@@ -58,8 +63,12 @@ def recover_hardswish(editor: Editor, node: Node) -> Value | None:
     """x * clip(x + 3, 0, 6), with the division by 6 anywhere."""
     for factor, gate in _gated(editor, node):
         for ramp, (x, scale, shift) in product(_ramps(gate), affine_forms(factor)):
-            if x is ramp.x and not shift and _is_close(ramp.slope, 1 / 6) and _is_close(ramp.offset, 0.5):
+            matches = (
+                x is ramp.x and not shift and _is_close(ramp.slope, 1 / 6) and _is_close(ramp.offset, 0.5)
+            )
+            if matches and may_approximate(editor, x, node.outputs[0]):
                 y, gain = apply(Unary("hardswish"), x), scale * ramp.gain
+                y.dtype, y.rank = x.dtype, x.rank
                 return y if _is_close(gain, 1) else apply(Unary("affine", (gain, -0.0)), y)
     return None
 

@@ -10,6 +10,7 @@ from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.rewrites.exactness import feeds_step, rounds_products
 from pykernels.rewrites.images import shape
 
 # Each weight must be used this often, or its doubled size costs more than is saved.
@@ -45,5 +46,7 @@ def widen_half_convolution(editor: Editor, node: Node) -> Value | None:
         return None
     has_winograd = isinstance(op, Conv) and kernel == [3, 3] and inputs >= 16
     if not has_winograd and outputs // op.groups >= FEW_CHANNELS:
+        return None
+    if not rounds_products(node) or feeds_step(editor, y):
         return None
     return apply(Cast(y.dtype), apply(op, *map(_widened, node.inputs)))

@@ -1,15 +1,19 @@
 """Finds layer and RMS normalization in their spelled-out forms."""
 
+from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
 from pykernels.graph.ir import Node, Value, apply, constant
 from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ops.checks import broadcast_shapes
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.movement.views import Transpose
 from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.reduction.op import Reduce
 from pykernels.plan.tensor import Shape
+from pykernels.rewrites.exactness import may_approximate
+from pykernels.rewrites.images import shape
 from pykernels.rewrites.spelling import affine_forms, either_way, inputs_of, operands, power_of
 
 
@@ -78,7 +82,7 @@ def recover_layer_norm(editor: Editor, node: Node) -> Value | None:
         if spread and spread.x is (
             _uncentered(operands(x, "subtract"), spread.axes) if spread.is_centered else x
         ):
-            return spread.normalize()
+            return spread.normalize() if may_approximate(editor, spread.x, y) else None
     return None
 
 
@@ -93,12 +97,30 @@ def recover_distributed_layer_norm(editor: Editor, node: Node) -> Value | None:
             for factor, weight in either_way(gain, "multiply"):
                 spread = _spread(factor, -0.5)
                 matches = spread and spread[:2] == (x, True) and (x, spread.axes) in means
-                if spread and matches and (y := spread.normalize()):
+                if (
+                    spread
+                    and matches
+                    and may_approximate(editor, x, node.outputs[0])
+                    and (y := spread.normalize())
+                ):
                     y.dtype, y.rank = x.dtype, x.rank
                     y = apply(Binary("multiply"), y, weight)
                     y.dtype, y.rank = gain.dtype, gain.rank
                     return apply(Binary("add"), y, difference[0])
     return None
+
+
+@dataclass(frozen=True)
+class LikelyLayerNorm(LayerNorm):
+    """One with a folded weight or bias, which may yet turn out to widen an axis of size 1."""
+
+    def expand(self, x: Value, weight: Value | None, bias: Value | None) -> Value:
+        op = LayerNorm(self.axis, self.epsilon, self.rms)
+        if broadcast_shapes(*(shape(value) for value in (x, weight, bias) if value)) == shape(x):
+            return apply(op, x, weight, bias)
+        y = apply(op, x, None, None)
+        y = apply(Binary("multiply"), y, weight) if weight else y
+        return apply(Binary("add"), y, bias) if bias else y
 
 
 @rewrite(Stage.RECOVER, Binary)
@@ -114,8 +136,9 @@ def fold_into_layer_norm(editor: Editor, node: Node) -> Value | None:
             # One that reaches beyond the normalized axes might broadcast the input.
             if op.axis >= 0 or bias or data.ndim > (y.rank or len(inner)) or data.size != prod(inner):
                 continue
+            folded = LikelyLayerNorm(op.axis, op.epsilon, op.rms)
             if function == "add":
-                return apply(op, x, weight, constant(data.reshape(inner)))
+                return apply(folded, x, weight, constant(data.reshape(inner)))
             if weight is None:
-                return apply(op, x, constant(data.reshape(inner)), None)
+                return apply(folded, x, constant(data.reshape(inner)), None)
     return None

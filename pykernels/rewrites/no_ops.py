@@ -10,9 +10,12 @@ from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.views import Reshape, Transpose
 from pykernels.ops.unary_op import Unary
+from pykernels.ops.weighted import Weighted
+from pykernels.rewrites.exactness import may_reorder
 from pykernels.rewrites.spelling import inputs_of
 
 IDENTITIES = (Unary("affine", (1, 0)), Unary("clamp", (-math.inf, math.inf)))
+SAME_FOR_EITHER_ZERO = ("abs", "square", "exp", "cos", "cosh", "sigmoid", "softplus")
 
 
 def _changes_nothing(op: Op, x: Value) -> bool:
@@ -33,10 +36,24 @@ def _changes_nothing(op: Op, x: Value) -> bool:
     return False
 
 
+def _settles_a_sign(editor: Editor, x: Value, y: Value) -> bool:
+    """Whether y is x + 0.0, which turns -0.0 into 0.0, and something could tell."""
+    op = y.op
+    if not isinstance(op, Unary) or op.function != "affine" or math.copysign(1, op.params[1]) < 0:
+        return False
+    is_hidden = y not in editor.graph.outputs and all(
+        isinstance(reader.op, Weighted) or reader.op.label in SAME_FOR_EITHER_ZERO
+        for reader in editor.readers(y)
+    )
+    return not (is_hidden or may_reorder(editor, x, y))
+
+
 @rewrite(Stage.SIMPLIFY, Unary, Cast, Transpose, Pad, Tile, Concatenate, priority=60)
 def drop_no_op(editor: Editor, node: Node) -> Value | None:
     x = node.inputs[0] if len(node.inputs) == 1 else None
-    return x if x and _changes_nothing(node.op, x) else None
+    return (
+        x if x and _changes_nothing(node.op, x) and not _settles_a_sign(editor, x, node.outputs[0]) else None
+    )
 
 
 @rewrite(Stage.SIMPLIFY, Transpose)

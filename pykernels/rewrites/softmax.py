@@ -5,6 +5,7 @@ from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce
+from pykernels.rewrites.exactness import may_approximate
 from pykernels.rewrites.spelling import inputs_of, operands
 
 
@@ -30,7 +31,11 @@ def _exponentials(total: Value) -> tuple[Value, Value, Value, int] | None:
 def recover_softmax(editor: Editor, node: Node) -> Value | None:
     if (pair := operands(node.outputs[0], "divide")) and (found := _exponentials(pair[1])):
         x, _, powers, axis = found
-        return apply(Softmax(axis), x) if powers is pair[0] else None
+        return (
+            apply(Softmax(axis), x)
+            if powers is pair[0] and may_approximate(editor, x, node.outputs[0])
+            else None
+        )
     pair = operands(node.outputs[0], "subtract")
     if pair and (total := operands(pair[1], "log")) and (found := _exponentials(total[0])):
         x, shifted, _, axis = found

@@ -14,6 +14,7 @@ from pykernels.graph.site import Builder, NodeRecord, Site
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise_op import Elementwise
 from pykernels.ops.movement.shuffles import DepthToSpace
+from pykernels.ops.quantized.convert import Conversion
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.sparse.algorithms import (
@@ -31,6 +32,7 @@ from pykernels.ops.sparse.stages import empty_planes
 from pykernels.plan.tensor import Shape, Tensor
 from pykernels.registry.plugins import get_registry
 from pykernels.registry.selection import Declined
+from pykernels.rewrites.exactness import parts_of
 
 C_ORDER = (0, 1, 2, 3)
 KINDS = (Conv, Elementwise, Resize, DepthToSpace)
@@ -57,6 +59,8 @@ def _offer(site: Site, region: Region, node: Node) -> Offer:
     assert result
     if result.ndim != 4 or any(spec and (spec.dtype != F32 or 0 in spec.shape) for spec in (result, *specs)):
         raise Declined("needs float32 images")
+    if any(isinstance(part, Conversion) for part in parts_of(op)):
+        raise Declined("its parameters lie along an axis of the usual layout")
     images = [i for i, spec in enumerate(specs) if spec and i in ((0, 3) if type(op) is Conv else (0, 1))]
     if isinstance(op, Elementwise):
         images = [i for i, spec in enumerate(specs) if spec and region.is_image(spec)]

@@ -1,7 +1,12 @@
-"""Reads spelled-out arithmetic, whichever way an exporter wrote it."""
+"""Reads spelled-out arithmetic, whichever way an exporter wrote it.
+
+It passes over float64, because what it is rewritten to has float32 constants and kernels.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 from pykernels.graph.ir import Value
 from pykernels.ops.elementwise.binary import Binary
@@ -9,6 +14,12 @@ from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.unary_op import Unary
 
 MAX_CHAIN = 4
+MAX_SCALE = 2.0**20
+
+
+def max_shift(x: Value) -> float:
+    """Beyond this, a shift rounds x, and (x + c) - c may be meant to."""
+    return 2.0**7 if x.dtype == np.float16 else 2.0**20
 
 
 def inputs_of(value: Value) -> list[Value]:
@@ -18,6 +29,8 @@ def inputs_of(value: Value) -> list[Value]:
 def operands(value: Value, function: str) -> list[Value]:
     """The inputs of the unary or binary function that made `value`, or none if another operator did."""
     op = value.op
+    if value.dtype == np.float64:
+        return []
     is_plain = isinstance(op, Unary) or (isinstance(op, Binary) and op.epilogue == Epilogue())
     return inputs_of(value) if is_plain and getattr(op, "function", None) == function else []
 
@@ -31,7 +44,12 @@ def either_way(value: Value, function: str) -> list[tuple[Value, Value]]:
 def scalar_beside(value: Value, x: Value) -> float | None:
     """The number that `value` holds, if it is one constant float whose shape adds no axis to x."""
     data = value.data
-    if data is None or data.size != 1 or data.dtype.kind != "f" or data.ndim > (x.rank or 0):
+    if (
+        data is None
+        or data.size != 1
+        or data.dtype not in (np.float16, np.float32)
+        or data.ndim > (x.rank or 0)
+    ):
         return None
     return float(data.item())
 
@@ -43,16 +61,19 @@ class Affine(NamedTuple):
     scale: float = 1.0
     shift: float = -0.0  # which, unlike 0.0, keeps the sign of a zero
 
-    def after(self, inner: "Affine") -> "Affine":
+    def after(self, inner: "Affine") -> "Affine | None":
+        """None if the numbers are so extreme that one map would not round or overflow as the two do."""
         shift = inner.shift * self.scale + self.shift if inner.shift else self.shift
-        return Affine(inner.x, inner.scale * self.scale, shift)
+        merged = Affine(inner.x, inner.scale * self.scale, shift)
+        is_tame = all(1 / MAX_SCALE < abs(form.scale) < MAX_SCALE for form in (inner, self, merged))
+        return merged if is_tame and max(abs(inner.shift), abs(self.shift)) < max_shift(inner.x) else None
 
 
 def as_affine(value: Value) -> Affine | None:
     """The operator that made `value`, if it is arithmetic with a scalar."""
     op, inputs = value.op, inputs_of(value)
     if isinstance(op, Unary):
-        return Affine(inputs[0], *op.params) if op.function == "affine" else None
+        return Affine(inputs[0], *op.params) if operands(value, "affine") else None
     if not isinstance(op, Binary) or op.epilogue != Epilogue():
         return None
     is_first = inputs[0].data is not None
@@ -76,9 +97,9 @@ def affine_forms(value: Value) -> Iterator[Affine]:
     form = Affine(value)
     for _ in range(MAX_CHAIN):
         yield form
-        if (inner := as_affine(form.x)) is None:
+        if not (inner := as_affine(form.x)) or not (merged := form.after(inner)):
             return
-        form = form.after(inner)
+        form = merged
     yield form
 
 

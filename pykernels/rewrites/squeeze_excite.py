@@ -8,27 +8,41 @@ from pykernels.graph.ir import Node, Value, apply
 from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.epilogue import Epilogue, WithEpilogue
-from pykernels.ops.movement.views import Reshape
+from pykernels.ops.epilogue import Epilogue
+from pykernels.ops.movement.views import Reshape, Transpose
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.unary_op import Unary
+from pykernels.rewrites.exactness import feeds_step, is_inexact, parts_of, rounds_products
 from pykernels.rewrites.images import is_plain, pointwise_weight, shape
-from pykernels.rewrites.spelling import either_way, operands
+from pykernels.rewrites.spelling import MAX_SCALE, either_way, inputs_of, operands
 
 # Scaling and packing a weight costs about as much as scaling this many elements of an image.
 WEIGHT_COST = 4
 MIN_ELEMENTS = 1 << 16  # below this, one more step costs what a pass over the image does
 
 
+def _is_squashed(gate: Value) -> bool:
+    """Whether it is of the order of one at most, so that weights times it cannot overflow."""
+    for op in reversed(parts_of(gate.op) if gate.op else []):
+        if isinstance(op, Reshape | Transpose):
+            return _is_squashed(inputs_of(gate)[0])
+        if not isinstance(op, Unary):
+            return False
+        is_moderate = all(abs(number) < MAX_SCALE for number in op.params)
+        if op.function != "affine" or not is_moderate:
+            return op.function in ("sigmoid", "hardsigmoid", "tanh", "clamp") and is_moderate
+    return isinstance(gate.op, Unary) and _is_squashed(inputs_of(gate)[0])
+
+
 def _as_gated(value: Value | None) -> tuple[Value, Value] | None:
-    """(x, gate), if `value` is a large x times a factor that is computed and much smaller."""
+    """(x, gate), if `value` is a large x times a squashed factor that is much smaller."""
     if not (value and value.producer and operands(value, "multiply")):
         return None
     gate, x = sorted(filter(None, value.producer.inputs), key=lambda factor: prod(shape(factor)))
     is_worthwhile = shape(x) == shape(value) and prod(shape(x)) >= max(MIN_ELEMENTS, 16 * prod(shape(gate)))
-    return (x, gate) if is_worthwhile and gate.data is None else None
+    return (x, gate) if is_worthwhile and _is_squashed(gate) else None
 
 
 def _can_scale(editor: Editor, conv: Value, gate: Value, image: Value) -> bool:
@@ -38,6 +52,8 @@ def _can_scale(editor: Editor, conv: Value, gate: Value, image: Value) -> bool:
         return False
     per_channel = (shape(image)[op.channel_axis], *[1] * (-1 - op.channel_axis))
     if shape(gate)[-len(per_channel) :] != per_channel or prod(shape(gate)) != per_channel[0]:
+        return False
+    if not (conv.producer and rounds_products(conv.producer)) or feeds_step(editor, conv):
         return False
     # Sparse kernels need their weights to be constant.
     return WEIGHT_COST * weight.size <= prod(shape(image)) and 2 * int(np.count_nonzero(weight)) > weight.size
@@ -81,8 +97,9 @@ def fold_shortcut_into_gate(editor: Editor, node: Node) -> Value | None:
     for shortcut, product in either_way(node.outputs[0], "add"):
         if editor.is_private(product) and (gated := _as_gated(product)) and gated[0] is shortcut:
             x, gate = gated
-            squash = gate.op.epilogue.activation if isinstance(gate.op, WithEpilogue) else gate.op
-            if isinstance(squash, Unary) and squash.function in ("sigmoid", "hardsigmoid"):
+            assert gate.op
+            is_positive = parts_of(gate.op)[-1].label in ("sigmoid", "hardsigmoid")
+            if is_positive and not feeds_step(editor, node.outputs[0]):
                 raised = apply(Unary("affine", (1.0, 1.0)), gate)
                 assert gate.spec
                 return _scaled_outputs(editor, x, raised.settle(gate.spec), 2) or apply(
@@ -123,17 +140,17 @@ def take_mean_earlier(editor: Editor, node: Node) -> Value | None:
     y = node.inputs[0]
     if mean.function != "mean" or not mean.keepdims or not (y and y.producer and mean.axes):
         return None
-    if y.dtype != np.float32 or prod(shape(y)) < MIN_ELEMENTS:
+    if y.dtype != np.float32 or prod(shape(y)) < MIN_ELEMENTS or feeds_step(editor, node.outputs[0]):
         return None
     op, (x, *others), axes = y.op, y.producer.inputs, {axis % len(shape(y)) for axis in mean.axes}
     assert x
     if isinstance(op, Resize) and prod(shape(x)) < prod(shape(y)) and _spreads_evenly(op, x, axes):
         return apply(mean, x)
     # Elsewhere the terms of a sum may be exact, and cancel better before they are averaged.
-    is_rounded = any(isinstance(term.op, Conv | Resize) for term in operands(y, "add"))
+    is_rounded = any(isinstance(term.op, Conv | Resize) and is_inexact(term) for term in operands(y, "add"))
     if is_rounded and editor.is_private(y) and shape(x) == shape(others[0]):
         return apply(Binary("add"), apply(mean, x), apply(mean, others[0]))
     if isinstance(op, Conv) and is_plain(y) and pointwise_weight(y) is not None and others[-1] is None:
         is_smaller = axes == set(op.order[1:-1]) and prod(shape(x)) <= prod(shape(y))
-        return apply(op, apply(mean, x), *others) if is_smaller else None
+        return apply(op, apply(mean, x), *others) if is_smaller and rounds_products(y.producer) else None
     return None

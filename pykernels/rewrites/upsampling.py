@@ -8,6 +8,7 @@ from pykernels.graph.rewriting import Editor, Stage, rewrite
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.resize.op import Resize
+from pykernels.rewrites.exactness import feeds_step, rounds_products
 from pykernels.rewrites.images import is_plain, pointwise_weight, shape
 
 
@@ -31,6 +32,8 @@ def convolve_before_upsampling(editor: Editor, node: Node) -> Value | None:
         resize = replace(resize, sizes=tuple(shape(y)[axis] for axis in resize.axes))
     if resize.sampling.mode == "nearest":
         return apply(resize, apply(node.op, small, weight, bias, None))
+    if not rounds_products(node) or feeds_step(editor, y):
+        return None
     if not is_plain(y) and prod(shape(y)) > prod(shape(large)):
         return None
     result = apply(resize, apply(node.op.with_epilogue(Epilogue()), small, weight, bias, None))

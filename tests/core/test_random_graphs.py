@@ -1,4 +1,4 @@
-"""Optimized native plans against the same graphs, unoptimized, in NumPy float64.
+"""Optimized native plans against the same graphs, unoptimized, in NumPy float64 or ONNX Runtime.
 
 PYKERNELS_TEST_GRAPHS=START:STOP runs a longer campaign.
 """
@@ -7,7 +7,8 @@ import os
 
 import numpy as np
 import pytest
-from random_graphs import RandomNetwork
+from onnx_support import check
+from random_graphs import ExactChain, RandomNetwork, WideningChain
 from support import ISAS, laid_out, noise
 
 import pykernels as pk
@@ -45,3 +46,13 @@ def test_quantized(seed):
         assert y.shape == expected.shape
         assert np.abs(y - expected).mean() < 0.04
         assert np.abs(y - expected).max() < 10 * 0.04
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_exact_values_stay_exact(seed):
+    check(**ExactChain(seed).case(), tolerance=0)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_constants_that_widen(seed):
+    check(**WideningChain(seed).case(), tolerance=1e-4, opset=17)

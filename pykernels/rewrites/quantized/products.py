@@ -86,7 +86,11 @@ def requantize_sums(editor: Editor, node: Node) -> Value | None:
     producer, op, target = found
     if not isinstance(op, QuantizedProduct) or op.dtype != F32:
         return None
-    return apply(replace(op, target=target), *producer.inputs)
+    fused = replace(op, target=target)
+    # The bias is rounded to a unit of the sums, which may be coarser than an output step.
+    with np.errstate(all="ignore"):
+        error = abs(fused.integer_bias() * fused.scales() - op.channels.bias / float(target.scale))
+    return None if (error > 0.5).any() else apply(fused, *producer.inputs)
 
 
 @rewrite(Stage.FUSE, CodeBinary)
