@@ -8,6 +8,7 @@ from onnx import ModelProto, NodeProto, ValueInfoProto, defs, helper
 from onnx.backend import base
 
 from pykernels.errors import UnsupportedError
+from pykernels.graph.arrays import refuse_masked
 from pykernels.graph.model import Model, load
 
 
@@ -59,6 +60,7 @@ class Backend(base.Backend):
     ) -> tuple[Any, ...]:
         names = [name for name in node.input if name]
         given = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs, strict=True))
+        refuse_masked(list(given.values()), "the inputs")
         arrays = {name: np.asarray(x) for name, x in given.items()}
         described = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)

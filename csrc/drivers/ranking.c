@@ -6,10 +6,11 @@ typedef struct {
     int64_t key, place;
 } entry;
 
-// An integer in the same order as the float with these bits.
-static inline int64_t float_key(int32_t bits) {
-    const int32_t magnitude = bits & INT32_MAX;
-    return magnitude > 0x7f800000 ? INT32_MAX : bits < 0 ? -magnitude : magnitude;
+// An integer in the same order as the float with these bits, which are sign-extended from `bytes`.
+static inline int64_t float_key(int64_t bits, int bytes) {
+    const int64_t magnitude = bits & (INT64_MAX >> (64 - 8 * bytes));
+    const int64_t infinity = bytes == 2 ? 0x7c00 : bytes == 4 ? 0x7f800000 : 0x7ff0000000000000;
+    return magnitude > infinity ? INT64_MAX : bits < 0 ? -magnitude : magnitude;
 }
 
 static inline bool is_less(entry a, entry b) {
@@ -26,8 +27,18 @@ static void sink(entry *heap, int64_t size, int64_t at, entry item) {
     heap[at] = item;
 }
 
+static inline int64_t exact_key(const char *x, int64_t index, int kind, int bytes) {
+    const int64_t bits = bytes == 8   ? ((const int64_t *)x)[index]
+                         : bytes == 4 ? ((const int32_t *)x)[index]
+                         : bytes == 2 ? ((const int16_t *)x)[index]
+                                      : ((const int8_t *)x)[index];
+    // Extending the sign keeps unsigned numbers in their order.
+    return kind == 'f' ? float_key(bits, bytes) : kind == 'u' ? bits ^ INT64_MIN : bits;
+}
+
 static inline int64_t key_at(const pk_top_k_args *args, const char *x, int64_t index) {
-    const int64_t key = args->is_float ? float_key(((const int32_t *)x)[index]) : ((const int64_t *)x)[index];
+    const bool is_usual = args->kind == 'f' && args->bytes == 4;
+    const int64_t key = is_usual ? exact_key(x, index, 'f', 4) : exact_key(x, index, args->kind, args->bytes);
     return args->largest ? key : ~key;
 }
 
@@ -73,7 +84,7 @@ static int64_t list_candidates(entry *list, const float *scores, int64_t length,
         for (int64_t i = first; any && i < PK_MIN(first + BLOCK, length); i++) {
             int32_t bits;
             memcpy(&bits, scores + i, sizeof bits);
-            if (scores[i] > least) list[size++] = (entry){~float_key(bits), ~i};
+            if (scores[i] > least) list[size++] = (entry){~float_key(bits, 4), ~i};
         }
     }
     return size;

@@ -5,10 +5,11 @@
 
 // NaN is larger than any number.
 typedef struct {
-    pk_ref x;      // [rows, length], dense, of float or int64_t
+    pk_ref x;      // [rows, length], dense
     pk_ref places; // [rows, count], dense, of int64_t
     int64_t length, count;
-    int32_t is_float, largest;
+    int32_t kind, bytes; // of an element; the kind is 'f', 'i' or 'u'
+    int32_t largest;
 } pk_top_k_args;
 
 // Keeps each box that scores over `least_score`, unless it overlaps a better kept one too much.

@@ -14,17 +14,29 @@ PK_INLINE uint32_t nearest_bfloat16(uint32_t bits) {
     return ((bits + (~quiet & (0x7fff + (bits >> 16 & 1)))) >> 16) | (quiet & 0x40);
 }
 
+// By way of f32, it would round twice.
+PK_INLINE uint16_t nearest_half(double x) {
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    const int sign = (int)(bits >> 48 & 0x8000), exponent = PK_MAX((int)(bits >> 52 & 0x7ff) - 1023, -14);
+    const double size = __builtin_fabs(x);
+    if (!(size < 65520)) return (uint16_t)(sign | (x != x ? 0x7e00 : 0x7c00));
+    const double significand = __builtin_rint(size * (1 << (15 - exponent)) / 32);
+    return (uint16_t)(sign | (((exponent + 14) << 10) + (int)significand));
+}
+
 // clang-format off
 CAST(int8, int32) CAST(uint8, int32) CAST(int16, int32) CAST(uint16, int32)
 CAST(int32, uint8) CAST(int32, uint16)
 CAST(int32, int64) CAST(uint32, int64) CAST(int64, int32)
 CAST(int8, f32) CAST(uint8, f32) CAST(int32, f32) CAST(int64, f32) CAST(float64, f32)
-CAST(f32, int32) CAST(f32, int64) CAST(f32, float64)
+CAST(f32, int32) CAST(f32, int64) CAST(f32, float64) CAST(int32, float64)
 CAST_BY(bfloat16, f32, (float_bits){(uint32_t)a << 16}.value)
 CAST_BY(f32, bfloat16, nearest_bfloat16((float_bits){.value = a}.bits))
 #ifdef PK_ISA_PORTABLE
 CAST(uint64, f32) CAST(f32, uint64)
 CAST(int64, float64) CAST(uint64, float64) CAST(float64, int64) CAST(float64, uint64)
+CAST_BY(float64, f16, nearest_half(a))
 #endif
     // clang-format on
 

@@ -1,4 +1,4 @@
-// Elementwise kernels on integers, bools and doubles; comparisons; and where.
+// Elementwise kernels on integers and bools; comparisons; and where.
 // What does not depend on the sign exists for unsigned types only.
 #include "groups.h"
 
@@ -47,6 +47,8 @@ SHIFTS(int32, uint32)
 SHIFTS(int64, uint64)
 EQUALITY(f32)
 ORDER(f32)
+EQUALITY(float64)
+ORDER(float64)
 
 // Dividing by zero gives zero, and the one quotient that overflows wraps, as in NumPy.
 // A double holds the quotient of 32-bit integers closely enough, and has a vector division.
@@ -88,12 +90,4 @@ static uint64_t power(uint64_t base, uint64_t exponent) {
 DIVISION(int64, uint64)
 POWER_AND_UNSIGNED_DIVISION(int32, uint32)
 POWER_AND_UNSIGNED_DIVISION(int64, uint64)
-
-ARITHMETIC(float64) EQUALITY(float64) ORDER(float64)
-BINARY(divide, float64, a / b)
-BINARY(minimum, float64, a < b || a != a ? a : b)
-BINARY(maximum, float64, a > b || a != a ? a : b)
-UNARY(abs, float64, __builtin_fabs(a))
-UNARY(negate, float64, -a)
-UNARY(sqrt, float64, __builtin_sqrt(a))
 #endif

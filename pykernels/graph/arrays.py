@@ -1,5 +1,6 @@
 """Turns what users pass into arrays that kernels can read."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,27 @@ from pykernels.native.memory import Array, DType
 F32, F16, F64 = np.dtype(np.float32), np.dtype(np.float16), np.dtype(np.float64)
 
 
+def refuse_masked(data: Any, what: str) -> None:
+    """Kernels would read the values under a mask."""
+    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)  # none can exist before that import
+    if masked and isinstance(data, masked):
+        raise DTypeError(f"{what} is a masked array; expected a plain one, such as its .filled(value)")
+    if masked and isinstance(data, list | tuple) and not {bool, int, float}.issuperset(map(type, data)):
+        for item in data:
+            refuse_masked(item, f"an item of {what}")
+
+
 def as_array(data: Any, what: str) -> Array:
     """Anything with the buffer protocol, `__array__` or DLPack, aligned and in native byte order."""
     try:
         if isinstance(data, bytes):
             data = memoryview(data)
         only_dlpack = hasattr(data, "__dlpack__") and not hasattr(data, "__array__")
-        array = np.from_dlpack(data) if only_dlpack else np.asarray(data)
+        array = np.from_dlpack(data) if only_dlpack else np.asanyarray(data)
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         raise DTypeError(f"{what} cannot be read as an array: {error}") from error
+    refuse_masked(data if isinstance(data, list | tuple) else array, what)
+    array = np.asarray(array)
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise DTypeError(
             f"{what} is {type(data).__name__} with dtype {array.dtype}; expected an array of real numbers"
@@ -29,7 +42,7 @@ def as_array(data: Any, what: str) -> Array:
 
 
 def working_dtype(dtype: DType) -> DType:
-    """float64 is NumPy's default rather than a request, so it becomes float32."""
+    """What layers, and other operators that are inexact anyway, compute in: float64 becomes float32."""
     return F32 if dtype.kind == "f" and dtype.itemsize > 4 else dtype
 
 

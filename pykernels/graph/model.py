@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError, Error, OutOfRangeError
-from pykernels.graph.arrays import F32, as_array, converted, working_dtype
+from pykernels.graph.arrays import F32, F64, as_array, converted
 from pykernels.graph.importing import (
     Imported,
     Obstacle,
@@ -31,7 +31,7 @@ from pykernels.graph.shapes import ComputedShape, InputValuesNeeded, specialize
 from pykernels.graph.site import NodeRecord
 from pykernels.graph.sources import import_source, source_of
 from pykernels.graph.staging import GraphProgram
-from pykernels.graph.tracing import Traced
+from pykernels.graph.tracing import Traced, narrowed
 from pykernels.native.memory import Array, DType
 from pykernels.plan.tensor import Shape, dense_strides
 from pykernels.registry.plugins import get_registry
@@ -125,12 +125,7 @@ class Model(GraphProgram):
         return super().explain(*(inputs or self._trial()[0]), **options)
 
     def record(self, *inputs: Any) -> Any:
-        traced = [
-            x
-            if isinstance(x, Traced)
-            else Traced.constant(array := self._array_from(i, x), dtype=array.dtype)
-            for i, x in enumerate(inputs)
-        ]
+        traced = [self._traced_input(position, x) for position, x in enumerate(inputs)]
         graph = self.graph_for([Spec(x.shape, x.dtype) for x in traced])
         for position, (info, x) in enumerate(zip(self.inputs, traced, strict=True)):
             if x.dtype != self.input_dtype(position, x.dtype):
@@ -144,13 +139,18 @@ class Model(GraphProgram):
         results = [Traced(value, y.spec) for value, y in zip(values, settled, strict=True) if y.spec]
         return results[0] if len(results) == 1 else tuple(results)
 
+    def _traced_input(self, position: int, x: Any) -> Traced:
+        if not isinstance(x, Traced):
+            return Traced.constant(self._array_from(position, x))
+        return narrowed(x) if x.dtype == F64 and self.input_dtype(position, F64) == F32 else x
+
     def usual_dtype(self, position: int) -> DType:
         declared = self.inputs[position].dtype if position < len(self.inputs) else None
         return F32 if declared is None else declared
 
     def input_dtype(self, position: int, given: DType) -> DType:
         if position >= len(self.inputs) or (wanted := self.inputs[position].dtype) is None:
-            return working_dtype(given)
+            return given
         if not np.can_cast(given, wanted, "same_kind") and not {given.kind, wanted.kind} <= set("iu"):
             raise DTypeError(f"input {self.inputs[position].name!r} has dtype {given}; expected {wanted}")
         return wanted

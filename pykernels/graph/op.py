@@ -63,7 +63,7 @@ class Op:
 
     @property
     def keeps_float64(self) -> bool:
-        """Whether a call on float64 arrays stays float64, as it must if elements are only moved."""
+        """Whether a call keeps float64 operands as they are. Otherwise it converts them to float32."""
         return False
 
     def infer(self, *args: Any, **kwargs: Any) -> Any:

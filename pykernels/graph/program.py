@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.arrays import F32, as_array, converted, working_dtype
+from pykernels.graph.arrays import F32, as_array, converted, refuse_masked
 from pykernels.graph.ir import Graph
 from pykernels.graph.loops import overwritable_inputs
 from pykernels.graph.op import Spec
@@ -87,7 +87,7 @@ class Program:
 
     def input_dtype(self, position: int, given: DType) -> DType:
         """The type that an input is converted to."""
-        return working_dtype(given)
+        return given
 
     def _package(self, outputs: list[Array]) -> Any:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -259,6 +259,7 @@ def _output_arrays(plan: Plan, out: Any) -> list[Array]:
     for y, (shape, dtype) in zip(targets, plan.outputs, strict=True):
         if not isinstance(y, ndarray):
             raise DTypeError(f"out is {type(y).__name__}; expected a NumPy array")
+        refuse_masked(y, "out")
         if y.shape != shape:
             raise ArgumentError(f"out has shape {y.shape}; expected {shape}")
         if y.dtype != dtype and y.dtype.newbyteorder("=") != dtype:

@@ -15,7 +15,7 @@ from pykernels.graph.options import Options
 from pykernels.graph.program import Program, find_override
 from pykernels.graph.report import Report
 from pykernels.graph.shapes import MAX_VALUE_SIZE, ComputedShape, blame
-from pykernels.native.memory import Array, DType
+from pykernels.native.memory import Array
 
 
 class GraphProgram(Program):
@@ -28,9 +28,6 @@ class GraphProgram(Program):
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
         return self._graph
-
-    def input_dtype(self, position: int, given: DType) -> DType:
-        return given
 
     def schedule(self, specs: Sequence[Spec], *args: Any, **kwargs: Any) -> Any:
         """An input whose contents decided a shape while it was small leads to stages once it is large."""

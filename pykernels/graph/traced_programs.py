@@ -5,22 +5,25 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
 from numpy import ndarray
 
 from pykernels.errors import DTypeError
+from pykernels.graph.arrays import refuse_masked
 from pykernels.graph.ir import Graph, Value
 from pykernels.graph.op import Op, Spec, as_list
 from pykernels.graph.options import Options
 from pykernels.graph.pickling import pickled
 from pykernels.graph.program import Program, find_override, remember
 from pykernels.graph.rewriting import optimize
-from pykernels.graph.tracing import Traced, record
+from pykernels.graph.tracing import Traced, WeakScalar, record
 from pykernels.native.cpu import Cpu
 from pykernels.native.memory import DType
 from pykernels.plan.running import Workspaces
 
 # Single operators run one after another, so they share workspaces; a huge one is not kept.
 OPERATOR_WORKSPACES = Workspaces(keep_bytes=64 << 20)
+INTEGER_LIMITS = [np.iinfo(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 
 
 class ForeignResult(DTypeError):
@@ -102,6 +105,37 @@ class Compiled(TracedProgram):
         return pickled("compile", self.function, options=self.options)
 
 
+def _types_that_hold(x: Any) -> frozenset[DType] | None:
+    """The integer types that hold a Python number, or None for anything else."""
+    if type(x) is int:
+        return frozenset(limits.dtype for limits in INTEGER_LIMITS if limits.min <= x <= limits.max)
+    return frozenset() if type(x) is float else None
+
+
+class CompiledFunction(Compiled):
+    """What `compile` gives. Calls with Python numbers go to a variant that traces those as weak scalars."""
+
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        super().__init__(function, options)
+        self._variants: dict[Hashable, Compiled] = {}
+
+    def _hand_over(self, action: str, own: Callable[[], Any], inputs: Sequence[Any], *more: Any) -> Any:
+        key = tuple(map(_types_that_hold, inputs))
+        if all(fits is None for fits in key) or any(isinstance(x, Traced) for x in inputs):
+            return super()._hand_over(action, own, inputs, *more)
+        if (variant := self._variants.get(key)) is None:
+            variant = Compiled(partial(_call_with_weak_scalars, self.function, key), self.options)
+            remember(self._variants, key, variant)
+        arrays = [x if fits is None else np.asarray(x) for x, fits in zip(inputs, key, strict=True)]
+        method: Any = variant if action == "call" else getattr(variant, action)
+        return method(*arrays, **dict(zip(("out", "cpu"), more, strict=False)))
+
+
+def _call_with_weak_scalars(function: Callable[..., Any], holders: Sequence[Any], *inputs: Any) -> Any:
+    pairs = zip(inputs, holders, strict=True)
+    return function(*(x if fits is None else WeakScalar(x.value, x.spec, fits) for x, fits in pairs))
+
+
 def compile(function: Callable[..., Any], **options: Any) -> Compiled:
     """Traces a function of pykernels operators, fuses it, and runs it as one native call.
 
@@ -110,7 +144,7 @@ def compile(function: Callable[..., Any], **options: Any) -> Compiled:
     """
     if not callable(function):
         raise DTypeError(f"compile takes a function, not {type(function).__name__}")
-    return Compiled(function, Options.parse(options))
+    return CompiledFunction(function, Options.parse(options))
 
 
 class Operator(Compiled):
@@ -119,9 +153,6 @@ class Operator(Compiled):
     def __init__(self, op: Op) -> None:
         super().__init__(partial(record, op), Options(), OPERATOR_WORKSPACES)
         self.op = op
-
-    def input_dtype(self, position: int, given: DType) -> DType:
-        return given if self.op.keeps_float64 else super().input_dtype(position, given)
 
 
 def operator_for(definition: Op | Callable[..., Any]) -> Compiled:
@@ -132,6 +163,7 @@ def operator_for(definition: Op | Callable[..., Any]) -> Compiled:
 
 
 def _frozen(value: Any) -> Any:
+    refuse_masked(value, "a parameter")
     value = value.tolist() if isinstance(value, ndarray) else value
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 

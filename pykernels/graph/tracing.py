@@ -1,6 +1,6 @@
 """Stand-ins for arrays that record the operators applied to them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from math import prod
 from typing import Any, NoReturn, TypeVar
 
@@ -30,7 +30,7 @@ class Traced:
     def constant(cls, data: Any, what: str = "a constant", dtype: DType | None = None) -> "Traced":
         """Takes its own copy of `data`."""
         array = as_array(data, what)
-        value = constant(converted(array, dtype or working_dtype(array.dtype), copy=True))
+        value = constant(converted(array, dtype or array.dtype, copy=True))
         assert value.spec
         return cls(value, value.spec)
 
@@ -78,20 +78,58 @@ class Traced:
     __array__ = __bool__ = __float__ = __int__ = __index__ = __setitem__ = _refuse
 
 
+class WeakScalar(Traced):
+    """A Python number that a compiled function was given. As in NumPy, it takes the type of an array beside
+    it. Of the integer types, it takes only those that it is known to fit."""
+
+    __slots__ = ("fits",)
+
+    def __init__(self, value: Value, spec: Spec, fits: Container[DType] = ()) -> None:
+        super().__init__(value, spec)
+        self.fits = fits
+
+
+def _staying_weak(operator: Callable[..., Any]) -> Callable[..., Any]:
+    """Python's operators on Python's numbers give such numbers."""
+
+    def method(*operands: Any) -> Any:
+        y = operator(*operands)
+        is_weak = type(y) is Traced and {WeakScalar, bool, int, float}.issuperset(map(type, operands))
+        return WeakScalar(y.value, y.spec) if is_weak and y.dtype.kind != "b" else y
+
+    return method
+
+
 def traced_method(*names: str) -> Callable[[Function], Function]:
     """Makes a function a method of Traced, under each of `names`."""
 
     def attach(function: Function) -> Function:
         for name in names:
             setattr(Traced, name, function)
+            if name.startswith("__"):
+                setattr(WeakScalar, name, _staying_weak(function))
         return function
 
     return attach
 
 
+def as_traced(x: Any) -> Traced:
+    return x if isinstance(x, Traced) else Traced.constant(x)
+
+
+def narrowed(x: Any) -> Traced:
+    """`x`, traced or not, as a traced value with float32 in place of float64."""
+    if not isinstance(x, Traced):
+        array = as_array(x, "a constant")
+        return Traced.constant(array, dtype=working_dtype(array.dtype))
+    dtype = working_dtype(x.dtype)
+    return x if x.dtype == dtype else x.astype(dtype)  # type: ignore[attr-defined]
+
+
 def record(op: Op, *inputs: Any) -> Any:
     """Adds a node, and returns its traced output or a tuple of them. Untraced inputs become constants."""
-    traced = [x if x is None or isinstance(x, Traced) else Traced.constant(x) for x in inputs]
+    prepared = as_traced if op.keeps_float64 else narrowed
+    traced = [None if x is None else prepared(x) for x in inputs]
     node = Node(op, [None if x is None else x.value for x in traced])
     try:
         specs = infer(node, [None if x is None else x.spec for x in traced])

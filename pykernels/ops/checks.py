@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.arrays import refuse_masked
 from pykernels.graph.op import Spec
 from pykernels.native.memory import Array, DType
 from pykernels.plan.tensor import Shape
 
 MAX_PARAMETER = 2**24  # keeps products of window parameters and strides within 64 bits
 BOOL, INT64 = np.dtype(np.bool_), np.dtype(np.int64)
-KIND_NAMES = {"f": "float32 or float16", "i": "an integer type", "b": "bool"}
+KIND_NAMES = {"f": "a float type", "i": "an integer type", "b": "bool"}
 FLAVORS = {np.dtype(np.float32): "f32", np.dtype(np.float16): "f16"}
 
 
@@ -33,6 +34,7 @@ def whole_number(value: Any, what: str, least: int = -MAX_PARAMETER) -> int:
 
 def whole_numbers(values: Any, what: str, least: int = -MAX_PARAMETER, count: int | None = None) -> Shape:
     """A sequence of whole numbers. A single one stands for `count` of them, or for one."""
+    refuse_masked(values, what)
     values = values.tolist() if isinstance(values, np.ndarray) else values
     if not isinstance(values, Sequence | Iterator) or isinstance(values, str):
         return (whole_number(values, what, least),) * (count or 1)
@@ -43,6 +45,7 @@ def whole_numbers(values: Any, what: str, least: int = -MAX_PARAMETER, count: in
 
 
 def real_number(value: Any, what: str) -> float:
+    refuse_masked(value, what)
     value = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
     if not isinstance(value, Real):
         raise DTypeError(f"{what} is {value!r}; expected a number")
@@ -61,9 +64,15 @@ def flag(value: Any, what: str) -> bool:
     return bool(value)
 
 
+def _bound(value: Any, what: str) -> float:
+    """A whole number that a float would round stays exact, for 64-bit integers."""
+    near = real_number(value, what)
+    return int(value) if isinstance(value, Integral) and int(value) != near else near
+
+
 def clamp_range(low: Any, high: Any, what: str) -> tuple[float, float]:
-    low = -math.inf if low is None else real_number(low, f"{what}: the clamp's lower bound")
-    high = math.inf if high is None else real_number(high, f"{what}: the clamp's upper bound")
+    low = -math.inf if low is None else _bound(low, f"{what}: the clamp's lower bound")
+    high = math.inf if high is None else _bound(high, f"{what}: the clamp's upper bound")
     if low > high:
         raise ArgumentError(f"{what}: the clamp range is ({low}, {high}); expected low <= high")
     return low, high
@@ -104,6 +113,8 @@ def require_kind(kinds: str, *specs: Spec | None) -> None:
     if first.kind not in kinds:
         expected = ", or ".join(name for kind, name in KIND_NAMES.items() if kind in kinds)
         raise DTypeError(f"the input has dtype {first}; expected {expected}")
+    if first.itemsize > 8:
+        raise DTypeError(f"the input has dtype {first}; expected at most 64 bits")
     if any(dtype != first for dtype in others):
         raise DTypeError(
             f"the operands have dtypes {', '.join(map(str, [first, *others]))}; expected one type"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.graph.arrays import F32, F64
+from pykernels.graph.arrays import F16, F32, F64
 from pykernels.graph.op import Op
 from pykernels.graph.site import Site
 from pykernels.graph.sweep import Operand, Sweep
@@ -31,6 +31,8 @@ TESTS = {"equal", "not_equal", "less", "less_equal"}
 
 @dataclass(frozen=True)
 class Elementwise(Op):
+    keeps_float64 = True
+
     def stages(self, *args: Any, **kwargs: Any) -> Operand:
         """(Sweep, *Operand) -> Operand. Adds the kernels that compute the operator."""
         raise NotImplementedError
@@ -66,6 +68,10 @@ def exact_stages(sweep: Sweep, function: str, a: Operand, b: Operand) -> Operand
     )
 
 
+def where_stages(sweep: Sweep, condition: Operand, a: Operand, b: Operand) -> Operand:
+    return sweep.apply(f"ternary.where_{unsigned(a.dtype)}", condition, a, b, dtype=a.dtype, cycles=2)
+
+
 def cast_stages(sweep: Sweep, x: Operand, dtype: DType) -> Operand:
     """Converts by way of the few pairs of types that have a kernel."""
     if x.dtype == dtype:
@@ -93,9 +99,11 @@ def _integer_hop(source: DType, goal: DType) -> tuple[DType, DType]:
 
 def _float_hop(source: DType, goal: DType) -> DType:
     if source.kind in "iu":
-        if source.itemsize == 8 or ((source.itemsize == 1 or source == INT32) and goal != F64):
+        if source.itemsize == 8 or source == INT32 or (source.itemsize == 1 and goal != F64):
             return F64 if goal == F64 else F32
         return INT32 if source.itemsize < 4 else INT64
+    if (source, goal) == (F64, F16):
+        return F16
     if source.itemsize < 4 or goal.kind not in "iu":
         return goal if source == F32 else F32
     if goal == UINT64:

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import fields
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,7 +26,8 @@ HELD_ELSEWHERE = {"weight", "bias", "weights", "block_size", *(field.name for fi
 
 
 class Layer(TracedProgram):
-    """Takes its own copy of the weights. It computes in f16 if they are f16, and otherwise in f32.
+    """Takes its own copy of the weights. It computes in f16 if they are f16 and f16 holds the input, and
+    otherwise in f32.
 
     With quantized weights, the result is f16 if the input is.
     """
@@ -61,8 +63,8 @@ class Layer(TracedProgram):
             weight = quantize_weight(name, weight, code_type, block_size)
         self.op, self.dtype = op, F16 if weight.dtype == F16 else F32
         self._is_quantized = isinstance(weight, QuantizedArray)
-        self.weight = self._constant(weight, f"{name}: weight")
-        self.bias = None if bias is None else self._constant(bias, f"{name}: bias")
+        self.weight = self._constant(weight, f"{name}: weight", self.dtype)
+        self.bias = None if bias is None else self._constant(bias, f"{name}: bias", F32)
         if self.bias is not None and self.bias.spec.shape != weight.shape[:1]:
             raise ArgumentError(f"{name}: bias has shape {self.bias.spec.shape}; expected {weight.shape[:1]}")
         # The kernels that suit this hardware, and why the rest do not. Each shape picks among them.
@@ -75,17 +77,25 @@ class Layer(TracedProgram):
         weight, bias = as_given(self.weight), None if self.bias is None else as_given(self.bias)
         return pickled(type(self).__name__, weight, bias, options=self.options, **self._parameters)
 
-    def _constant(self, data: Any, what: str) -> Traced:
+    def _constant(self, data: Any, what: str, dtype: DType) -> Traced:
         """Codes stay codes, behind a conversion that the rewrites fuse."""
         if not isinstance(data, QuantizedArray):
-            return Traced.constant(data, what, self.dtype)
-        return record_codes(data, self.dtype)
+            return Traced.constant(data, what, dtype)
+        return record_codes(data, dtype)
 
     def input_dtype(self, position: int, given: DType) -> DType:
-        return F16 if self._is_quantized and given == F16 else self.dtype
+        is_half = given == F16 if self._is_quantized else self.dtype == F16 and np.can_cast(given, F16)
+        return F16 if is_half else F32
+
+    @cached_property
+    def _wide_weight(self) -> Traced:
+        """Made once, so that plans share what is packed from it."""
+        return self.weight if self.dtype == F32 else Traced.constant(self.weight.spec.data, dtype=F32)
 
     def record(self, *inputs: Any) -> Any:
         if len(inputs) != 1:
             raise ArgumentError(f"{type(self).__name__}: {len(inputs)} inputs were given; expected 1")
-        y = record(self.op, cast_traced(inputs[0], self.dtype), self.weight, self.bias, None)
-        return cast_traced(y, self.input_dtype(0, inputs[0].dtype))
+        dtype = self.input_dtype(0, inputs[0].dtype)
+        weight = self.weight if dtype == F16 else self._wide_weight
+        bias = None if self.bias is None else cast_traced(self.bias, weight.dtype)
+        return cast_traced(record(self.op, cast_traced(inputs[0], weight.dtype), weight, bias, None), dtype)

@@ -11,10 +11,8 @@ from pykernels.graph.site import Site
 from pykernels.native.library import core
 from pykernels.native.memory import Array
 from pykernels.ops.checks import INT64, axis_within, require_kind, whole_number
-from pykernels.ops.elementwise.cast import Cast
 from pykernels.plan.steps import Fields
 from pykernels.plan.tensor import Tensor
-from pykernels.registry.selection import Declined
 
 TOP_K, SUPPRESS, TRUE_PLACES = map(core.driver, ("top_k", "suppress", "true_places"))
 ENTRY_BYTES = 16
@@ -27,6 +25,7 @@ class TopK(Op):
     count: int
     axis: int = -1
     largest: bool = True
+    keeps_float64 = True
 
     def infer(self, x: Spec) -> Spec:
         require_kind("fiu", x)
@@ -44,13 +43,10 @@ class TopK(Op):
         return np.asarray(np.moveaxis(places[..., : self.count], -1, self.axis))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        keys = F32 if x.dtype.kind == "f" else INT64
-        if not np.can_cast(x.dtype, keys):
-            raise Declined(f"it has no kernel for {x.dtype}")
-        rows = site.dense(site.lower(Cast(keys), x).moveaxis(self.axis, -1))
+        rows = site.dense(x.moveaxis(self.axis, -1))
         places = Tensor.empty((*rows.shape[:-1], self.count), INT64)
         args = {"x": rows, "places": places, "length": rows.shape[-1], "count": self.count}
-        args |= {"is_float": int(keys == F32), "largest": int(self.largest)}
+        args |= {"kind": ord(x.dtype.kind), "bytes": x.itemsize, "largest": int(self.largest)}
         cycles = 2 * rows.size + 20 * places.size * self.count.bit_length()
         site.step(TOP_K, args, places.size // self.count, cycles, scratch=ENTRY_BYTES * self.count)
         return places.moveaxis(-1, self.axis % x.ndim)

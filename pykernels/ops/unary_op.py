@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pykernels.errors import ArgumentError
 from pykernels.graph.arrays import F64
 from pykernels.graph.op import Spec
 from pykernels.graph.sweep import Operand, Sweep
 from pykernels.native.memory import Array, DType
 from pykernels.ops.checks import BOOL, FLAVORS, flavor, require_kind, widened
-from pykernels.ops.elementwise_op import Elementwise, exact_stages, scalar
+from pykernels.ops.elementwise_op import Elementwise, exact_stages, scalar, where_stages
 from pykernels.ops.unary_functions import DEFINITIONS
+
+LIBRARY_SLOWDOWN = 8  # doubles go through the C library, one at a time
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Unary(Elementwise):
     def infer(self, x: Spec) -> Spec:
         definition = DEFINITIONS[self.function]
         require_kind(definition.kinds, x)
+        if self.function == "clamp":
+            self._bounds(x.dtype)
         return Spec(x.shape, BOOL if definition.is_test else x.dtype)
 
     def reference(self, x: Array) -> Array:
@@ -43,22 +48,30 @@ class Unary(Elementwise):
         definition = DEFINITIONS[self.function]
         if (x.dtype not in FLAVORS or definition.is_test) and (y := self._as_binary(sweep, x)):
             return y
+        cycles = definition.cycles * (LIBRARY_SLOWDOWN if x.dtype == F64 else 1)
         contract = f"unary.{self.function}_{flavor(x.dtype)}"
-        return sweep.apply(contract, x, dtype=x.dtype, params=self.kernel_params(), cycles=definition.cycles)
+        return sweep.apply(contract, x, dtype=x.dtype, params=self.kernel_params(), cycles=cycles)
 
     def _bounds(self, dtype: DType) -> list[float]:
         if dtype.kind == "f":
             return list(self.params)
-        limits = np.iinfo(dtype)
+        limits, (low, high) = np.iinfo(dtype), self.params
+        if low > limits.max or high < limits.min:
+            raise ArgumentError(f"the range is ({low}, {high}); expected one that holds a value of {dtype}")
         return [int(min(max(bound, limits.min), limits.max)) for bound in self.params]
 
     def _as_binary(self, sweep: Sweep, x: Operand) -> Operand | None:
-        """The cases that have no unary kernel, because a binary one does the work."""
+        """The cases that have no unary kernel, because others do the work. A kernel's own parameters are
+        float32, so those of doubles become operands."""
 
         def binary(function: str, a: Operand | float, b: Operand | float) -> Operand:
             return exact_stages(
                 sweep, function, *(scalar(v, x.dtype) if isinstance(v, int | float) else v for v in (a, b))
             )
+
+        def exponential(power: Operand) -> Operand:
+            curve = binary("multiply", Unary("expm1").stages(sweep, power), self.params[0])
+            return where_stages(sweep, binary("less", x, 0), curve, x)
 
         match self.function:
             case "isnan":
@@ -78,6 +91,18 @@ class Unary(Elementwise):
             case "clamp":
                 low, high = self._bounds(x.dtype)
                 return binary("minimum", binary("maximum", x, low), high)
+            case "hardsigmoid":
+                return Unary("clamp", (0, 1)).stages(sweep, Unary("affine", self.params).stages(sweep, x))
+            case "leaky_relu":
+                return binary("prelu", x, self.params[0])
+            case "thresholded_relu":
+                return where_stages(sweep, binary("less_equal", x, self.params[0]), scalar(0, x.dtype), x)
+            case "elu":
+                return exponential(x)
+            case "selu":
+                return binary("multiply", exponential(x), self.params[1])
+            case "celu":
+                return exponential(binary("divide", x, self.params[0]))
             case "negate" if x.dtype != F64:
                 return binary("subtract", 0, x)
             case "sign" if x.dtype != F64:

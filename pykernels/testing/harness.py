@@ -16,7 +16,7 @@ from pykernels.registry.selection import shortlist
 
 JUNK_BYTE = 0xFB  # as a float of any width, a large negative number
 FLOATS: dict[str, DType] = {"f32": np.dtype(np.float32), "f16": np.dtype(np.float16)}
-TOLERANCES = {np.dtype(np.float32): 2e-6, np.dtype(np.float16): 1e-3}
+TOLERANCES = {np.dtype(np.float32): 2e-6, np.dtype(np.float16): 1e-3, np.dtype(np.float64): 1e-14}
 
 
 def guarded(data: Any, dtype: Any = None) -> Array:

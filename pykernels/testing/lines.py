@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.graph.op import run_reference
+from pykernels.graph.op import Spec, run_reference
 from pykernels.native.memory import Array, DType
 from pykernels.ops.checks import FLAVORS, INT64, widened
 from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.normalization.softmax_op import Softmax
-from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.reduction.op import Reduce, kernel_result_type
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
 from pykernels.registry.kernels import Kernel
 from pykernels.testing.elementwise import WIDTHS, sample, split_flavor
@@ -32,13 +31,14 @@ def _lines(rng: np.random.Generator, dtype: DType, both_ways: bool = True) -> It
         yield from (x, x.T) if both_ways else (x,)
 
 
-def _junk_like(x: Array) -> Array:
-    return junk(x.shape, x.dtype) if x.strides[1] == x.itemsize else junk(x.T.shape, x.dtype).T
+def _junk_like(x: Array, dtype: DType | None = None) -> Array:
+    dtype = dtype or x.dtype
+    return junk(x.shape, dtype) if x.strides[1] == x.itemsize else junk(x.T.shape, dtype).T
 
 
 def _assert_agrees(y: Array, expected: Array) -> None:
     if y.dtype.kind == "f":
-        assert_close(y, expected, 1e-3 if y.itemsize == 2 else 4e-6)
+        assert_close(y, expected, {2: 1e-3, 4: 4e-6, 8: 1e-13}[y.itemsize])
     else:
         np.testing.assert_array_equal(y, expected)
 
@@ -46,11 +46,16 @@ def _assert_agrees(y: Array, expected: Array) -> None:
 def check_reduce(kernel: Kernel, rng: np.random.Generator) -> None:
     function, dtype = split_flavor(kernel)
     for x in _lines(rng, dtype):
-        if function == "prod" and dtype in FLAVORS:
+        if function == "prod" and dtype.kind == "f":
             x[...] = 1 + x / 64
-        y = run_lines(kernel, x, junk(x.shape[:1], F32 if dtype in FLAVORS else dtype), scale=0.5)
-        expected = run_reference(Reduce(function, (1,)), [x])[0]
-        _assert_agrees(y, expected / 2 if dtype in FLAVORS else expected)
+        if function in ("any", "all"):
+            x[::3], x[1::3] = 0, 1
+            x[::2, -1] = x[::2, -1] == 0
+        y = run_lines(kernel, x, junk(x.shape[:1], kernel_result_type(function, dtype)), scale=0.5)
+        expected = run_reference(Reduce(function, (1,), promotes=True), [x])[0]
+        if function == "mean":
+            expected = expected * x.shape[1]
+        _assert_agrees(y, expected / 2 if y.dtype in FLAVORS else expected)
 
 
 def check_argmax(kernel: Kernel, rng: np.random.Generator) -> None:
@@ -67,8 +72,11 @@ def check_argmax(kernel: Kernel, rng: np.random.Generator) -> None:
 
 
 def check_cumsum(kernel: Kernel, rng: np.random.Generator) -> None:
-    for x in _lines(rng, split_flavor(kernel)[1]):
-        _assert_agrees(run_lines(kernel, x, _junk_like(x)), CumSum(1).reference(x))
+    form, dtype = split_flavor(kernel)
+    op = CumSum(1, promotes=form == "wide")
+    for x in _lines(rng, dtype):
+        y = _junk_like(x, op.infer(Spec.of(x)).dtype)
+        _assert_agrees(run_lines(kernel, x, y), op.reference(x))
 
 
 def check_softmax(kernel: Kernel, rng: np.random.Generator) -> None:

@@ -38,7 +38,7 @@ def unaligned(x):
         X.tolist(),
         memoryview(X),
         array.array("f", range(6)),
-        np.ma.array(X),
+        X.view(np.recarray),
         np.arange(6),
     ],
     ids=type,

@@ -207,8 +207,8 @@ def test_scalars_take_the_type_of_the_array():
     assert_same(pk.multiply(halves, 0.1), halves * 0.1)
     assert_same(pk.add(halves, 1e9), halves + np.float16("inf"))
     assert_same(pk.subtract(1, codes), 1 - codes)
-    assert_same(pk.multiply(codes, 0.5), np.float32([0, 0.5, 1]))
-    assert_same(pk.divide(codes, 256), np.float32([0, 1, 2]) / 256)
+    assert_same(pk.multiply(codes, 0.5), codes * 0.5)
+    assert_same(pk.divide(codes, 256), codes / 256)
     assert_same(pk.where(codes > 0, halves, 0), np.float16([0, 1, 1]))
     assert_same(pk.add(halves, np.ones(3, np.float32)), np.float32([2, 2, 2]))
 

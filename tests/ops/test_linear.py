@@ -39,9 +39,9 @@ def test_empty_inner_dimension_gives_the_bias():
     assert pk.Linear(np.ones((3, 0)), [1, 2, 3])(np.ones((2, 0))).tolist() == [[1, 2, 3]] * 2
 
 
-def test_float64_is_converted_to_the_operators_type():
+def test_float64_is_converted_to_float32():
     assert pk.Linear(np.ones((3, 2)))(np.ones(2)).dtype == np.float32
-    assert pk.Linear(np.ones((3, 2), np.float16))(np.ones(2)).dtype == np.float16
+    assert pk.Linear(np.ones((3, 2), np.float16))(np.ones(2)).dtype == np.float32
 
 
 @pytest.mark.parametrize("algorithm", ["gemm", "unpacked"])

@@ -109,7 +109,7 @@ class Binary(WithEpilogue, Elementwise):
                 return binary(self.function.replace("greater", "less"), b, a)
             case "squared_difference":
                 return Unary("square").stages(sweep, binary("subtract", a, b))
-            case "prelu":
+            case "prelu" if a.dtype.kind != "f":
                 zero = scalar(0, a.dtype)
                 return binary(
                     "add", binary("multiply", binary("minimum", a, zero), b), binary("maximum", a, zero)

@@ -1,96 +1,91 @@
-"""The public functions of several arrays. Types are promoted as in NumPy 2, with float32 for float64."""
+"""The public functions of several arrays. Types are promoted as in NumPy 2."""
 
+import math
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.arrays import F32, as_array, converted, working_dtype
-from pykernels.graph.op import Op
+from pykernels.errors import ArgumentError
+from pykernels.graph.arrays import F16, F64
 from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import Traced, record, traced_method
+from pykernels.graph.tracing import Traced, as_traced, record, traced_method
 from pykernels.native.memory import DType
 from pykernels.ops.elementwise.binary import DEFINITIONS, Binary
 from pykernels.ops.elementwise.cast import cast_traced
+from pykernels.ops.elementwise.promotion import SCALARS, common_type, promoted, result_type, type_of, typed
 from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
 from pykernels.ops.epilogue import Epilogue
+from pykernels.ops.unary_op import Unary
 
-SCALARS, ARRAYS = {bool, int, float}, (np.ndarray, Traced)
-ON_FLOATS = {"divide", "atan2", "copysign"}  # these take integers as float32
+ON_FLOATS = {"divide": F64, "atan2": F16, "copysign": F16}  # integers become at least these
 
 
 class BinaryFunction(Protocol):
     def __call__(self, a: Any, b: Any, *, activation: Any = None, out: Any = None) -> Any: ...
 
 
-@lru_cache(maxsize=256, typed=True)
-def _common_type(*types: Any) -> DType:
-    """Of dtypes and classes of Python scalars, which yield to them."""
-    try:
-        return working_dtype(np.result_type(*(kind() if isinstance(kind, type) else kind for kind in types)))
-    except TypeError as error:
-        raise DTypeError(f"the operands have no common type: {error}") from None
+def _operand_type(name: str, a: Any, b: Any) -> DType:
+    types = type_of(a), type_of(b)
+    dtype = common_type(*types)
+    if dtype.kind == "f" or name not in ON_FLOATS:
+        return dtype
+    has_array = not all(isinstance(kind, type) for kind in types)
+    return common_type(*types, ON_FLOATS[name]) if has_array else F64
 
 
-def _type_of(x: Any) -> Any:
-    if type(x) in SCALARS:
-        return type(x)
-    if isinstance(x, ARRAYS):
-        return x.dtype
-    is_coded = hasattr(x, "__pykernels_call__")  # codes stand for floats
-    return F32 if is_coded else as_array(x, "an operand").dtype
-
-
-def _typed(x: Any, dtype: DType) -> Any:
-    """A Python scalar as an array. Other operands stay as they are."""
-    if type(x) not in SCALARS:
-        return x
-    try:
-        may_overflow = not -65504 <= x <= 65504 and dtype.kind == "f"
-        return converted(np.array(float(x)), dtype) if may_overflow else np.array(x, dtype)
-    except OverflowError as error:
-        raise ArgumentError(f"a scalar operand does not fit {dtype}: {error}") from None
-
-
-def _typed_pair(a: Any, b: Any, least: type = bool) -> tuple[Any, Any]:
-    dtype = _common_type(_type_of(a), _type_of(b), least)
-    return _typed(a, dtype), _typed(b, dtype)
+def _typed_pair(name: str, a: Any, b: Any) -> tuple[Any, Any]:
+    dtype = _operand_type(name, a, b)
+    return typed(a, dtype), typed(b, dtype)
 
 
 def _comparable(x: Any, other: Any) -> Any:
     """A Python integer beyond the range of the other operand's type compares as an infinity does."""
-    if type(x) is not int or 0 <= x <= 127 or (dtype := _common_type(_type_of(other), int)).kind == "f":
+    if type(x) is not int or 0 <= x <= 127 or (dtype := common_type(type_of(other), int)).kind == "f":
         return x
     limits = np.iinfo(dtype)
     return x if limits.min <= x <= limits.max else np.inf if x > 0 else -np.inf
 
 
-def _record_promoted(op: Op, *inputs: Any) -> Any:
-    traced = [x if isinstance(x, Traced) else Traced.constant(x) for x in inputs]
-    kept = isinstance(op, Where)  # its condition
-    dtype = _common_type(*(x.dtype for x in traced[kept:]))
-    if isinstance(op, Binary) and dtype.kind != "f" and op.function in ON_FLOATS:
-        dtype = F32
-    return record(op, *traced[:kept], *(cast_traced(x, dtype) for x in traced[kept:]))
+def _compare_mixed_signs(op: Binary, a: Traced, b: Traced) -> Any:
+    """No type holds both int64 and uint64, but a negative number is below every unsigned one."""
+    signed, unsigned = (a, b) if a.dtype.kind == "i" else (b, a)
+    if_negative = op.reference(np.array(signed is b), np.array(signed is a))
+    otherwise = record(op, cast_traced(a, unsigned.dtype), cast_traced(b, unsigned.dtype))
+    is_negative = record(Binary("less"), signed, np.zeros((), signed.dtype))
+    return record(Where(), is_negative, if_negative, otherwise)
+
+
+def _record_binary(op: Binary, a: Any, b: Any) -> Any:
+    a, b = as_traced(a), as_traced(b)
+    dtype = _operand_type(op.function, a, b) if op.function in ON_FLOATS else result_type(a, b)
+    if DEFINITIONS[op.function].is_test and dtype.kind == "f" and {a.dtype.kind, b.dtype.kind} == {"i", "u"}:
+        return _compare_mixed_signs(op, a, b)
+    a, b = cast_traced(a, dtype), cast_traced(b, dtype)
+    bounds = op.epilogue.low, op.epilogue.high
+    if dtype.kind in "iu" and any(math.isfinite(bound) and bound % 1 for bound in bounds):
+        return record(Unary("clamp", bounds), cast_traced(record(Binary(op.function), a, b), F64))
+    return record(op, a, b)
 
 
 @operator_cache
 def _program(name: str, activation: Any = None) -> Callable[..., Any]:
     if name == "where":
-        return partial(_record_promoted, Where())
+        return lambda condition, a, b: record(Where(), condition, *promoted(a, b))
     is_logical = name in DEFINITIONS and (DEFINITIONS[name].is_test or DEFINITIONS[name].kinds == "b")
     if is_logical and activation is not None:
         raise ArgumentError(f"{name}: activation is {activation!r}; its bool result takes none")
-    make: Callable[..., Op] = MultiplyAdd if name == "multiply_add" else partial(Binary, name)
-    return partial(_record_promoted, make(epilogue=Epilogue.parse(activation, name, clamp_only=True)))
+    epilogue = Epilogue.parse(activation, name, clamp_only=True)
+    if name == "multiply_add":
+        return lambda *operands: record(MultiplyAdd(epilogue=epilogue), *promoted(*operands))
+    return partial(_record_binary, Binary(name, epilogue=epilogue))
 
 
 @operator_cache
 def _power(exponent: int) -> Callable[..., Any]:
     """As a constant, a small exponent becomes multiplications."""
-    return lambda x: _record_promoted(Binary("pow"), *_typed_pair(x, exponent))
+    return lambda x: _record_binary(Binary("pow"), *_typed_pair("pow", x, exponent))
 
 
 _plain = cache(_program)  # a faster way in, for calls with no activation
@@ -103,9 +98,11 @@ def _public(name: str, operator: str = "", reflected: bool = True) -> BinaryFunc
         if type(a) in SCALARS or type(b) in SCALARS:
             if name == "pow" and type(b) is int and b in (2, 3) and activation is None:
                 return _power(b).apply((a,), out)
-            if is_test:
+            if is_test and type(a) is type(b) is int:  # they may fit no type
+                a, b = a > b, b > a
+            elif is_test:
                 a, b = _comparable(a, b), _comparable(b, a)
-            a, b = _typed_pair(a, b, float if name in ON_FLOATS else bool)
+            a, b = _typed_pair(name, a, b)
         return (_plain(name) if activation is None else _program(name, activation)).apply((a, b), out)
 
     function.__name__ = function.__qualname__ = name
@@ -150,13 +147,13 @@ right_shift = _public("right_shift", "rshift")
 def where(condition: Any, a: Any, b: Any, *, out: Any = None) -> Any:
     """a where the bool `condition` holds, and b elsewhere."""
     if type(a) in SCALARS or type(b) in SCALARS:
-        a, b = _typed_pair(a, b)
+        a, b = _typed_pair("where", a, b)
     return _plain("where").apply((condition, a, b), out)
 
 
 def multiply_add(x: Any, scale: Any, shift: Any, *, activation: Any = None, out: Any = None) -> Any:
     """x * scale + shift, as in a batch normalization. All three broadcast."""
     if not SCALARS.isdisjoint((type(x), type(scale), type(shift))):
-        dtype = _common_type(_type_of(x), _type_of(scale), _type_of(shift))
-        x, scale, shift = _typed(x, dtype), _typed(scale, dtype), _typed(shift, dtype)
+        dtype = common_type(type_of(x), type_of(scale), type_of(shift))
+        x, scale, shift = typed(x, dtype), typed(scale, dtype), typed(shift, dtype)
     return _program("multiply_add", activation).apply((x, scale, shift), out)

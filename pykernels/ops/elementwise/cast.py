@@ -15,7 +15,6 @@ from pykernels.ops.elementwise_op import Elementwise, cast_stages
 @dataclass(frozen=True)
 class Cast(Elementwise):
     dtype: DType
-    keeps_float64 = True
 
     def infer(self, x: Spec) -> Spec:
         return Spec(x.shape, self.dtype)

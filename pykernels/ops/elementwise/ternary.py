@@ -10,7 +10,7 @@ from pykernels.graph.sweep import Operand, Sweep
 from pykernels.native.memory import Array
 from pykernels.ops.checks import BOOL, FLAVORS, broadcast_shapes, flavor, require_float, require_kind, widened
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.elementwise_op import Elementwise, unsigned
+from pykernels.ops.elementwise_op import Elementwise, where_stages
 from pykernels.ops.epilogue import WithEpilogue
 
 
@@ -26,7 +26,7 @@ class Where(Elementwise):
         return np.where(condition, a, b)
 
     def stages(self, sweep: Sweep, condition: Operand, a: Operand, b: Operand) -> Operand:
-        return sweep.apply(f"ternary.where_{unsigned(a.dtype)}", condition, a, b, dtype=a.dtype, cycles=2)
+        return where_stages(sweep, condition, a, b)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The public functions of one array."""
 
+from collections.abc import Callable
 from functools import cache
 from numbers import Integral
 from typing import Any, Protocol
@@ -7,10 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.arrays import F64
 from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import traced_method
+from pykernels.graph.tracing import as_traced, record, traced_method
 from pykernels.ops.checks import clamp_range, real_number
-from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.elementwise.cast import Cast, cast_traced
 from pykernels.ops.unary_op import Unary
 
 
@@ -27,12 +29,15 @@ _plain = cache(_unary)  # a faster way in, for functions with no parameters
 
 
 @operator_cache
-def _clamp(low: Any, high: Any) -> Unary:
-    bounds = zip((low, high), clamp_range(low, high, "clamp"), strict=True)
-    # Whole numbers that a float would round stay exact, for 64-bit integers.
-    return Unary(
-        "clamp", tuple(int(x) if isinstance(x, Integral) and int(x) != near else near for x, near in bounds)
-    )
+def _clamp(low: Any, high: Any) -> Callable[..., Any]:
+    op = Unary("clamp", clamp_range(low, high, "clamp"))
+    has_float_bound = not all(bound is None or isinstance(bound, Integral) for bound in (low, high))
+
+    def clamped(x: Any) -> Any:
+        x = as_traced(x)
+        return record(op, cast_traced(x, F64) if has_float_bound and x.dtype.kind in "iu" else x)
+
+    return clamped
 
 
 @operator_cache
@@ -108,7 +113,7 @@ def clamp(x: Any, low: float | None = None, high: float | None = None, *, out: A
 
 
 def relu(x: Any, *, out: Any = None) -> Any:
-    return _clamp(0.0, None).apply((x,), out)
+    return _clamp(0, None).apply((x,), out)
 
 
 def leaky_relu(x: Any, slope: float = 0.01, *, out: Any = None) -> Any:

@@ -4,15 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import record, traced_method
+from pykernels.graph.tracing import narrowed, record, traced_method
+from pykernels.ops.elementwise.promotion import promoted
 from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Dense
 
 
+def _factors(*operands: Any) -> list[Any]:
+    """float16 beside float32 is widened."""
+    traced = [narrowed(x) for x in operands]
+    return promoted(*traced) if all(x.dtype.kind == "f" for x in traced) else traced
+
+
 @operator_cache
-def _matmul(activation: Any) -> MatMul:
-    return MatMul(epilogue=Epilogue.parse(activation, "matmul"))
+def _matmul(activation: Any) -> Callable[..., Any]:
+    op = MatMul(epilogue=Epilogue.parse(activation, "matmul"))
+    return lambda a, b: record(op, *_factors(a, b))
 
 
 @traced_method("__matmul__")
@@ -29,7 +37,7 @@ def _reflected_matmul(b: Any, a: Any) -> Any:
 @operator_cache
 def _linear(activation: Any) -> Callable[..., Any]:
     op = Dense(epilogue=Epilogue.parse(activation, "linear"))
-    return lambda x, weight, bias=None: record(op, x, weight, bias, None)
+    return lambda *operands: record(op, *_factors(*operands), *[None] * (4 - len(operands)))
 
 
 def linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None, out: Any = None) -> Any:

@@ -1,7 +1,7 @@
 """The public data-movement functions. They move elements of any type, bit for bit."""
 
 import builtins
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import copysign
 from numbers import Integral, Real
 from typing import Any
@@ -11,8 +11,10 @@ import numpy as np
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.graph.arrays import as_array, converted
 from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import Traced, traced_method
+from pykernels.graph.tracing import Traced, WeakScalar, record, traced_method
 from pykernels.ops.checks import axis_within, is_channels_first, whole_number, whole_numbers
+from pykernels.ops.elementwise.cast import cast_traced
+from pykernels.ops.elementwise.promotion import promoted, result_type
 from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Indexed, Scatter
 from pykernels.ops.movement.padding import Pad
@@ -102,8 +104,9 @@ def split(x: Any, sizes: Any, axis: int = 0, *, out: Any = None) -> tuple[Any, .
 
 
 @operator_cache
-def _concatenate(axis: Any) -> Concatenate:
-    return Concatenate(whole_number(axis, "concatenate: axis"))
+def _concatenate(axis: Any) -> Callable[..., Any]:
+    op = Concatenate(whole_number(axis, "concatenate: axis"))
+    return lambda *parts: record(op, *promoted(*parts))
 
 
 def concatenate(parts: Any, axis: int = 0, *, out: Any = None) -> Any:
@@ -215,10 +218,17 @@ def gather_nd(x: Any, indices: Any, *, batch_rank: int = 0, out: Any = None) -> 
 
 
 def _as_updates(updates: Any, x: Any) -> Any:
-    """Python's numbers and lists take the type of x."""
+    """Python's numbers and lists take the type of x, which must hold them if it is not a float type."""
+    if type(updates) is WeakScalar and result_type(x, updates) == x.dtype:
+        return cast_traced(updates, x.dtype)
     if not isinstance(updates, Real | list) or not isinstance(x, np.ndarray | Traced):
         return updates
-    return converted(as_array(updates, "scatter: the updates"), x.dtype)
+    given = as_array(updates, "scatter: the updates")
+    with np.errstate(invalid="ignore"):
+        array = converted(given, x.dtype)
+    if x.dtype.kind in "iub" and (changed := given[array != given]).size:
+        raise ArgumentError(f"scatter: an update is {changed[0]}; expected one that {x.dtype} can hold")
+    return array
 
 
 def scatter_elements(x: Any, indices: Any, updates: Any, axis: int = 0, *, out: Any = None) -> Any:

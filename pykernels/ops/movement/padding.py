@@ -1,5 +1,6 @@
 """The padding operator."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,11 +50,12 @@ class Pad(Movement):
         )
 
     def _scalar(self, dtype: DType) -> Array:
-        try:
-            with np.errstate(over="ignore"):
-                return np.array(self.value, dtype)
-        except (OverflowError, ValueError):
-            raise ArgumentError(f"value is {self.value}; expected one that {dtype} can hold") from None
+        with suppress(OverflowError, ValueError):
+            with np.errstate(all="ignore"):
+                scalar = np.array(self.value, dtype)
+            if dtype.kind not in "iub" or scalar.item() == self.value:
+                return scalar
+        raise ArgumentError(f"value is {self.value}; expected one that {dtype} can hold")
 
     def infer(self, x: Spec) -> Spec:
         if self.mode not in MODES:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pykernels.errors import ArgumentError
 from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import Traced, record
+from pykernels.graph.tracing import narrowed, record
 from pykernels.ops.checks import real_number, whole_number
 from pykernels.ops.elementwise.cast import cast_traced
 from pykernels.ops.normalization.norm_op import LayerNorm
@@ -27,7 +27,7 @@ def log_softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
 
 
 def _record_norm(op: LayerNorm, has_weight: bool, x: Any, *given: Any) -> Any:
-    x = x if isinstance(x, Traced) else Traced.constant(x)
+    x = narrowed(x)
     terms = [None] * (not has_weight) + [cast_traced(term, x.dtype) for term in given] + [None]
     return record(op, x, *terms[:2])
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pykernels.errors import ArgumentError
 from pykernels.graph.traced_programs import operator_cache
+from pykernels.graph.tracing import narrowed, record
 from pykernels.ops.checks import flag, is_channels_first, whole_numbers
 from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.movement.functions import rank_of
@@ -117,11 +118,12 @@ def unpool(x: Any, indices: Any, size: Any, *, layout: str = "nhwc", out: Any = 
 
 
 @operator_cache
-def _global_pool(function: str, rank: int, keepdims: bool, layout: Any) -> Reduce:
+def _global_pool(function: str, rank: int, keepdims: bool, layout: Any) -> Callable[..., Any]:
     if rank < 3:
         raise ArgumentError(f"global pooling: the input has rank {rank}; expected a batch of images")
     axes = range(2, rank) if is_channels_first(layout, "global pooling") else range(1, rank - 1)
-    return Reduce(function, tuple(axes), flag(keepdims, "global pooling: keepdims"))
+    op = Reduce(function, tuple(axes), flag(keepdims, "global pooling: keepdims"), promotes=True)
+    return lambda x: narrowed(record(op, narrowed(x)))
 
 
 def global_avg_pool(x: Any, *, keepdims: bool = False, layout: str = "nhwc", out: Any = None) -> Any:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pykernels.errors import DTypeError
-from pykernels.graph.arrays import F32
+from pykernels.graph.arrays import F32, F64
 from pykernels.graph.op import Spec
 from pykernels.graph.site import Site
 from pykernels.graph.sweep import Operand, Sweep
 from pykernels.native.memory import Array, DType
 from pykernels.ops.checks import flavor, require_float
-from pykernels.ops.elementwise_op import Elementwise, cast_stages, scalar
+from pykernels.ops.elementwise_op import Elementwise, cast_stages, exact_stages, scalar, where_stages
 from pykernels.ops.quantized.formats import (
     CODE_TYPES,
     check_codes,
@@ -20,6 +20,7 @@ from pykernels.ops.quantized.formats import (
     code_range,
     spread,
 )
+from pykernels.ops.unary_op import Unary
 from pykernels.plan.tensor import Shape, Tensor
 from pykernels.registry.selection import Declined
 
@@ -61,6 +62,9 @@ class Conversion(Elementwise):
                 (parameter.size, *[1] * (rank - 1 - self.axis % rank)) if parameter.size > 1 else ()
             )
 
+        if x.dtype == F64:
+            steps = exact_stages(sweep, "divide", x, cast_stages(sweep, placed(scale), F64))
+            return self._codes_of_doubles(sweep, steps, placed(zero_point or scalar(0, self.dtype)))
         real, codes = (x.dtype, self.dtype) if x.dtype.kind == "f" else (self.dtype, x.dtype)
         return sweep.apply(
             f"codes.{self.name.lower()}_{flavor(real)}_x{8 * codes.itemsize}",
@@ -71,6 +75,14 @@ class Conversion(Elementwise):
             params=(-code_range(codes)[0] if codes.itemsize < 4 else 0, *code_range(codes, self.bits)),
             cycles=4,
         )
+
+    def _codes_of_doubles(self, sweep: Sweep, steps: Operand, zero_point: Operand) -> Operand:
+        steps = Unary("round").stages(sweep, steps)
+        if self.dtype.itemsize < 4:  # float32 holds every whole number that does not saturate
+            return self.stages(sweep, cast_stages(sweep, steps, F32), scalar(1, F32), zero_point)
+        steps = where_stages(sweep, Unary("isnan").stages(sweep, steps), scalar(0, F64), steps)
+        codes = exact_stages(sweep, "add", steps, cast_stages(sweep, zero_point, F64))
+        return cast_stages(sweep, Unary("clamp", code_range(self.dtype)).stages(sweep, codes), self.dtype)
 
     def lower(self, site: Site, *inputs: Tensor) -> Tensor:
         """Whole blocks, and then a shorter last one, get an axis over which the parameters broadcast."""
@@ -116,7 +128,7 @@ class Broadcasting(Elementwise):
 
 @dataclass(frozen=True)
 class Quantize(Conversion):
-    """clip(rint(f32(x) / f32(scale)) + zero_point), ties to even. NaN gives the zero point."""
+    """clip(rint(x / scale) + zero_point) in f32, or f64 if x is; ties to even. NaN gives the zero point."""
 
     def infer(self, x: Spec, scale: Spec, zero_point: Spec | None) -> Spec:
         require_float(x)
@@ -126,7 +138,8 @@ class Quantize(Conversion):
         return Spec(x.shape, self.dtype)
 
     def reference(self, x: Array, scale: Array, zero_point: Array | None) -> Array:
-        steps = np.rint(x.astype(F32) / self.spread(scale, x.shape).astype(F32)).astype(np.float64)
+        real = np.promote_types(x.dtype, F32)
+        steps = np.rint(x.astype(real) / self.spread(scale, x.shape).astype(real)).astype(np.float64)
         codes = np.nan_to_num(steps) + self.spread(zero_point, x.shape)
         return np.asarray(np.clip(codes, *code_range(self.dtype, self.bits))).astype(self.dtype)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError, UnsupportedError
-from pykernels.graph.arrays import F16, F32, as_array, converted
+from pykernels.graph.arrays import F16, F32, F64, as_array, converted
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.traced_programs import Compiled, operator_cache, operator_for
 from pykernels.graph.tracing import Traced, record
@@ -44,7 +44,8 @@ def quantize(
         raise DTypeError("quantize: the input is already quantized; use requantize")
     if not isinstance(x, Traced):
         x = as_array(x, "quantize: the input")
-        x = converted(x, F16 if x.dtype == F16 else F32)
+        is_single = np.can_cast(x.dtype, F32) or (scale is None and out is None)
+        x = converted(x, F16 if x.dtype == F16 else F32 if is_single else F64)
     if scale is not None or out is not None:
         if symmetric:
             raise ArgumentError("quantize: symmetric is for choosing a scale, and one was given")

@@ -1,16 +1,14 @@
-"""The public reductions. Their result types are NumPy's, with float32 for float64."""
+"""The public reductions. Their result types are NumPy's."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from pykernels.graph.arrays import F32
 from pykernels.graph.op import Op
 from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import record, traced_method
-from pykernels.ops.checks import BOOL, INT64, flag, whole_number, whole_numbers
+from pykernels.graph.tracing import as_traced, record, traced_method
+from pykernels.ops.checks import BOOL, flag, whole_number, whole_numbers
 from pykernels.ops.elementwise.cast import cast_traced
-from pykernels.ops.elementwise_op import UINT64
 from pykernels.ops.movement.views import Reshape
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
@@ -21,10 +19,9 @@ class Reduction(Protocol):
 
 
 def _record(op: Op, flattens: bool, x: Any) -> Any:
-    if op.label in ("any", "all"):
+    x = as_traced(x)
+    if op.label in ("any", "all") and x.dtype.name == "bfloat16":
         x = cast_traced(x, BOOL)
-    elif x.dtype.kind in "iub" and op.label not in ("min", "max", "argmin", "argmax"):
-        x = cast_traced(x, F32 if op.label == "mean" else UINT64 if x.dtype.kind == "u" else INT64)
     if flattens:
         y = record(op, record(Reshape((-1,)), x))
         return record(Reshape((1,) * x.ndim), y) if isinstance(op, ArgReduce) and op.keepdims else y
@@ -38,7 +35,7 @@ def _axis(axis: Any, what: str) -> int:
 @operator_cache
 def _reduction(name: str, axis: Any, keepdims: Any) -> Callable[..., Any]:
     axes = None if axis is None else whole_numbers(axis, f"{name}: axis")
-    return partial(_record, Reduce(name, axes, flag(keepdims, f"{name}: keepdims")), False)
+    return partial(_record, Reduce(name, axes, flag(keepdims, f"{name}: keepdims"), promotes=True), False)
 
 
 @operator_cache
@@ -49,7 +46,8 @@ def _search(name: str, axis: Any, keepdims: Any, last: Any) -> Callable[..., Any
 
 @operator_cache
 def _cumsum(axis: Any, exclusive: Any, reverse: Any) -> Callable[..., Any]:
-    op = CumSum(_axis(axis, "cumsum"), flag(exclusive, "cumsum: exclusive"), flag(reverse, "cumsum: reverse"))
+    exclusive, reverse = flag(exclusive, "cumsum: exclusive"), flag(reverse, "cumsum: reverse")
+    op = CumSum(_axis(axis, "cumsum"), exclusive, reverse, promotes=True)
     return partial(_record, op, axis is None)
 
 

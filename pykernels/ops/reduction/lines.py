@@ -10,7 +10,7 @@ from pykernels.registry.kernels import Contract, Kernel
 
 LINES = core.driver("lines")
 REDUCE, ARGMAX, CUMSUM, SOFTMAX, NORMALIZE = [
-    Contract(family, 1, f"pykernels.testing.lines:check_{family}")
+    Contract(family, 2 if family == "reduce" else 1, f"pykernels.testing.lines:check_{family}")
     for family in ("reduce", "argmax", "cumsum", "softmax", "normalize")
 ]
 UNIT_COLUMNS, UNIT_ELEMENTS, MOST_UNIT_ROWS = 64, 4096, 16

@@ -2,26 +2,39 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
+from pykernels.graph.arrays import F16, F32, F64
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
-from pykernels.native.memory import Array
-from pykernels.ops.checks import FLAVORS, axes_within, flavor, require_kind, widened
+from pykernels.native.memory import Array, DType
+from pykernels.ops.checks import BOOL, FLAVORS, INT64, axes_within, flavor, require_kind, widened
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.cast import Cast
-from pykernels.ops.elementwise_op import scalar, unsigned
+from pykernels.ops.elementwise_op import UINT64, scalar, unsigned
 from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
-from pykernels.ops.unary_op import Unary
 from pykernels.plan.tensor import Shape, Tensor
 
-KERNEL_NAMES = {"mean": "sum", "all": "min", "any": "max"}
+OF_PARTS = {"mean": "sum", "sum_squares": "sum"}  # how partial results combine, where that differs
 SEGMENT_ELEMENTS, LEAST_SEGMENT = 16384, 256
+
+
+def promoted_type(function: str, dtype: DType) -> DType:
+    """The type of NumPy's result."""
+    if function in ("any", "all"):
+        return BOOL
+    if dtype.kind == "f" or function in ("min", "max"):
+        return dtype
+    return F64 if function == "mean" else UINT64 if dtype.kind == "u" else INT64
+
+
+def kernel_result_type(function: str, dtype: DType) -> DType:
+    result = promoted_type(function, dtype)
+    return F32 if result == F16 else result
 
 
 def _limit(x: Array, upper: bool) -> Any:
@@ -40,7 +53,7 @@ def _mean(x: Array, **where: Any) -> Any:
     return mean if x.dtype.kind == "f" else mean.astype(x.dtype)
 
 
-# name -> (reference, the NumPy type kinds that it takes). The result has the input's type.
+# name -> (reference, the NumPy type kinds that it takes)
 DEFINITIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "sum": (_sum, "fiu"),
     "mean": (_mean, "fiu"),
@@ -48,8 +61,8 @@ DEFINITIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "prod": (lambda x, **where: x.prod(dtype=x.dtype, **where), "fiu"),
     "min": (lambda x, **where: x.min(initial=_limit(x, True), **where), "fiub"),
     "max": (lambda x, **where: x.max(initial=_limit(x, False), **where), "fiub"),
-    "all": (np.all, "b"),
-    "any": (np.any, "b"),
+    "all": (np.all, "fiub"),
+    "any": (np.any, "fiub"),
 }
 
 
@@ -58,6 +71,8 @@ class Reduce(Op):
     function: str  # a key of DEFINITIONS
     axes: Shape | None  # None for all
     keepdims: bool = False
+    promotes: bool = field(default=False, repr=False)  # integers and bools give NumPy's type, not their own
+    keeps_float64 = True
 
     @property
     def label(self) -> str:
@@ -66,9 +81,12 @@ class Reduce(Op):
     def _axes(self, rank: int) -> Shape:
         return tuple(range(rank)) if self.axes is None else axes_within(self.axes, rank)
 
-    def infer(self, x: Spec) -> Spec:
-        require_kind(DEFINITIONS[self.function][1], x)
+    def _dtype(self, given: DType) -> DType:
+        is_test = self.function in ("any", "all")
+        return promoted_type(self.function, given) if self.promotes or is_test else given
 
+    def infer(self, x: Spec) -> Spec:
+        require_kind("fiub" if self.promotes else DEFINITIONS[self.function][1], x)
         axes = self._axes(x.ndim)
         return Spec(
             tuple(
@@ -76,11 +94,12 @@ class Reduce(Op):
                 for axis, size in enumerate(x.shape)
                 if self.keepdims or axis not in axes
             ),
-            x.dtype,
+            self._dtype(x.dtype),
         )
 
     def reference(self, x: Array) -> Array:
         reference = DEFINITIONS[self.function][0]
+        x = x if x.dtype.kind == "f" else x.astype(self._dtype(x.dtype), copy=False)
         return np.asarray(reference(widened(x), axis=self._axes(x.ndim), keepdims=self.keepdims))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
@@ -102,38 +121,42 @@ class Reduce(Op):
         return y
 
     def _reduce(self, site: Site, x: Tensor, axes: list[int], y: Tensor) -> None:
-        function, count = (
-            KERNEL_NAMES.get(self.function, self.function),
-            math.prod(x.shape[axis] for axis in axes),
-        )
-        scale, divides = 1.0, self.function == "mean" and x.dtype not in FLAVORS
-        if x.dtype in FLAVORS and self.function == "mean":
+        function, count = self.function, math.prod(x.shape[axis] for axis in axes)
+        scale, divides = 1.0, function == "mean" and x.dtype not in FLAVORS
+        if function == "mean" and not divides:
             scale = 1 / count if count else math.nan
-        elif x.dtype.kind in "iu" and function not in ("min", "max") and (divides or x.itemsize < 4):
-            x = site.lower(Cast(np.dtype(f"{x.dtype.kind}{8 if divides else 4}")), x)
-        if function == "sum_squares" and x.dtype not in FLAVORS:
-            function, x = "sum", site.lower(Unary("square"), x)
-        dtype = F32 if x.dtype in FLAVORS else x.dtype  # of partial results
+        if function == "mean" and (x.dtype.kind == "f" or not self.promotes):
+            function = "sum"
+        dtype = kernel_result_type(function, x.dtype)  # of partial results
         for axis in axes:
             is_last = axis == axes[-1]
             shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-            result = y if is_last and y.dtype == dtype and not divides else Tensor.empty(shape, dtype)
+            result = y if is_last and y.dtype == dtype else Tensor.empty(shape, dtype)
             _reduce_cube(
                 site, function, side_by_side(site, as_cube(site, x, axis), 4), result, scale if is_last else 1
             )
-            function, x = function.removesuffix("_squares"), result
+            function, x = OF_PARTS.get(function, function), result
         if divides:
-            x = site.lower(Binary("divide"), x, scalar(count, dtype))
+            x = site.lower(Binary("divide"), x, scalar(count, dtype), into=x)
         if x is not y:
             site.lower(Cast(y.dtype), x, into=y)
+
+
+def _read_as(function: str, dtype: DType) -> DType:
+    """Signed types and bools share the kernels of unsigned ones, where that changes no bit."""
+    if dtype.kind == "f" or function in ("min", "max"):
+        return dtype
+    is_signless = function in ("any", "all") or (dtype.itemsize == 8 and function != "mean")
+    return unsigned(dtype) if is_signless or dtype == BOOL else dtype
 
 
 def _reduce_cube(site: Site, function: str, x: Tensor, y: Tensor, scale: float) -> None:
     """Long lines go in segments, whatever the thread count. Threads can share them, and errors stay small."""
     outer, length, inner = x.shape
-    is_signless = x.dtype.kind == "i" and function in ("sum", "prod")
-    kernel = site.kernel(f"reduce.{function}_{flavor(unsigned(x.dtype) if is_signless else x.dtype)}")
+    kernel = site.kernel(f"reduce.{function}_{flavor(_read_as(function, x.dtype))}")
     segment = max(SEGMENT_ELEMENTS // max(inner, 1), LEAST_SEGMENT)
+    if x.dtype.kind != "f":  # partial results may be wider than the elements, yet must stay small beside them
+        segment *= max(y.itemsize // x.itemsize, 1)
     if length < 2 * segment:
         emit_lines(site, kernel, x, y.reshape((outer, 1, inner)), 1.5, scale=scale)
         return
@@ -141,4 +164,4 @@ def _reduce_cube(site: Site, function: str, x: Tensor, y: Tensor, scale: float) 
     parts = Tensor.empty((outer, -(-length // segment), inner), y.dtype, (2, 1, 0) if inner == 1 else None)
     emit_lines(site, kernel, x, parts, 1.5, segment_length=segment, scale=1)
     parts = parts.transpose((2, 1, 0)) if inner == 1 else parts
-    _reduce_cube(site, function.removesuffix("_squares"), parts, y, scale)
+    _reduce_cube(site, OF_PARTS.get(function, function), parts, y, scale)

@@ -1,6 +1,6 @@
 """Operators that walk one axis in order: the position of an extreme, and the running sum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,13 +8,16 @@ from pykernels.errors import ArgumentError
 from pykernels.graph.arrays import F32
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
-from pykernels.native.memory import Array
-from pykernels.ops.checks import INT64, axis_within, flavor, require_kind, widened
+from pykernels.native.memory import Array, DType
+from pykernels.ops.checks import BOOL, FLAVORS, INT64, axis_within, flavor, require_kind, widened
 from pykernels.ops.elementwise.cast import Cast
-from pykernels.ops.elementwise_op import INT32, scalar, unsigned
+from pykernels.ops.elementwise_op import UINT8, scalar, unsigned
 from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
+from pykernels.ops.reduction.op import promoted_type
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.selection import Declined
+
+MOST_WIDENED = 2**18  # elements; while they fit a cache, narrow integers are searched faster as floats
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class ArgReduce(Op):
     axis: int
     keepdims: bool = False
     last: bool = False  # which of equal extremes is chosen
+    keeps_float64 = True
 
     @property
     def label(self) -> str:
@@ -44,10 +48,11 @@ class ArgReduce(Op):
         return np.asarray(find(x, self.axis, keepdims=self.keepdims))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        if x.dtype.kind != "f" and x.itemsize < 4:
+        x = x.as_dtype(UINT8) if x.dtype == BOOL else x
+        if x.dtype.kind != "f" and x.itemsize < 4 and x.size <= MOST_WIDENED:
             x = site.lower(Cast(F32), x)
         kernel, axis, order = site.kernel(f"argmax.{flavor(x.dtype)}"), self.axis % x.ndim, x.order
-        if x.dtype.kind == "f" and x.shape[axis] >= 2**31:
+        if x.dtype in FLAVORS and x.shape[axis] >= 2**31:
             raise Declined("its kernels count in 32 bits")
         y_order = order if self.keepdims else [other - (other > axis) for other in order if other != axis]
         cube, y = as_cube(site, x.transpose(order), order.index(axis)), site.output(y_order)
@@ -64,25 +69,34 @@ class CumSum(Op):
     axis: int
     exclusive: bool = False  # each sum leaves out its own element
     reverse: bool = False
+    promotes: bool = field(default=False, repr=False)  # as in Reduce
+    keeps_float64 = True
+
+    def _dtype(self, given: DType) -> DType:
+        return promoted_type("sum", given) if self.promotes else given
 
     def infer(self, x: Spec) -> Spec:
-        require_kind("fiu", x)
+        require_kind("fiub" if self.promotes else "fiu", x)
         axis_within(self.axis, x.ndim)
-        return Spec(x.shape, x.dtype)
+        return Spec(x.shape, self._dtype(x.dtype))
 
     def reference(self, x: Array) -> Array:
         step = -1 if self.reverse else 1
-        lines = np.moveaxis(widened(x), self.axis, 0)[::step]
+        lines = np.moveaxis(widened(x.astype(self._dtype(x.dtype))), self.axis, 0)[::step]
         if self.exclusive:
             lines = np.concatenate([np.zeros_like(lines[:1]), lines[:-1]])
         return np.moveaxis(np.cumsum(lines, 0, lines.dtype)[::step], 0, self.axis)
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        order, dtype = x.order, x.dtype if x.itemsize >= 4 else F32 if x.dtype.kind == "f" else INT32
-        kernel = site.kernel(f"cumsum.{flavor(dtype if dtype.kind == 'f' else unsigned(dtype))}")
-        y = site.output(order)
-        sums = y if dtype == x.dtype else Tensor.empty(x.shape, dtype, order)
-        source = as_cube(site, site.lower(Cast(dtype), x).transpose(order), order.index(self.axis % x.ndim))
+        x = x.as_dtype(UINT8) if x.dtype == BOOL else x
+        order, y = x.order, site.output(x.order)
+        if x.dtype.kind != "f" and (x.itemsize < 4 or x.itemsize < y.itemsize):
+            name, dtype = f"wide_{x.dtype}", y.dtype if y.itemsize == 8 else INT64
+        else:
+            name, dtype = flavor(x.dtype if x.dtype.kind == "f" else unsigned(x.dtype)), x.dtype
+        kernel = site.kernel(f"cumsum.{name}")
+        sums = y if dtype == y.dtype else Tensor.empty(x.shape, dtype, order)
+        source = as_cube(site, x.transpose(order), order.index(self.axis % x.ndim))
         target = sums.transpose(order).reshape(source.shape)
         if self.reverse:
             source, target = source[:, ::-1], target[:, ::-1]
@@ -90,4 +104,4 @@ class CumSum(Op):
             site.copy(scalar(0, dtype), target[:, 0])
             source, target = source[:, :-1], target[:, 1:]
         emit_lines(site, kernel, source, target, kernel.traits["lanes"] if source.shape[2] == 1 else 3)
-        return y if sums is y else site.lower(Cast(x.dtype), sums, into=y)
+        return y if sums is y else site.lower(Cast(y.dtype), sums, into=y)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import Traced, record
+from pykernels.graph.tracing import as_traced, narrowed, record
 from pykernels.ops.checks import flag, real_number, whole_number
 from pykernels.ops.elementwise.cast import cast_traced
 from pykernels.ops.transformer.attention_op import Attention
@@ -13,7 +13,7 @@ from pykernels.ops.transformer.rotary_op import Rotary
 
 def _in_type_of(x: Any, other: Any) -> Any:
     """Tables and additive masks are converted to the type of the data."""
-    x, other = (value if isinstance(value, Traced) else Traced.constant(value) for value in (x, other))
+    x, other = narrowed(x), as_traced(other)
     return cast_traced(other, x.dtype) if other.dtype.kind == x.dtype.kind == "f" else other
 
 

@@ -1,0 +1,58 @@
+"""NumPy 2's rules for operands of mixed types."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from pykernels.errors import ArgumentError, DTypeError
+from pykernels.graph.arrays import F32, as_array, converted
+from pykernels.graph.tracing import Traced, WeakScalar
+from pykernels.native.memory import DType
+from pykernels.ops.elementwise.cast import cast_traced
+
+SCALARS, ARRAYS = {bool, int, float}, (np.ndarray, Traced)
+
+
+@lru_cache(maxsize=256, typed=True)
+def common_type(*types: Any) -> DType:
+    """Of dtypes and classes of Python scalars, which yield to them."""
+    try:
+        return np.result_type(*(kind() if isinstance(kind, type) else kind for kind in types))
+    except TypeError as error:
+        raise DTypeError(f"the operands have no common type: {error}") from None
+
+
+def type_of(x: Any) -> Any:
+    if type(x) in SCALARS:
+        return type(x)
+    if type(x) is WeakScalar:
+        return float if x.dtype.kind == "f" else int
+    if isinstance(x, ARRAYS):
+        return x.dtype
+    is_coded = hasattr(x, "__pykernels_call__")  # codes stand for floats
+    return F32 if is_coded else as_array(x, "an operand").dtype
+
+
+def typed(x: Any, dtype: DType) -> Any:
+    """A Python scalar as an array. Other operands stay as they are."""
+    if type(x) not in SCALARS:
+        return x
+    try:
+        may_overflow = not -65504 <= x <= 65504 and dtype.kind == "f"
+        return converted(np.array(float(x)), dtype) if may_overflow else np.array(x, dtype)
+    except OverflowError as error:
+        raise ArgumentError(f"a scalar operand does not fit {dtype}: {error}") from None
+
+
+def result_type(*operands: Any) -> DType:
+    """A weak integer that may not fit the others' type counts with its own, so that it cannot wrap."""
+    dtype = common_type(*map(type_of, operands))
+    if dtype.kind not in "iu":
+        return dtype
+    return common_type(dtype, *(x.dtype for x in operands if type(x) is WeakScalar and dtype not in x.fits))
+
+
+def promoted(*operands: Any) -> list[Traced]:
+    dtype = result_type(*operands) if operands else F32
+    return [cast_traced(x, dtype) for x in operands]
