@@ -123,6 +123,18 @@ def test_nan_and_infinity_reach_only_their_windows(settings):
     check(x, WEIGHT, {"settings": settings}, padding=1, activation="relu")
 
 
+@pytest.mark.parametrize("channels", [slice(None), 3])
+def test_a_large_value_reaches_only_its_window(channels):
+    x, conv = noise(1, 38, 38, 64), pk.Conv2d(noise(64, 3, 3, 64) / 24, padding=1, device="gpu")
+    assert "winograd" in str(conv.explain(x.shape))
+    expected, is_outside = conv(x), np.ones((1, 38, 38), bool)
+    for row, column in np.ndindex(4, 4):  # each place in a tile
+        is_outside[0, 9 * row : 9 * row + 3, 9 * column : 9 * column + 3] = False
+    for value in (300, 3000, -9999, -1e9):
+        x[0, 1:36:9, 1:36:9, channels] = value
+        assert np.abs(conv(x) - expected)[is_outside].max() < 1e-3
+
+
 def test_loops_and_checks_are_left_out_where_the_shape_allows():
     plain = shader_for("", Problem.of_pixels(64, 1, 2))
     assert not re.search(r"for \(|clamp|select", plain)

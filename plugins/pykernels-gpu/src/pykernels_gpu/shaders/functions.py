@@ -26,6 +26,7 @@ HELPERS = {
     "keep_nan": """fn keep_nan(x: vec4f, y: vec4f) -> vec4f {
   return select(y, x, magnitude(x) > vec4u(0x7f800000));
 }""",
+    "largest": "fn largest(x: vec4f) -> f32 { return max(max(x.x, x.y), max(x.z, x.w)); }",
     "is_finite": "fn is_finite(x: vec4f) -> bool { return all(magnitude(x) < vec4u(0x7f800000)); }",
     "magnitude": "fn magnitude(x: vec4f) -> vec4u { return bitcast<vec4u>(x) & vec4u(0x7fffffff); }",
     "from_bits": "fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }",

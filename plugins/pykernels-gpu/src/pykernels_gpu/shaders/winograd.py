@@ -13,6 +13,8 @@ from pykernels_gpu.shaders.writer import Dispatch, Output, Shader, scaled, total
 from pykernels_gpu.tensors import Array, Storage, ceil_div, padded
 
 TILE, SPAN = 4, 6
+# How far a tile's products may exceed its weakest pixel. On noise, one tile in a thousand passes 56.
+MAX_CANCELLATION = 128
 
 # With infinity. They keep the matrices' entries closer to 1 than 0, ±1 and ±2 do, which matters in f16.
 POINTS = np.array([0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5)])
@@ -105,33 +107,47 @@ def transform_input(gpu: Gpu, problem: Problem, x: Storage, y: Storage) -> Dispa
 def transform_output(
     gpu: Gpu, problem: Problem, sums: Storage, x: Storage, weights: Storage, y: Output
 ) -> Dispatch:
-    """The transforms smear a NaN or an infinity over a whole tile, so such a tile is computed again directly,
-    from `x` and from `weights` in I4O4 for a block of one slice."""
+    """The transforms smear a NaN, an infinity or a large value's rounding error over a whole tile. Such a
+    tile is computed again directly, from `x` and from `weights` in I4O4 for a block of one slice."""
     shader, (slice_, image, tile_y, tile_x) = _start("winograd_output", gpu, problem, problem.outputs)
     height, width = problem.rows.output, problem.columns.output
     halves = []
+    shader.add("var peak = vec4f();")
     for j in range(SPAN):
         places = [total("id.x", (j * SPAN + i) * (sums.count // SPAN**2)) for i in range(SPAN)]
         values = [
             shader.let(f"in{j}_{i}", f"vec4f({shader.bind(sums, 'sums')}[{at}])")
             for i, at in enumerate(places)
         ]
+        for value in values:
+            shader.add(f"peak = max(peak, abs({value}));")
         halves.append(_combine(shader, f"half{j}", OUTPUT_MATRIX, values))
     tile = [
         _combine(shader, f"out{i}", OUTPUT_MATRIX, line) for i, line in enumerate(zip(*halves, strict=True))
     ]
 
+    def inside(row: str, column: str) -> list[str]:
+        return [f"{place} < {end}" for place, end in ((row, height), (column, width)) if end % TILE]
+
     def store(value: str, row: str, column: str) -> None:
-        inside = [f"{place} < {end}" for place, end in ((row, height), (column, width)) if end % TILE]
-        with shader.when(inside):
+        with shader.when(inside(row, column)):
             y.store(
                 shader, value, _index(problem, height, width, (slice_, image, row, column)), scaled(slice_, 4)
             )
 
     top, left = scaled(tile_y, TILE), scaled(tile_x, TILE)
-    with shader.when([f"is_finite({total(*(value for line in tile for value in line))})"]):
-        for j, i in product(range(min(TILE, height)), range(min(TILE, width))):
-            store(tile[i][j], total(top, j), total(left, i))
+    pixels = [
+        (tile[i][j], total(top, j), total(left, i))
+        for j, i in product(range(min(TILE, height)), range(min(TILE, width)))
+    ]
+    shader.add(f"let least = largest(peak) / {number(MAX_CANCELLATION)};")
+    shader.add(f"var is_sound = is_finite({total(*(value for line in tile for value in line))});")
+    for value, row, column in pixels:
+        with shader.when(inside(row, column)):
+            shader.add(f"is_sound = is_sound && largest(abs({value})) >= least;")
+    with shader.when(["is_sound"]):
+        for pixel in pixels:
+            store(*pixel)
         shader.add("return;")
     with shader.loop("pixel", TILE**2):
         row, column = (
