@@ -4,6 +4,7 @@
 enum { CACHED_BYTES = 512 << 10, STREAMS = 8, WINDOW = 8 * PK_LANES };
 
 PK_INLINE vf32 times(vf32 a, vf32 b) { return a * b; }
+PK_INLINE vf32 divided(vf32 x, float divisor) { return divisor == 1 ? x : x / divisor; }
 PK_INLINE vf32 square_term(const line_part *part) { return stream_part(part) * load_part(part); }
 
 PK_INLINE void reduce(pk_float type, line_combiner combine, float identity, line_term term,
@@ -15,20 +16,20 @@ PK_INLINE void reduce(pk_float type, line_combiner combine, float identity, line
         for (int64_t i = 0; i < count; i += PK_LANES, batch.x += PK_LANES * batch.x_stride) {
             batch.count = PK_MIN(count - i, PK_LANES);
             vf32 y = fold_lines(type, 1, combine, start, term, &batch, start, start);
-            vstore_first(PK_f32, batch.y + 4 * i, y * batch.scale, batch.count);
+            vstore_first(PK_f32, batch.y + 4 * i, divided(y, batch.scale), batch.count);
         }
         return;
     }
     // From memory, wide rows go a few at a time, so that the prefetcher can follow each.
     const int64_t most = batch.x_step <= 512 || batch.x_step * length <= CACHED_BYTES ? 64 : STREAMS;
     for (int64_t j = 0; j == 0 || j < length; j += most) {
-        const vf32 scale = vsplat(j + most < length ? 1 : batch.scale);
+        const float divisor = j + most < length ? 1 : batch.scale;
         batch.length = PK_MIN(length - j, most), batch.x = call->x + j * batch.x_step;
         for (int64_t i = 0; i < count; i += PK_LANES, batch.x += PK_LANES * type) {
             batch.count = PK_MIN(count - i, PK_LANES);
             vf32 y = fold_lines(type, 0, combine, start, term, &batch, start, start);
             if (j) y = combine(y, vload_first(PK_f32, batch.y + 4 * i, batch.count));
-            vstore_first(PK_f32, batch.y + 4 * i, y * scale, batch.count);
+            vstore_first(PK_f32, batch.y + 4 * i, divided(y, divisor), batch.count);
         }
     }
 }

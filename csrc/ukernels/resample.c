@@ -96,13 +96,16 @@ PK_INLINE void stretch_line(line_shape shape, const pk_resample_call *call, cons
     }
 }
 
-PK_INLINE vf32 mix_lines(line_shape shape, const pk_resample_call *call, float *const *lines,
-                         const float *weights, int64_t at) {
+PK_INLINE vf32 mix_lines(line_shape shape, const pk_resample_call *call, float *const *lines, int64_t row,
+                         int64_t at, int64_t count) {
+    const float *weights = call->down.weights + row * (shape.taps ? shape.taps : call->down.taps);
     vf32 sum = combine(shape, 1, (vf32){0}, vload(PK_f32, lines[0] + at), vsplat(weights[0]));
     PK_UNROLLED(t, shape.taps - 1)
         sum = combine(shape, 0, sum, vload(PK_f32, lines[1 + t] + at), vsplat(weights[1 + t]));
     for (int64_t t = 1; !shape.taps && t < call->down.taps; t++)
         sum = combine(shape, 0, sum, vload(PK_f32, lines[t] + at), vsplat(weights[t]));
+    if (!shape.is_max && call->row_counts)
+        sum /= vload_first(PK_f32, call->line_counts + at, count) * call->row_counts[row];
     return vclamp(sum, vsplat(call->low), vsplat(call->high));
 }
 
@@ -122,7 +125,7 @@ PK_INLINE void walk_lines(line_shape shape, const pk_resample_call *call) {
         char *y = call->y + row * call->y_row;
         FOR_VECTORS(call->columns * call->channels,
                     vstore_first(shape.type, y + at * shape.type,
-                                 mix_lines(shape, call, lines, call->down.weights + row * taps, at), count));
+                                 mix_lines(shape, call, lines, row, at, count), count));
     }
 }
 

@@ -51,7 +51,7 @@ def check_reduce(kernel: Kernel, rng: np.random.Generator) -> None:
         if function in ("any", "all"):
             x[::3], x[1::3] = 0, 1
             x[::2, -1] = x[::2, -1] == 0
-        y = run_lines(kernel, x, junk(x.shape[:1], kernel_result_type(function, dtype)), scale=0.5)
+        y = run_lines(kernel, x, junk(x.shape[:1], kernel_result_type(function, dtype)), scale=2)
         expected = run_reference(Reduce(function, (1,), promotes=True), [x])[0]
         if function == "mean":
             expected = expected * x.shape[1]

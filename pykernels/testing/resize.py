@@ -21,6 +21,11 @@ def check_resample(kernel: Kernel, rng: np.random.Generator) -> None:
             fields = line_fields(down, across, channels, lanes) if by_lines else pixel_fields(down, across)
             assert fields
             fields |= image_fields(Tensor.constant(x), Tensor.constant(y))
+            counts = np.ones(y.shape)
+            if by_lines and width == 40:
+                rows, line = (guarded(rng.integers(1, 9, n), np.float32) for n in (8, resized * channels))
+                fields |= {"row_counts": rows, "line_counts": line}
+                counts = np.outer(rows, line).reshape(y.shape)
             for begin, end in ((0, 3), (3, 8)):
                 assert_untouched(y[:, begin:])
                 scratch = junk((scratch_bytes(fields),), np.uint8)
@@ -28,4 +33,4 @@ def check_resample(kernel: Kernel, rng: np.random.Generator) -> None:
             if kernel.flavor.startswith("max"):
                 assert_close(y, x[:, down.indices].max(2)[:, :, across.indices].max(3))
             else:
-                assert_close(y, op.reference(x.astype(float)))
+                assert_close(y, op.reference(x.astype(float)) / counts)

@@ -59,6 +59,16 @@ def test_a_norm_of_equal_values_ahead_of_a_step():
     assert (both(body, {"x": x}, CONSTANTS)[0] == 1).all()
 
 
+@pytest.mark.parametrize("count", [3, 10, 41, 47])
+def test_an_average_of_equal_values_is_that_value(count):
+    x = np.full((1, 5, count + 20, 2), 7, np.float32)
+    assert (pk.mean(x[:, :, :count], 2) == 7).all()
+    assert (pk.mean(np.full((3, count), 7, np.float32), 1) == 7).all()
+    for algorithm in ("lines", "windows"):
+        pool = pk.compile(lambda x: pk.avg_pool2d(x, (3, count), 1, 1), algorithm=algorithm)
+        assert (pool(x) == 7).all()
+
+
 def test_adding_zero_settles_the_sign_of_zero():
     y, _ = both("a = Add(x, zero) y = Reciprocal(a)", {"x": np.float32([-0.0])}, CONSTANTS)
     assert y == np.inf

@@ -5,7 +5,9 @@ from math import prod
 import numpy as np
 
 from pykernels.graph.algorithms import Algorithm
+from pykernels.graph.arrays import F32
 from pykernels.graph.site import Site
+from pykernels.native.memory import Array
 from pykernels.ops.checks import flavor
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.resize.sampling import Table
@@ -84,7 +86,8 @@ class ByRuns(Algorithm):
         return y
 
 
-def _as_table(axis: Axis, count_padding: bool) -> Table:
+def _as_table(axis: Axis, count_padding: bool) -> tuple[Table, Array]:
+    """A table that sums each window with exact weights, and the number that divides each sum."""
     taps = (
         np.arange(axis.output)[:, None] * axis.stride + np.arange(axis.kernel) * axis.dilation - axis.before
     )
@@ -92,7 +95,14 @@ def _as_table(axis: Axis, count_padding: bool) -> Table:
     if not inside.any(1).all():
         raise Declined("needs a pixel in every window")
     counted = taps < axis.input + axis.after if count_padding else inside
-    return Table.of(taps, inside / counted.sum(1, keepdims=True))
+    # Taps outside the input read the first one inside, and take a binary fraction of its weight.
+    first, share = (np.arange(axis.output), inside.argmax(1)), 0.5 ** axis.kernel.bit_length()
+    weights = np.where(inside, 1, share)
+    weights[first] -= share * (~inside).sum(1)
+    counts = counted.sum(1)
+    powers_of_two = counts & -counts  # which divide the weights exactly
+    table = Table.of(np.where(inside, taps, taps[first][:, None]), weights / powers_of_two[:, None])
+    return table, (counts // powers_of_two).astype(F32)
 
 
 class ByLines(Algorithm):
@@ -112,11 +122,12 @@ class ByLines(Algorithm):
         self.axes = down, across = (Axis(), *op.window.axes(images.shape[1:-1], op.kernel))[-2:]
         if max(axis.output * axis.kernel for axis in self.axes) > MAX_TABLE_TAPS:
             raise Declined("its tables would be too large")
-        tables = line_fields(
-            _as_table(down, op.count_padding), _as_table(across, op.count_padding), channels, lanes
-        )
-        if not tables:
+        rows_table, row_counts = _as_table(down, op.count_padding)
+        columns_table, column_counts = _as_table(across, op.count_padding)
+        if not (tables := line_fields(rows_table, columns_table, channels, lanes)):
             raise Declined("the stride is too long")
+        if op.mode == "average" and max(row_counts.max(), column_counts.max()) > 1:
+            tables |= {"row_counts": row_counts, "line_counts": column_counts.repeat(channels)}
         self.site, self.pool, self.x, self.kernel = site, op, x, kernel
         self.tables = tables | {"low": op.epilogue.low, "high": op.epilogue.high}
         self.shape = (images.shape[0] * images.shape[-1] // channels, channels)

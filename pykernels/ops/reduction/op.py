@@ -122,9 +122,8 @@ class Reduce(Op):
 
     def _reduce(self, site: Site, x: Tensor, axes: list[int], y: Tensor) -> None:
         function, count = self.function, math.prod(x.shape[axis] for axis in axes)
-        scale, divides = 1.0, function == "mean" and x.dtype not in FLAVORS
-        if function == "mean" and not divides:
-            scale = 1 / count if count else math.nan
+        divides = function == "mean" and x.dtype not in FLAVORS
+        divisor = count if function == "mean" and not divides else 1  # which the kernels apply
         if function == "mean" and (x.dtype.kind == "f" or not self.promotes):
             function = "sum"
         dtype = kernel_result_type(function, x.dtype)  # of partial results
@@ -133,7 +132,11 @@ class Reduce(Op):
             shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
             result = y if is_last and y.dtype == dtype else Tensor.empty(shape, dtype)
             _reduce_cube(
-                site, function, side_by_side(site, as_cube(site, x, axis), 4), result, scale if is_last else 1
+                site,
+                function,
+                side_by_side(site, as_cube(site, x, axis), 4),
+                result,
+                divisor if is_last else 1,
             )
             function, x = OF_PARTS.get(function, function), result
         if divides:
@@ -150,7 +153,7 @@ def _read_as(function: str, dtype: DType) -> DType:
     return unsigned(dtype) if is_signless or dtype == BOOL else dtype
 
 
-def _reduce_cube(site: Site, function: str, x: Tensor, y: Tensor, scale: float) -> None:
+def _reduce_cube(site: Site, function: str, x: Tensor, y: Tensor, divisor: float) -> None:
     """Long lines go in segments, whatever the thread count. Threads can share them, and errors stay small."""
     outer, length, inner = x.shape
     kernel = site.kernel(f"reduce.{function}_{flavor(_read_as(function, x.dtype))}")
@@ -158,10 +161,10 @@ def _reduce_cube(site: Site, function: str, x: Tensor, y: Tensor, scale: float) 
     if x.dtype.kind != "f":  # partial results may be wider than the elements, yet must stay small beside them
         segment *= max(y.itemsize // x.itemsize, 1)
     if length < 2 * segment:
-        emit_lines(site, kernel, x, y.reshape((outer, 1, inner)), 1.5, scale=scale)
+        emit_lines(site, kernel, x, y.reshape((outer, 1, inner)), 1.5, scale=divisor)
         return
     # Kernels write the results of neighbouring lines side by side.
     parts = Tensor.empty((outer, -(-length // segment), inner), y.dtype, (2, 1, 0) if inner == 1 else None)
     emit_lines(site, kernel, x, parts, 1.5, segment_length=segment, scale=1)
     parts = parts.transpose((2, 1, 0)) if inner == 1 else parts
-    _reduce_cube(site, OF_PARTS.get(function, function), parts, y, scale)
+    _reduce_cube(site, OF_PARTS.get(function, function), parts, y, divisor)

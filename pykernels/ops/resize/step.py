@@ -15,7 +15,7 @@ from pykernels.plan.steps import Fields, Rows
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.kernels import Contract, Kernel
 
-RESAMPLE = Contract("resample", 1, "pykernels.testing.resize:check_resample")
+RESAMPLE = Contract("resample", 2, "pykernels.testing.resize:check_resample")
 RESAMPLE_DRIVER = core.driver("resample")
 WIDE_CHANNELS = 64
 CYCLES_PER_VECTOR, CYCLES_PER_TAP = 3, 1

@@ -1,7 +1,7 @@
 // Work along one axis of x[i][j]. Strides are in bytes. Either i or j is contiguous, the same one in y[i][j];
 // a y[i] is contiguous. x and y do not overlap.
 //   reduce:    y[i] = the flavor's combination of x[i][j] over j. `any` and `all` give bools. Otherwise f32
-//              and f16 give f32, times `scale`. Sums and products of integers have 64 bits, and their `mean`
+//              and f16 give f32, over `scale`. Sums and products of integers have 64 bits, and their `mean`
 //              is their sum as a double.
 //   argmax:    y[i] = the first j, or the last if `last` is set, at which scale * x[i][j] is largest or NaN.
 //              The scale is 1 or -1, and y is int64.

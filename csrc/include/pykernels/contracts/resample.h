@@ -6,7 +6,7 @@
 #pragma once
 #include <stdint.h>
 
-#define pk_resample_version 1
+#define pk_resample_version 2
 
 // Output i is the sum over t of weights[i * taps + t] times the input at indices[i * taps + t].
 typedef struct {
@@ -28,6 +28,9 @@ typedef struct {
     pk_samples steps;
     const int32_t *lanes;
     int64_t step_length;
+    // Optional, for lines only. A sum is divided by its output row's count times that of its place in the
+    // line.
+    const float *row_counts, *line_counts;
     float low, high; // a clamp, for lines only
     int64_t slots;   // a power of two; one output's rows lie within this many
     char *scratch;   // `slots` int64 and down.taps pointers; from `slot_offset`, `slots` lines of f32
