@@ -12,8 +12,8 @@ typedef double float64_t;
 typedef uint16_t f16_t, bfloat16_t; // as bits
 
 // A NaN wins.
-PK_INLINE double lesser_double(double a, double b) { return (a < b) | (a != a) ? a : b; }
-PK_INLINE double greater_double(double a, double b) { return (a > b) | (a != a) ? a : b; }
+PK_INLINE double lesser_double(double a, double b) { return ((a < b) | (a != a)) ? a : b; }
+PK_INLINE double greater_double(double a, double b) { return ((a > b) | (a != a)) ? a : b; }
 
 #ifdef __clang__
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")

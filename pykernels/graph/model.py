@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError, Error, OutOfRangeError
-from pykernels.graph.arrays import F32, F64, as_array, converted
+from pykernels.graph.arrays import F16, F32, F64, as_array, converted
 from pykernels.graph.importing import (
     Imported,
     Obstacle,
@@ -159,10 +159,8 @@ class Model(GraphProgram):
         name = self._input_names[position] if position < len(self.inputs) else position
         given = as_array(x, f"input {name!r}")
         array = converted(given, self.input_dtype(position, given.dtype))
-        if array is not given and array.dtype.kind in "iu" and (wrapped := given[array != given]).size:
-            raise OutOfRangeError(
-                f"input {name!r} holds {wrapped[0]}; expected values that fit {array.dtype}"
-            )
+        if array is not given and (lost := _lost_values(given, array)).size:
+            raise OutOfRangeError(f"input {name!r} holds {lost[0]}; expected values that fit {array.dtype}")
         return array
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
@@ -178,6 +176,16 @@ class Model(GraphProgram):
             ):
                 raise ArgumentError(f"input {info.name!r} has shape {spec.shape}; expected {info.shape}")
         return self._graph
+
+
+def _lost_values(given: Array, array: Array) -> Array:
+    """The integers that a conversion changed, or the floats that overflowed float16."""
+    is_lost: Any = False
+    if given.dtype.kind in "iu" and not np.can_cast(given.dtype, array.dtype):
+        is_lost = array != given
+    elif array.dtype == F16:
+        is_lost = np.isinf(array) & np.isfinite(given)
+    return np.asarray(given[is_lost])
 
 
 def _filled(info: TensorInfo, size: int) -> Shape:

@@ -6,7 +6,8 @@ from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce
 from pykernels.rewrites.exactness import may_approximate
-from pykernels.rewrites.spelling import inputs_of, operands
+from pykernels.rewrites.spelling import inputs_of
+from pykernels.rewrites.spelling import operands_of_any_type as operands
 
 
 def _reduced(value: Value, function: str) -> tuple[Value, int] | None:

@@ -27,10 +27,12 @@ def inputs_of(value: Value) -> list[Value]:
 
 
 def operands(value: Value, function: str) -> list[Value]:
+    return [] if value.dtype == np.float64 else operands_of_any_type(value, function)
+
+
+def operands_of_any_type(value: Value, function: str) -> list[Value]:
     """The inputs of the unary or binary function that made `value`, or none if another operator did."""
     op = value.op
-    if value.dtype == np.float64:
-        return []
     is_plain = isinstance(op, Unary) or (isinstance(op, Binary) and op.epilogue == Epilogue())
     return inputs_of(value) if is_plain and getattr(op, "function", None) == function else []
 

@@ -131,9 +131,9 @@ def test_strict_lists_every_such_node_that_is_needed():
 
 @pytest.mark.parametrize("shape", [(3, 3), ("n", "n")])
 def test_strict_lists_nodes_without_a_kernel(shape):
-    proto = make_model("a = Softmax(x) y = MatMul(a, a)", {})
+    proto = make_model("a = MatMul(x, x) y = MatMul(a, a)", {})
     proto.graph.input.append(onnx.helper.make_tensor_value_info("x", onnx.TensorProto.DOUBLE, shape))
-    with pytest.raises(pk.UnsupportedError, match=r"(?s)2 node.*'a'.*float64.*'y'"):
+    with pytest.raises(pk.UnsupportedError, match=r"(?s)2 node.*'a', 'y'.*float64"):
         pk.load(proto.SerializeToString(), strict=True)
     assert pk.load(proto.SerializeToString())(np.eye(3)).dtype == np.float64
 

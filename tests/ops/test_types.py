@@ -208,6 +208,21 @@ def test_an_onnx_model_of_doubles():
     check(body, {"x": TIMES}, constants, 1e-14, outputs="y, top, places, best, least, squares")
 
 
+@pytest.mark.parametrize("name", ["Softmax", "LogSoftmax"])
+def test_an_onnx_softmax_of_doubles(name):
+    x = np.array([[0, -40, -40], [1, 1, 0.1]])
+    y = check(f"y = {name}(x)", {"x": x}, tolerance=1e-15)(x)
+    assert y[0, 0] == pytest.approx(1 if name == "Softmax" else -2 * np.exp(-40), rel=1e-15, abs=0)
+
+
+def test_a_model_refuses_what_its_input_type_would_lose():
+    model = pk.load(make_model("y = Relu(x)", {"x": np.float16([1])}).SerializeToString())
+    assert_same(model(np.float32([np.inf, 0.1])), np.float16([np.inf, 0.1]))
+    for x in (np.float32([1e5]), np.int64([2049])):
+        with pytest.raises(pk.OutOfRangeError, match="fit float16"):
+            model(x)
+
+
 def test_bounds_and_fillers_are_not_cut():
     x, big = np.int64([0, 1, 5]), 2**62 + 1
     assert_same(pk.clamp(x, 0.5, 2.5), np.clip(x, 0.5, 2.5))

@@ -4,11 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pykernels.graph.arrays import F64
+from pykernels.graph.ir import Value, apply, constant
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array
 from pykernels.ops.checks import axis_within, flavor, require_float, widened
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
+from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.unary_op import Unary
 from pykernels.plan.tensor import Tensor
 
 
@@ -29,6 +35,20 @@ class Softmax(Op):
             is_peak.sum(self.axis, keepdims=True) - 1
         )
         return np.asarray(shifted - np.log1p(others) if self.log else powers / (1 + others))
+
+    def expand(self, x: Value) -> Value | None:
+        """Doubles, which only a model can bring here, have no kernel of their own."""
+        if x.dtype != F64:
+            return None
+        total, subtract = Reduce("sum", (self.axis,), keepdims=True), Binary("subtract")
+        shifted = apply(subtract, x, apply(Reduce("max", (self.axis,), keepdims=True), x))
+        powers = apply(Unary("exp"), shifted)
+        if not self.log:
+            return apply(Binary("divide"), powers, apply(total, powers))
+        is_peak = apply(Cast(F64), apply(Binary("equal"), shifted, constant(0.0)))
+        ties = apply(subtract, apply(total, is_peak), constant(1.0))
+        others = apply(Binary("add"), apply(total, apply(subtract, powers, is_peak)), ties)
+        return apply(subtract, shifted, apply(Unary("log1p"), others))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
         kernel, order = site.kernel(f"softmax.{'log_' * self.log}{flavor(x.dtype)}"), x.order
