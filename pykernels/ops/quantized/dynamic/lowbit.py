@@ -8,6 +8,7 @@ import numpy as np
 from pykernels.graph.arrays import F32
 from pykernels.graph.site import Site
 from pykernels.native.cpu import Cpu
+from pykernels.native.library import core
 from pykernels.native.memory import Array, round_up
 from pykernels.ops.gemm.contract import GemmProblem, gemm_cycles
 from pykernels.ops.gemm.packing import pack_bias
@@ -21,6 +22,7 @@ from pykernels.plan.steps import Struct
 from pykernels.plan.tensor import Shape, Tensor
 from pykernels.registry.kernels import Contract, Kernel
 
+WIDE_ROWS_DRIVER = core.driver("wide_rows")
 LONGEST_SPAN = {2: 256, 4: 256, 8: 128}
 MAX_SCALE = 2.0**105  # from here on, a span's anchor overflows
 TERM_FRAME_BYTES = 8  # the first sum before a term's codes, and the anchor after them
@@ -82,6 +84,41 @@ def fill_panels(panels: Array, blocks: Blocks, packed: Array) -> None:
             panel["zero_point"][:, : len(words)] = blocks.zero_point[rows, owners].T
 
 
+def _redo_wide_rows(site: Site, blocks: Blocks, x: Tensor, product: Product) -> None:
+    """Several terms stand for a float input, so a huge value must not overflow, or drown the others."""
+    spans, width, (rows, columns) = (
+        Spans.of(blocks),
+        product.decision.kernel.traits["columns"],
+        product.c.shape,
+    )
+    args = {
+        "x": x,
+        "codes": product.a,
+        "panels": product.weights,
+        "bias": product.bias,
+        "residual": product.residual,
+        "y": product.c,
+        "x_stride": x.strides[0],
+        "residual_stride": product.residual and product.residual.strides[0],
+        "y_stride": product.c.strides[0],
+        "columns": columns,
+        "depth": blocks.depth,
+        "bits": blocks.bits,
+        "panel_columns": width,
+        "spans": spans.per_row,
+        "span_length": spans.length,
+        "span_words": spans.words,
+        "code_bytes": product.a.itemsize,
+        "anchor_offset": 4 + spans.room,
+        "weight_bytes": product.weights.itemsize,
+        "zero_point_bytes": 0 if blocks.zero_point is None else width,
+        "low": product.epilogue.low,
+        "high": product.epilogue.high,
+        "activation": product.epilogue.activation_args(site, F32),
+    }
+    site.step(WIDE_ROWS_DRIVER, args, rows, rows * blocks.depth / 4, scratch=8 * width)
+
+
 def rounded_in_spans(x: Array, length: int, terms: int) -> Array:
     """The numbers that the codes of the rows `x` stand for."""
     spans = in_blocks(x.astype(F32), length, length)
@@ -102,12 +139,10 @@ class LowBitDense(OnCodes):
     blocks: Blocks
 
     def rounded(self, x: Array) -> Array:
+        if self.blocks.terms > 1 or not x.size:
+            return x
         rows = x.reshape(-1, self.blocks.depth)
-        return (
-            rounded_in_spans(rows, Spans.of(self.blocks).length, self.blocks.terms).reshape(x.shape)
-            if x.size
-            else x
-        )
+        return rounded_in_spans(rows, Spans.of(self.blocks).length, 1).reshape(x.shape)
 
     def decoded(self, codes: Array) -> Array:
         return self.blocks.decompress(codes)
@@ -131,7 +166,7 @@ class LowBitDense(OnCodes):
 
         shape, layout = (-(-n // width), count), panel_layout(blocks, width)
         y = site.output(gaps=True)
-        Product(
+        product = Product(
             decision._replace(problem=GemmProblem(m, n, count)),
             codes,
             site.packed(
@@ -142,6 +177,9 @@ class LowBitDense(OnCodes):
             residual and as_matrix(site, residual),
             self.epilogue,
             params=Struct("pk_lowbit_params", {"words": words, "terms": blocks.terms}),
-        ).emit(site)
+        )
+        product.emit(site)
         site.builder.steps[-1].flops = 2 * m * n * blocks.depth  # type: ignore[union-attr]
+        if blocks.terms > 1:
+            _redo_wide_rows(site, blocks, x, product)
         return y
