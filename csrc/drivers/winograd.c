@@ -1,4 +1,5 @@
 #include "winograd.h"
+#include "pykernels/float_mode.h"
 
 // A tile's first output pixel.
 typedef struct {
@@ -17,6 +18,10 @@ static corner next_tile(const pk_winograd_args *args, corner at) {
     return (corner){at.image + 1, 0, 0};
 }
 
+static pk_winograd_windows *tile_windows(const pk_winograd_args *args, const pk_context *context) {
+    return (pk_winograd_windows *)(context->scratch + args->windows_offset);
+}
+
 static void transform_inputs(const pk_winograd_args *args, const pk_context *context, int64_t first,
                              int64_t count) {
     corner at = find_tile(args, first);
@@ -25,6 +30,7 @@ static void transform_inputs(const pk_winograd_args *args, const pk_context *con
     pk_winograd_call call = {.channels = args->direct.call.depth,
                              .position_stride = args->input_position_stride};
     call.row_stride = height->input_stride, call.pixel_stride = width->input_stride;
+    call.gains = (const float *)PK_AT(context, args->gains);
     for (int64_t t = 0; t < count; t++, at = next_tile(args, at)) {
         const int64_t top = at.row * height->stride - height->padding,
                       left = at.column * width->stride - width->padding;
@@ -33,6 +39,10 @@ static void transform_inputs(const pk_winograd_args *args, const pk_context *con
         call.row_begin = PK_MAX(-top, 0), call.row_end = PK_MIN(height->input - top, args->span);
         call.column_begin = PK_MAX(-left, 0), call.column_end = PK_MIN(width->input - left, args->span);
         call.positions = context->scratch + t * args->input_tile_stride;
+        call.output_rows = PK_MIN(height->output - at.row, args->tile);
+        call.output_columns = PK_MIN(width->output - at.column, args->tile);
+        call.windows = tile_windows(args, context) + t;
+        *call.windows = (pk_winograd_windows){0};
         args->input(&call);
     }
 }
@@ -63,6 +73,21 @@ static void convolve_directly(const pk_winograd_args *args, const pk_context *co
     pk_gemm_block(&args->direct, &own, 0, pixel, pixel + pixels, panel, panel + 1);
 }
 
+// An output whose window is all zeros is a product of no depth.
+static void write_blanks(const pk_winograd_args *args, const pk_winograd_call *tile, unsigned blank) {
+    pk_gemm_call call = {
+        .rows = 1, .columns = tile->channels, .taps = 1, .low = tile->low, .high = tile->high};
+    call.a = call.weights = call.prefetch = call.initial = tile->bias;
+    for (; blank; blank &= blank - 1) {
+        const int row = __builtin_ctz(blank) / 4, column = __builtin_ctz(blank) % 4;
+        call.c = tile->pixels + row * tile->row_stride + column * tile->pixel_stride;
+        if (tile->residual)
+            call.residual =
+                tile->residual + row * tile->residual_row_stride + column * tile->residual_pixel_stride;
+        args->product(&call);
+    }
+}
+
 static void transform_outputs(const pk_winograd_args *args, const pk_context *context, int64_t first,
                               int64_t count, int64_t panel) {
     const pk_gemm_args *direct = &args->direct;
@@ -87,7 +112,10 @@ static void transform_outputs(const pk_winograd_args *args, const pk_context *co
         call.column_end = PK_MIN(width - at.column, args->tile);
         call.positions = context->scratch + args->product_offset + t * args->product_tile_stride;
         args->output(&call);
-        // The transforms spread an infinity or a NaN over the whole tile, where the direct method does not.
+        // The transforms spread a huge value, an infinity or a NaN over the tile. The direct method does not.
+        const pk_winograd_windows windows = tile_windows(args, context)[t];
+        rejected |= windows.swamped;
+        if (windows.blank) write_blanks(args, &call, windows.blank);
         for (int64_t row = 0; row < call.row_end && (rejected || direct->activation.kernel); row++) {
             if (rejected)
                 convolve_directly(args, context, pixel + row * width, call.column_end, panel);
@@ -100,6 +128,7 @@ static void transform_outputs(const pk_winograd_args *args, const pk_context *co
 }
 
 PK_DRIVER(winograd) {
+    const uint64_t mode = pk_flush_subnormals_if(1);
     for (int64_t unit = begin; unit < end; unit++) {
         const int64_t block = unit / args->panels, panel = unit % args->panels;
         const int64_t first = args->tiles * block / args->blocks,
@@ -108,9 +137,11 @@ PK_DRIVER(winograd) {
         multiply(args, context, count, panel);
         transform_outputs(args, context, first, count, panel);
     }
+    pk_set_float_mode(mode);
 }
 
 PK_DRIVER(winograd_weights) {
+    const uint64_t mode = pk_flush_subnormals_if(1);
     pk_winograd_call call = {.channels = args->tap_bytes / 4, .row_end = 3, .column_end = 3};
     call.row_stride = 3 * args->tap_bytes, call.pixel_stride = args->tap_bytes;
     call.position_stride = args->position_bytes;
@@ -120,4 +151,5 @@ PK_DRIVER(winograd_weights) {
             PK_AT(context, args->positions) + panel * args->position_count * args->position_bytes;
         args->kernel(&call);
     }
+    pk_set_float_mode(mode);
 }

@@ -14,9 +14,10 @@ typedef struct {
     pk_ref weights; // [panel][position][weight_bytes]
     int64_t weight_bytes;
     pk_ref zeros; // a panel's worth
-    // In scratch: the transformed inputs, then their products, then the direct method's own.
+    pk_ref gains; // as the input transform takes them
+    // In scratch: the transformed inputs, their products, each tile's windows, and the direct method's own.
     int64_t input_tile_stride, input_position_stride;
-    int64_t product_offset, product_tile_stride, product_position_stride, direct_offset;
+    int64_t product_offset, product_tile_stride, product_position_stride, windows_offset, direct_offset;
 } pk_winograd_args;
 
 // Transforms [panel][3][3][tap_bytes] of weights into [panel][position][position_bytes]. A unit is one panel.

@@ -1,5 +1,5 @@
 #include "pykernels/contracts/winograd.h"
-#include "pykernels/kernel.h"
+#include "pykernels/simd/float_parts.h"
 
 // F(4, 3) evaluates at 0, +-A, +-B and infinity. With points near 1 and near each other's inverse, it rounds
 // far less than with the usual 1 and 2. F(2, 3) evaluates at 0, +-1 and infinity.
@@ -70,6 +70,62 @@ PK_INLINE uint32_t live_bits(int64_t begin, int64_t end) {
     return begin < end ? (1u << end) - (1u << begin) : 0;
 }
 
+// The most that the energy of a tile's peaks may be, over that of a window. At this ratio, the errors that
+// leak into an output are about 2e-4 of its usual size.
+#define MOST_CONTRAST 4e3f
+
+// Weighs every window against the tile. A tiny value has no energy, but its window is not blank.
+static __attribute__((noinline)) pk_winograd_windows judge_windows(const pk_winograd_call *call,
+                                                                   float total) {
+    float energies[MAX_SPAN][MAX_SPAN] = {{0}};
+    uint64_t nonzero_pixels = 0; // a byte for each row
+    for (int64_t i = call->row_begin; i < call->row_end; i++) {
+        for (int64_t j = call->column_begin; j < call->column_end; j++) {
+            const char *pixel = call->pixels + i * call->row_stride + j * call->pixel_stride;
+            vf32 energy = {0};
+            vi32 is_nonzero = {0};
+            for (int64_t channel = 0; channel < call->channels; channel += PK_LANES) {
+                const vf32 x = vload_first(PK_f32, pixel + 4 * channel, call->channels - channel);
+                energy = vfma(x * x, vload(PK_f32, call->gains + channel), energy), is_nonzero |= x != 0;
+            }
+            energies[i][j] = vsum_across(energy)[0];
+            nonzero_pixels |= (uint64_t)(vany(is_nonzero) != 0) << (8 * i + j);
+        }
+    }
+    pk_winograd_windows windows = {0};
+    for (int64_t i = 0; i < call->output_rows; i++) {
+        for (int64_t j = 0; j < call->output_columns; j++) {
+            float energy = 0;
+            PK_UNROLLED(tap, 9) energy += energies[i + tap / 3][j + tap % 3];
+            if (!(nonzero_pixels >> (8 * i + j) & 0x070707))
+                windows.blank |= 1 << (4 * i + j);
+            else if (!(energy * MOST_CONTRAST - total >= 0))
+                windows.swamped |= 1 << (4 * i + j);
+        }
+    }
+    return windows;
+}
+
+// Lane i has the sum of all the lanes of x[i % 4].
+PK_INLINE vf32 sums_of_four(const vf32 *x) {
+    const vi32 is_odd = (vlane_numbers() & 1) != 0, is_high = (vlane_numbers() & 2) != 0;
+    const vf32 low = vselect(is_odd, x[1], x[0]) + vswap_lanes(vselect(is_odd, x[0], x[1]), 1);
+    const vf32 high = vselect(is_odd, x[3], x[2]) + vswap_lanes(vselect(is_odd, x[2], x[3]), 1);
+    vf32 sums = vselect(is_high, high, low) + vswap_lanes(vselect(is_high, low, high), 2);
+    PK_UNROLLED(level, __builtin_ctz(PK_LANES) - 2) sums += vswap_lanes(sums, 4 << level);
+    return sums;
+}
+
+// Every window holds one of the four middle pixels, so their energies settle nearly every tile. The lower
+// two serve only the last row of outputs, and the right two only the last column.
+PK_INLINE pk_winograd_windows check_windows(const pk_winograd_call *call, const vf32 *middle, vf32 total) {
+    vf32 margins[4];
+    PK_UNROLLED(i, 4) margins[i] = scaled_plus(MOST_CONTRAST, middle[i], -total);
+    const int unneeded = 2 * (call->output_rows < 4) + (call->output_columns < 4);
+    const vi32 is_doubtful = ~(sums_of_four(margins) >= 0) & ((vlane_numbers() & unneeded) == 0);
+    return vany(is_doubtful) ? judge_windows(call, vsum_across(total)[0]) : (pk_winograd_windows){0};
+}
+
 // Pointers move on through this, which keeps the compiler from tabulating every address on the stack.
 #define ADVANCE(pointer, stride) __asm__("" : "=r"(pointer) : "0"(pointer + (stride)))
 
@@ -79,8 +135,12 @@ PK_INLINE void to_positions(method form, int is_weights, const pk_winograd_call 
     const int64_t ahead = 2 * hop * call.pixel_stride; // the tile after next
     const uint32_t rows = live_bits(call.row_begin, call.row_end),
                    columns = live_bits(call.column_begin, call.column_end);
+    const int can_leak = form == F4 && !is_weights;
+    vf32 middle[4] = {{0}}, total = {0}; // energies
     for (int64_t channel = 0; channel < call.channels; channel += PK_LANES) {
         line across[MAX_SPAN], in, out;
+        const vf32 gain = can_leak ? vload(PK_f32, call.gains + channel) : (vf32){0};
+        vf32 peaks[2] = {{0}, {0}};
         PK_UNROLLED(j, side) {
             const char *pixel = call.pixels + j * call.pixel_stride + 4 * channel;
             const uint32_t live = columns >> j & 1 ? rows : 0;
@@ -90,10 +150,16 @@ PK_INLINE void to_positions(method form, int is_weights, const pk_winograd_call 
                             : (vf32){0};
                 if (!is_weights && j >= span - hop) __builtin_prefetch(pixel + ahead);
                 ADVANCE(pixel, call.row_stride);
+                const int is_corner = i % 5 == 0 && j % 5 == 0; // which only its own output reads
+                if (can_leak && !is_corner) peaks[i % 2] = vwiden_peak(peaks[i % 2], in[i]);
+                if (can_leak && i / 2 == 1 && j / 2 == 1)
+                    middle[i % 2 * 2 + j % 2] = vfma(in[i] * in[i], gain, middle[i % 2 * 2 + j % 2]);
             }
             is_weights ? transform_weights(form, in, out) : transform_input(form, in, out);
             PK_UNROLLED(i, span) across[i][j] = out[i];
         }
+        const vf32 peak = vwiden_peak(peaks[0], peaks[1]);
+        total = vfma(peak * peak, gain, total);
         char *position = call.positions + 4 * channel;
         PK_UNROLLED(i, span) {
             is_weights ? transform_weights(form, across[i], out) : transform_input(form, across[i], out);
@@ -103,6 +169,7 @@ PK_INLINE void to_positions(method form, int is_weights, const pk_winograd_call 
             }
         }
     }
+    if (can_leak) *shared->windows = check_windows(shared, middle, total);
 }
 
 PK_INLINE void to_pixels(method form, const pk_winograd_call *shared) {

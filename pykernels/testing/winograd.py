@@ -45,11 +45,34 @@ def _check_output(
     np.testing.assert_equal(flag[0], 1)
 
 
+def _transform_input(kernel: Kernel, x: Array, positions: Array, **live: int) -> Array:
+    """Returns the swamped and the blank outputs."""
+    gains, windows = np.ones(round_up(x.shape[-1], 16), np.float32), np.zeros(2, np.uint16)
+    outputs = {"output_rows": kernel.traits["tile"], "output_columns": kernel.traits["tile"]}
+    _run(kernel, "input", guarded(x, np.float32), positions, gains=gains, windows=windows, **outputs, **live)
+    return windows
+
+
 def _multiply(kernel: Kernel, x: Array, weights: Array, positions: int, **live: int) -> Array:
     u, v = (junk((positions, round_up(x.shape[-1], 16)), np.float32) for _ in range(2))
     _run(kernel, "weights", guarded(weights, np.float32), u)
-    _run(kernel, "input", guarded(x, np.float32), v, **live)
+    _transform_input(kernel, x, v, **live)
     return u[:, : x.shape[-1]] * v[:, : x.shape[-1]]
+
+
+def _check_windows(kernel: Kernel, rng: np.random.Generator) -> None:
+    """Which of the 4 x 4 outputs see one pixel, beside ordinary values and beside zeros."""
+    positions = junk((36, 32), np.float32)
+    for row, column in np.ndindex(5, 4):
+        column += 1  # no corners, which cannot leak
+        unseeing = sum(
+            1 << 4 * i + j for i, j in np.ndindex(4, 4) if not (0 <= row - i < 3 and 0 <= column - j < 3)
+        )
+        x, lone = rng.normal(size=(6, 6, 21)), np.zeros((6, 6, 21))
+        np.testing.assert_equal(_transform_input(kernel, x, positions), [0, 0])
+        x[row, column, -1] = lone[row, column, 0] = -1e6
+        np.testing.assert_equal(_transform_input(kernel, x, positions), [unseeing, 0])
+        np.testing.assert_equal(_transform_input(kernel, lone, positions), [0, unseeing])
 
 
 def check_winograd(kernel: Kernel, rng: np.random.Generator) -> None:
@@ -64,3 +87,5 @@ def check_winograd(kernel: Kernel, rng: np.random.Generator) -> None:
         _check_output(
             kernel, _multiply(kernel, x, weights, span**2, row_begin=1), sums, rng.normal(size=channels), rng
         )
+    if (kernel.flavor, tile) == ("input", 4):
+        _check_windows(kernel, rng)

@@ -77,3 +77,72 @@ def test_is_chosen_where_it_pays_and_explained_where_not():
     assert "stride 1" in next(
         loser.reason for loser in explain(stride=2).rejected if loser.name == "winograd_4x4"
     )
+
+
+def with_outlier(x, place, value):
+    """The changed image, and which outputs of a padded 3x3 convolution do not see the change."""
+    changed = x.copy()
+    changed[place] = value
+    is_changed = (changed != x).any(-1, keepdims=True)
+    return changed, convolve(is_changed, np.ones((1, 3, 3, 1)))[..., 0] == 0
+
+
+@pytest.mark.parametrize("algorithm", [None, *ALGORITHMS, "winograd_stride_2"])
+@pytest.mark.parametrize("value", [300, 2000, -9999, -1e9, 1e30])
+def test_a_huge_value_stays_within_its_windows(algorithm, value):
+    x, weight, stride = noise(1, 56, 56, 64), noise(64, 3, 3, 64) / 24, 1 + (algorithm == "winograd_stride_2")
+    conv = pk.Conv2d(weight, padding=1, stride=stride, algorithm=algorithm)
+    for place in (
+        np.s_[0, 21, 30],
+        np.s_[0, 3::9, 2::9],
+        np.s_[0, 3::9, 2::9, 5],
+        np.s_[0, 9:30, 14:],
+        np.s_[0, 0],
+    ):
+        changed, is_apart = with_outlier(x, place, value)
+        assert abs(conv(changed) - conv(x))[is_apart[:, ::stride, ::stride]].max() < 1e-3
+
+
+@given(
+    shape=st.tuples(st.just(2), st.integers(3, 19), st.integers(3, 19), st.integers(1, 40)),
+    padding=st.tuples(*[st.integers(0, 4)] * 4),
+    scale=st.sampled_from([0, 1e-8, 1, 1e8]),
+    seed=st.integers(0, 999),
+    isa=isas,
+)
+def test_huge_values_beside_zeros_padding_and_other_images(shape, padding, scale, seed, isa):
+    rng, weight, bias = np.random.default_rng(seed), noise(70, 3, 3, shape[-1]), noise(70) * np.float32(scale)
+    x = noise(*shape) * (rng.random((*shape[:3], 1)) < rng.random()) * np.float32(scale)
+    x[0][rng.random(shape[1:3]) < 0.03] = -1e7 * (scale or 1)
+    residual = noise(*convolve(x, weight, padding).shape) * np.float32(scale)
+    conv = pk.Conv2d(weight, bias, padding=padding)
+    alone, shared = (
+        pk.compile(
+            lambda x, r: pk.leaky_relu(conv(x) + r), algorithm="winograd_4x4", max_isa=isa, threads=threads
+        )
+        for threads in (1, 3)
+    )
+    y, expected = shared(x, residual), convolve(x, weight, padding) + bias + residual
+    size = convolve(abs(x), abs(weight), padding).max(-1, keepdims=True) + abs(bias) + abs(residual)
+    assert (abs(y - np.maximum(expected, 0.01 * expected)) <= 1e-3 * size).all()
+    np.testing.assert_array_equal(y, alone(x, residual))
+    x[0] = 1
+    np.testing.assert_array_equal(y[1], shared(x, residual)[1])
+
+
+def test_a_channel_in_large_units_does_not_hide_an_outlier():
+    x, weight = noise(1, 24, 24, 32), noise(32, 3, 3, 32) / 17
+    x[..., 0] *= 1e6
+    weight[..., 0] /= 1e6
+    changed, is_apart = with_outlier(x, np.s_[0, 9, 9, 1:], 1e6)
+    conv = pk.Conv2d(weight, padding=1, algorithm="winograd_4x4")
+    assert abs(conv(changed) - conv(x))[is_apart].max() < 1e-3
+
+
+@pytest.mark.parametrize("channels", [8, 64])
+def test_ordinary_images_are_not_redone_directly(channels):
+    x, weight = np.maximum(noise(1, 53, 54, channels), 0), noise(64, 3, 3, channels)
+    x[:, 10:39, 17:42] = 0
+    fast, direct = (pk.Conv2d(weight, padding=1, algorithm=name)(x) for name in ("winograd_4x4", "indirect"))
+    is_blank = ~direct.any(-1)
+    np.testing.assert_array_equal((fast == direct).all(-1), is_blank)  # the two methods round differently

@@ -9,7 +9,7 @@ import numpy as np
 from pykernels.graph.arrays import F32
 from pykernels.graph.site import Site
 from pykernels.native.library import core
-from pykernels.native.memory import ALIGNMENT, round_up
+from pykernels.native.memory import ALIGNMENT, Array, round_up
 from pykernels.ops.convolution.by_gemm import GemmConvolution
 from pykernels.ops.gemm import bf16
 from pykernels.ops.gemm.choice import select_gemm
@@ -21,13 +21,14 @@ from pykernels.plan.tensor import Tensor
 from pykernels.registry.kernels import Contract
 from pykernels.registry.selection import Declined
 
-WINOGRAD = Contract("winograd", 1, "pykernels.testing.winograd:check_winograd")
+WINOGRAD = Contract("winograd", 2, "pykernels.testing.winograd:check_winograd")
 CONVOLVE, TRANSFORM_WEIGHTS = core.driver("winograd"), core.driver("winograd_weights")
 
 LEAST_BLOCK, LARGEST_BLOCK = 16, 64  # tiles that share one pass over the weights
 BLOCK_SHARE = 0.5  # of the L2 cache, for a block's transformed inputs and products
 TRANSFORM_CYCLES = 3.5  # per vector of each position
 MEMORY_BYTES_PER_CYCLE = 9
+WINDOWS_BYTES = 4  # of a pk_winograd_windows
 
 
 class Form(NamedTuple):
@@ -42,6 +43,18 @@ class Form(NamedTuple):
 def _odd_lines(size: int) -> int:
     """Rounds a stride up to an odd number of cache lines, so that its multiples use every cache set."""
     return round_up(size) | ALIGNMENT
+
+
+def _channel_gains(site: Site, weight: Tensor) -> Tensor:
+    """How much each input channel counts: its largest share of the squared weights of any one output."""
+    channels = weight.shape[-1]
+
+    def fill(gains: Array) -> None:
+        with np.errstate(all="ignore"):
+            squares = np.einsum("oijc,oijc->oc", weight.array, weight.array, dtype=np.float64)
+            gains[:channels] = np.nan_to_num(squares / squares.sum(1, keepdims=True)).max(0)
+
+    return site.packed(weight, "gains", (round_up(channels, 16),), F32, fill)
 
 
 class Winograd(GemmConvolution):
@@ -116,7 +129,8 @@ class Winograd(GemmConvolution):
         most = -(-self.tiles // blocks)
         input_stride, product_stride = _odd_lines(4 * problem.k), round_up(4 * width)
         input_position, product_position = _odd_lines(most * input_stride), _odd_lines(most * product_stride)
-        direct_offset = form.positions * (input_position + product_position)
+        windows_offset = form.positions * (input_position + product_position)
+        direct_offset = windows_offset + round_up(most * WINDOWS_BYTES)
         args = {
             "direct": direct,
             "input": self.transforms["input"],
@@ -130,11 +144,13 @@ class Winograd(GemmConvolution):
             "weights": weights,
             "weight_bytes": weights.strides[1],
             "zeros": Tensor.constant(np.zeros(width, F32)),
+            "gains": _channel_gains(site, self.conv.weight) if form.tile == 4 else None,
             "input_tile_stride": input_stride,
             "input_position_stride": input_position,
             "product_offset": form.positions * input_position,
             "product_tile_stride": product_stride,
             "product_position_stride": product_position,
+            "windows_offset": windows_offset,
             "direct_offset": direct_offset,
         }
         scratch = direct_offset + direct_scratch

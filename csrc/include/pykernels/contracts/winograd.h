@@ -4,10 +4,19 @@
 //   weights, input: pixels to positions; pixels outside the live ranges count as zero
 //   output:         positions to pixels: clamp(sum + bias + residual), within the live ranges.
 //                   It sets *rejected if a sum is not finite, and then its output is void.
+// An output of the 4 x 4 tile is computed from pixels outside its window too. They cancel, but their rounding
+// errors stay. So that input transform also fills in *windows. A pixel's energy is the sum over its channels
+// of gain * x * x, and the tile's is that of each channel's largest x.
 #pragma once
 #include <stdint.h>
 
-#define pk_winograd_version 1
+#define pk_winograd_version 2
+
+// Bit row * 4 + column stands for one output.
+typedef struct {
+    uint16_t swamped; // its window has too little of the tile's energy
+    uint16_t blank;   // its window is all zeros, and the tile is not
+} pk_winograd_windows;
 
 typedef struct {
     int64_t channels;
@@ -20,6 +29,9 @@ typedef struct {
     int64_t residual_row_stride, residual_pixel_stride;
     float low, high;
     int32_t *rejected;
+    const float *gains;                  // for each channel, padded to whole vectors
+    int64_t output_rows, output_columns; // the outputs whose windows matter
+    pk_winograd_windows *windows;
 } pk_winograd_call;
 
 typedef void (*pk_winograd_kernel)(const pk_winograd_call *);

@@ -17,6 +17,8 @@ PK_INLINE vf32 vcopysign(vf32 x, vf32 from) { return vflip_sign(vabs(x), from); 
 #define vsqrt(x) ((vf32)_mm512_sqrt_ps(x))
 #define vany(mask) (_mm512_movepi32_mask((__m512i)(mask)) != 0)
 #define vscale(x, n) ((vf32)_mm512_scalef_ps(x, n))
+#define vscale_gradually vscale
+#define vwiden_peak(peak, x) ((vf32)_mm512_range_ps(peak, x, 11))
 #elif defined(PK_ISA_AVX2)
 #define PK_ROUNDED(x, mode) ((vf32)_mm256_round_ps(x, _MM_FROUND_##mode | _MM_FROUND_NO_EXC))
 #define vsqrt(x) ((vf32)_mm256_sqrt_ps(x))
@@ -42,6 +44,11 @@ PK_INLINE vf32 vsqrt(vf32 x) {
 }
 #endif
 
+// The larger of `peak` and |x|. It may lose a NaN.
+#ifndef vwiden_peak
+PK_INLINE vf32 vwiden_peak(vf32 peak, vf32 x) { return vat_least(peak, vabs(x)); }
+#endif
+
 #ifndef vany
 PK_INLINE int vany(vi32 mask) {
     int any = 0;
@@ -53,6 +60,12 @@ PK_INLINE int vany(vi32 mask) {
 // x * 2^n, for x near 1 and whole n from -126 to 129. It may be zero when n is -126.
 #ifndef vscale
 PK_INLINE vf32 vscale(vf32 x, vf32 n) { return (x + x) * (vf32)((vu32)(n + (PK_ROUNDER + 126)) << 23); }
+
+// The same for n from -252 to 254, with subnormal results.
+PK_INLINE vf32 vscale_gradually(vf32 x, vf32 n) {
+    const vu32 biased = (vu32)(n + (PK_ROUNDER + 254)), half = biased >> 1;
+    return x * (vf32)(half << 23) * (vf32)((biased - half) << 23);
+}
 #endif
 
 // x - floor(x), which goes with an `exponent` for vscale. Both suit 2^x for any x.
