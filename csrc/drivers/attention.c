@@ -1,4 +1,5 @@
 #include "attention.h"
+#include "pykernels/float_mode.h"
 #include <float.h>
 #include <math.h>
 
@@ -56,6 +57,43 @@ static void pack(const pk_attention_args *args, const head_part *head, int64_t f
         move.x = head->v + first * args->rows.v + column * F32,
         move.y = head->packed_v + column * args->block_keys * F32;
         args->copy(&move);
+    }
+}
+
+static int is_finite(const float *x, int64_t count) {
+    float zeros[8] = {0}; // or NaN; the compiler keeps them in vectors
+    int64_t i = 0;
+    for (; i + 8 <= count; i += 8)
+        for (int lane = 0; lane < 8; lane++) zeros[lane] += x[i + lane] * 0;
+    for (; i < count; i++) zeros[0] += x[i] * 0;
+    for (int lane = 1; lane < 8; lane++) zeros[0] += zeros[lane];
+    return zeros[0] == 0;
+}
+
+// A hidden key has the weight zero, which does not stop a NaN or an infinity in its value. So those leave the
+// packed values, and `add_odd_values` gives them to the rows that see them.
+static void clear_odd_values(const pk_attention_args *args, const head_part *head, int64_t keys) {
+    for (int64_t column = 0; column < args->width; column += args->mix_columns) {
+        float *panel = (float *)head->packed_v + column * args->block_keys;
+        for (int64_t i = 0; i < keys * args->mix_columns; i++)
+            if (!isfinite(panel[i])) panel[i] = 0;
+    }
+}
+
+static void add_odd_values(const pk_attention_args *args, const head_part *head, int64_t top, int64_t rows,
+                           int64_t first, int64_t keys) {
+    for (int64_t key = first; key < first + keys; key++) {
+        const float *value = (const float *)(head->v + key * args->rows.v);
+        if (is_finite(value, args->width)) continue;
+        for (int64_t row = top; row < top + rows; row++) {
+            if (key >= head->visible + row) continue;
+            if (head->mask && ((const float *)(head->mask + row * args->rows.mask))[key] == -INFINITY)
+                continue;
+            const float weight = ((const float *)head->scores)[(row - top) * args->block_keys + key - first];
+            float *totals = (float *)(head->totals + row * head->totals_stride);
+            for (int64_t i = 0; i < args->width; i++)
+                if (!isfinite(value[i])) totals[i] += weight * value[i];
+        }
     }
 }
 
@@ -121,29 +159,45 @@ static void prefetch_head(const pk_attention_args *args, const head_part *head, 
     prefetch_rows(head->v, args->rows.v, args->width, top, PK_MIN(end, args->keys));
 }
 
+static void find_totals(const pk_attention_args *args, const head_part *head, const head_part *next,
+                        int has_odd_values) {
+    for (int64_t row = 0; row < head->rows; row++)
+        head->statistics[row] = -FLT_MAX, head->statistics[args->unit_rows + row] = 0;
+    // Even rows that see nothing go through the first block, which makes their totals zero.
+    const int64_t seen = PK_MAX(PK_MIN(head->visible + head->rows - 1, args->keys), 0);
+    for (int64_t first = 0; first == 0 || first < seen; first += args->block_keys) {
+        const int64_t packed = PK_MIN(args->block_keys, seen - first);
+        pack(args, head, first, packed);
+        if (has_odd_values) clear_odd_values(args, head, packed);
+        for (int64_t top = 0; top < head->rows; top += args->tile_rows) {
+            const int64_t rows = PK_MIN(args->tile_rows, head->rows - top);
+            const int64_t keys = PK_MIN(head->visible + top + rows - 1 - first, packed);
+            if (first == 0 && args->prefetches) prefetch_head(args, next, top, top + rows);
+            if (keys > 0 || first == 0) attend(args, head, top, rows, first, PK_MAX(keys, 0));
+            if (has_odd_values) add_odd_values(args, head, top, rows, first, keys);
+        }
+    }
+}
+
+// The last row multiplies every value that any row does, if only by zero.
+static int may_have_leaked(const pk_attention_args *args, const head_part *head) {
+    const float *last_row = (const float *)(head->totals + (head->rows - 1) * head->totals_stride);
+    return (head->mask || head->visible < args->keys) && !is_finite(last_row, args->width);
+}
+
 PK_DRIVER(attention) {
+    const uint64_t mode = pk_flush_subnormals_if(1);
     head_part next = locate(args, context, begin);
     for (int64_t unit = begin; unit < end; unit++) {
         const head_part head = next;
         next = locate(args, context, unit + 1); // past the last unit, it wraps around
-        for (int64_t row = 0; row < head.rows; row++)
-            head.statistics[row] = -FLT_MAX, head.statistics[args->unit_rows + row] = 0;
-        // Even rows that see nothing go through the first block, which makes their totals zero.
-        const int64_t seen = PK_MAX(PK_MIN(head.visible + head.rows - 1, args->keys), 0);
-        for (int64_t first = 0; first == 0 || first < seen; first += args->block_keys) {
-            const int64_t packed = PK_MIN(args->block_keys, seen - first);
-            pack(args, &head, first, packed);
-            for (int64_t top = 0; top < head.rows; top += args->tile_rows) {
-                const int64_t rows = PK_MIN(args->tile_rows, head.rows - top);
-                const int64_t keys = PK_MIN(head.visible + top + rows - 1 - first, packed);
-                if (first == 0 && args->prefetches) prefetch_head(args, &next, top, top + rows);
-                if (keys > 0 || first == 0) attend(args, &head, top, rows, first, PK_MAX(keys, 0));
-            }
-        }
+        find_totals(args, &head, &next, 0);
+        if (may_have_leaked(args, &head)) find_totals(args, &head, &next, 1);
         for (int64_t row = 0; args->blind_is_nan && row < head.rows; row++)
             if (head.statistics[args->unit_rows + row] == 0) head.statistics[3 * args->unit_rows + row] = NAN;
         scale_rows(args, (pk_block){head.y, args->rows.y, F32},
                    (pk_block){head.totals, head.totals_stride, F32}, head.statistics + 3 * args->unit_rows,
                    head.rows);
     }
+    pk_set_float_mode(mode);
 }

@@ -63,7 +63,8 @@ PK_INLINE vf32 scale_score(const line_part *part) { return store_part(part, load
 
 // Here x is the mask.
 PK_INLINE vf32 mask_score(const line_part *part) {
-    return store_part(part, vfma(vload_first(PK_f32, part->y, part->count), part->first, load_part(part)));
+    const vf32 mask = load_part(part), score = vload_first(PK_f32, part->y, part->count);
+    return store_part(part, vselect(mask <= PK_ATTENTION_HIDES, mask, vfma(score, part->first, mask)));
 }
 
 PK_INLINE void attend(const pk_attention_call *call, int64_t top, int64_t count) {

@@ -17,6 +17,10 @@ def check_attention(kernel: Kernel, rng: np.random.Generator) -> None:
         scores, mask = (guarded(rng.normal(size=(rows, keys)), F32) for _ in range(2))
         peaks, sums = guarded(rng.normal(size=rows), F32), guarded(1 + rng.random(rows), F32)
         logits = scores.astype(float) * scale + mask * has_mask
+        if has_mask:
+            scores[0, -1], scores[1, 0] = np.nan, -3e38
+            mask[0, -1] = logits[0, -1] = -np.inf
+            mask[1, 0] = logits[1, 0] = -1e30
         logits[np.tri(rows, keys, visible - 1) == 0] = -np.inf
         new_peaks = np.maximum(peaks, logits.max(1))
         powers, decays = np.exp(logits - new_peaks[:, None]), np.exp(peaks - new_peaks)

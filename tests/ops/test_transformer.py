@@ -8,6 +8,7 @@ from scipy.special import softmax
 from support import floats, isas, laid_out, layouts, noise, run_native, thread_counts
 
 import pykernels as pk
+from pykernels.ops.transformer.attention_op import Attention
 from pykernels.testing import assert_close
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -39,6 +40,48 @@ def test_attention_matches_scipy(
     attend = partial(pk.attention, causal=offset is not None, causal_offset=offset or 0)
     y = run_native(attend, *(laid_out(x, layout) for x in inputs), isa=isa, threads=threads)
     assert_close(y, plain_attention(*inputs[:3], bias), 1e-3 if dtype == np.float16 else 5e-6)
+
+
+@given(
+    lengths, lengths, widths, st.sampled_from([(1, 1), (4, 2)]), st.booleans(),
+    st.sampled_from([None, 0, -3, 200]), st.sampled_from([np.nan, np.inf, -np.inf, "largest"]),
+    st.sampled_from(["k", "v", "kv"]), floats, isas, thread_counts,
+)  # fmt: skip
+def test_a_hidden_key_reaches_only_the_rows_that_see_it(
+    queries, keys, width, heads, is_masked, offset, odd, spoiled, dtype, isa, threads
+):
+    shapes = {"q": (heads[0], queries, 8), "k": (heads[1], keys, 8), "v": (heads[1], keys, width)}
+    clean = {name: noise(*shape, dtype=dtype, seed=ord(name)) for name, shape in shapes.items()}
+    inputs, key = {name: x.copy() for name, x in clean.items()}, keys * 2 // 3
+    for name in spoiled:
+        inputs[name][:, key, ::2] = np.finfo(dtype).max if odd == "largest" else odd
+    mask = noise(heads[0], queries, keys) > (0 if is_masked else -np.inf)
+    mask[:, 1::5] &= not is_masked  # some rows see nothing
+    sees = (mask & np.tri(queries, keys, keys if offset is None else offset, bool))[..., key]
+    op = Attention(causal=offset is not None, causal_offset=offset or 0)
+    attend = partial(pk.attention, causal=op.causal, causal_offset=op.causal_offset)
+    native = pk.compile(attend, max_isa=isa, threads=threads, strict=True)
+    for run in (native, lambda q, k, v, mask=None: op.reference(q, k, v, mask)):
+        y, before = (run(*given.values(), *([mask] if is_masked else [])) for given in (inputs, clean))
+        np.testing.assert_array_equal(y[~sees], before[~sees])
+        if spoiled == "v" and odd != "largest":
+            np.testing.assert_array_equal(y[sees][:, ::2], odd)
+            np.testing.assert_array_equal(y[..., 1::2], before[..., 1::2])
+        elif odd is np.nan:
+            assert np.isnan(y[sees]).all()
+
+
+@pytest.mark.parametrize("fill", [-np.inf, -1e30, np.finfo(np.float32).min])
+@pytest.mark.parametrize("odd", [np.nan, 1e36])
+def test_spelled_out_attention_hides_the_scores_that_it_replaces(fill, odd):
+    q, k, v = (noise(2, 9, 16, seed=seed) for seed in range(3))
+    mask, expected = np.arange(9) != 4, plain_attention(q, np.delete(k, 4, 1), np.delete(v, 4, 1))
+    k[:, 4] = odd
+
+    def attend(q, k, v, mask):
+        return pk.softmax(pk.where(mask, q @ pk.transpose(k, (0, 2, 1)) * 0.25, float(fill))) @ v
+
+    assert_close(run_native(attend, q, k, v, mask), expected, 5e-6)
 
 
 @pytest.mark.parametrize("causal", [False, True])

@@ -18,6 +18,8 @@ from pykernels.ops.transformer.attention_step import emit_attention
 from pykernels.plan.tensor import Tensor
 from pykernels.registry.selection import Declined
 
+HIDES = np.float32(-1e30)  # as PK_ATTENTION_HIDES
+
 
 @dataclass(frozen=True)
 class Attention(Op):
@@ -25,6 +27,8 @@ class Attention(Op):
 
     G divides H. The mask may be None; it broadcasts to [..., H, T, S], and is added, or is bool and true
     where a key is visible. A query that sees no key gives zeros if `guarded`, and otherwise softmax's NaN.
+
+    A mask of HIDES or less replaces the score, and no value is read through a mask of -inf.
     """
 
     scale: float | None = None  # 1 / sqrt(D) by default
@@ -53,13 +57,13 @@ class Attention(Op):
         if q.shape[:-2] != k.shape[:-2]:
             k, v = (np.repeat(x, q.shape[-3] // x.shape[-3], -3) for x in (k, v))
         scores = widened(q) @ np.swapaxes(k, -1, -2) * self._scale(q.shape[-1])
-        if mask is not None:
-            scores = scores + (np.where(mask, 0, -np.inf) if mask.dtype == BOOL else mask)
+        added = np.zeros(()) if mask is None else np.where(mask, 0, -np.inf) if mask.dtype == BOOL else mask
         if self.causal:
-            scores = np.where(np.tri(q.shape[-2], k.shape[-2], self.causal_offset), scores, -np.inf)
-        peak = scores.max(-1, keepdims=True, initial=np.finfo(np.float64).min)
-        powers = np.exp(scores - peak)
-        return np.asarray(powers / np.maximum(powers.sum(-1, keepdims=True), self.guarded) @ v)
+            added = np.where(np.tri(q.shape[-2], k.shape[-2], self.causal_offset), added, -np.inf)
+        scores = np.where(added <= HIDES, added, scores + added)
+        powers = np.exp(scores - scores.max(-1, keepdims=True, initial=np.finfo(np.float64).min))
+        weights = powers / np.maximum(powers.sum(-1, keepdims=True), self.guarded)
+        return _mix(weights, v, np.broadcast_to(added != -np.inf, weights.shape))
 
     def lower(self, site: Site, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
         if q.dtype not in FLAVORS:
@@ -83,6 +87,15 @@ class Attention(Op):
             self.guarded,
         )
         return y if q.dtype == F32 else site.lower(Cast(q.dtype), y, into=site.output(order))
+
+
+def _mix(weights: Array, v: Array, is_seen: Array) -> Array:
+    """weights @ v, where a NaN or an infinity reaches only the rows that see its key."""
+    is_finite = np.isfinite(v)
+    y, odd = weights @ np.where(is_finite, v, 0), np.where(is_finite, 0, v)
+    for key in np.unique(np.nonzero(~is_finite)[-2]):
+        y += np.where(is_seen[..., key, None], weights[..., key, None] * odd[..., key, None, :], 0)
+    return np.asarray(y)
 
 
 def _additive(site: Site, mask: Tensor, keys: int) -> Tensor:

@@ -13,7 +13,7 @@ from pykernels.plan.tensor import Tensor, coalesce
 from pykernels.registry.kernels import Contract, Kernel
 from pykernels.registry.selection import Declined
 
-ATTENTION = Contract("attention", 1, "pykernels.testing.transformer:check_attention")
+ATTENTION = Contract("attention", 2, "pykernels.testing.transformer:check_attention")
 ATTENTION_DRIVER = core.driver("attention")
 MAX_HEAD_RANK = 8
 TILE_ROWS, UNIT_ROWS, BLOCK_KEYS = 48, 384, 256

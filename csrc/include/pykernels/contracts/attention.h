@@ -1,11 +1,13 @@
 // attention: one step of a softmax whose rows arrive a block of keys at a time. Strides are in bytes.
 //
 // Each score s becomes exp(s * scale + mask - peak), with the largest such argument so far as its row's peak.
+// A mask of PK_ATTENTION_HIDES or less stands for the whole of s * scale + mask, whatever s is.
 // Row r sees its first `visible` + r keys, and the others become zero.
 #pragma once
 #include <stdint.h>
 
-#define pk_attention_version 1
+#define pk_attention_version 2
+#define PK_ATTENTION_HIDES -1e30f
 
 typedef struct {
     int64_t rows, keys, visible;
