@@ -1,4 +1,5 @@
 #include "gemm.h"
+#include "pykernels/float_mode.h"
 
 static pk_gemm_batch batch_offsets(const pk_gemm_args *args, int64_t product) {
     pk_gemm_batch sum = {0};
@@ -93,6 +94,7 @@ void pk_gemm_block(const pk_gemm_args *args, const pk_context *context, int64_t 
 }
 
 PK_DRIVER(gemm) {
+    const uint64_t mode = pk_flush_subnormals_if(1);
     const int64_t rows = args->call.rows, panels = PK_CEIL_DIV(args->call.columns, args->panel_columns);
     const int64_t down = PK_CEIL_DIV(rows, args->unit_rows), across = PK_CEIL_DIV(panels, args->unit_panels);
     for (int64_t unit = begin; unit < end;) {
@@ -104,4 +106,5 @@ PK_DRIVER(gemm) {
                       PK_MIN((j + wide) * args->unit_panels, panels));
         unit += wide * tall;
     }
+    pk_set_float_mode(mode);
 }

@@ -1,6 +1,8 @@
 #include "lines.h"
+#include "pykernels/float_mode.h"
 
 PK_DRIVER(lines) {
+    const uint64_t mode = pk_flush_subnormals_if(args->flushes);
     pk_lines_call call = args->call;
     call.weight = PK_AT(context, args->weight), call.bias = PK_AT(context, args->bias);
     const int64_t per_segment = PK_CEIL_DIV(call.count, args->unit_count);
@@ -17,4 +19,5 @@ PK_DRIVER(lines) {
                  segment * args->y_segment_stride;
         args->kernel(&call);
     }
+    pk_set_float_mode(mode);
 }

@@ -11,4 +11,5 @@ typedef struct {
     int64_t x_block_stride, y_block_stride;
     int64_t segments, segment_length, y_segment_stride;
     int64_t unit_count;
+    int32_t flushes; // subnormals
 } pk_lines_args;

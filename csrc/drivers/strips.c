@@ -1,4 +1,5 @@
 #include "strips.h"
+#include "pykernels/float_mode.h"
 #include <math.h>
 #include <string.h>
 
@@ -82,6 +83,7 @@ static void run_piece(const pk_strips_stage *stage, const pk_context *context, i
     char *x[3], *y = locate(&stage->y, context, image, part);
     for (int i = 0; i < 3; i++) x[i] = locate(&stage->x[i], context, image, piece.source_part);
     const int64_t channels = piece.channel_end - piece.channel;
+    const uint64_t mode = pk_flush_subnormals_if(stage->product.kernel || stage->planes_call.table);
     if (stage->product.kernel) {
         run_product(stage, context, piece, x, y);
     } else if (stage->planes) {
@@ -106,6 +108,7 @@ static void run_piece(const pk_strips_stage *stage, const pk_context *context, i
         stage->map(&call);
     }
     pk_activate(&stage->activation, block_of(&stage->y, y, piece, 0), channels, piece.end - piece.begin);
+    pk_set_float_mode(mode);
 }
 
 PK_DRIVER(strips) {

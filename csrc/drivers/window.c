@@ -1,6 +1,8 @@
 #include "window.h"
+#include "pykernels/float_mode.h"
 
 PK_DRIVER(window) {
+    const uint64_t mode = pk_flush_subnormals_if(args->weight_bytes != 0);
     pk_window_call call = args->call;
     const int64_t down = PK_CEIL_DIV(call.height.output, args->unit_rows);
     for (int64_t unit = begin, count; unit < end; unit += count) {
@@ -22,4 +24,5 @@ PK_DRIVER(window) {
         pk_activate(&args->activation, (pk_block){first, call.width.output_stride, args->y_bytes},
                     (call.row_end - call.row_begin) * call.width.output, call.channels);
     }
+    pk_set_float_mode(mode);
 }

@@ -9,7 +9,7 @@ void pk_run_timed(const pk_plan *plan, const uintptr_t *arrays, double *seconds_
         slots[1 + i] = *(char **)(arrays[i] + (uintptr_t)plan->data_offset);
     const pk_context context = {slots, slots[1] + plan->scratch_offset, 0};
 
-    const uint64_t float_mode = enter_kernel_float_mode();
+    const uint64_t float_mode = pk_use_ieee_arithmetic();
     bool owns_pool = false;
     for (int64_t i = 0; i < plan->step_count; i++) {
         const pk_step *step = &plan->steps[i];
@@ -21,7 +21,7 @@ void pk_run_timed(const pk_plan *plan, const uintptr_t *arrays, double *seconds_
         if (seconds_per_step) seconds_per_step[i] = (double)(nanoseconds() - start) * 1e-9;
     }
     if (owns_pool) pool_release();
-    set_float_mode(float_mode);
+    pk_set_float_mode(float_mode);
 }
 
 void pk_run(const pk_plan *plan, const uintptr_t *arrays) { pk_run_timed(plan, arrays, 0); }

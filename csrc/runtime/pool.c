@@ -113,7 +113,7 @@ static ticket await_work(uint32_t last_serial, int self) {
 
 static void *worker(void *seat_number) {
     const int self = (int)(intptr_t)seat_number;
-    enter_kernel_float_mode();
+    pk_use_ieee_arithmetic();
     leave_core(atomic_load(&pool.waker_core), self + 1);
     for (ticket step = {0};;) {
         step = await_work(step.serial, self);

@@ -15,7 +15,7 @@ static vf32 positive_power(vf32 a, vf32 b) {
     vf64 product = (logarithm + WIDE(vlog_limits(a, exponent))) * WIDE(b);
     vf32 rough = NARROW(product), n = vrint(rough);
     vf32 less_one = vexpm1_near_zero(NARROW((product - WIDE(n)) * 0.6931471805599453));
-    return vselect((rough > -125.5f) & (rough < 128.25f), vscale(less_one + 1, n), vexp2(rough));
+    return vselect((rough > -200) & (rough < 128.25f), vscale_gradually(less_one + 1, n), vexp2(rough));
 }
 
 static vf32 power(vf32 a, vf32 b) {

@@ -45,8 +45,10 @@ PK_INLINE pk_code_range range_of(const char *x, int64_t length) {
     const float least = bounds.least[0], greatest = bounds.greatest[0], span = greatest - least;
     if (!(least >= -FLT_MAX && greatest <= FLT_MAX)) return (pk_code_range){.scale = __builtin_nanf("")};
     if (span == 0) return (pk_code_range){.scale = 1};
-    const float scale = span <= FLT_MAX ? PK_MAX(span / 255, FLT_MIN) : greatest / 255 - least / 255;
-    return (pk_code_range){.scale = scale, .zero_point = vround_to_int(vsplat(-least / scale))[0]};
+    const float scale = span <= FLT_MAX ? PK_MAX(span / 255, 0x1p-149f) : greatest / 255 - least / 255;
+    const int32_t zero_point = vround_to_int(vsplat(-least / scale))[0];
+    return (pk_code_range){.scale = scale,
+                           .zero_point = PK_MIN(zero_point, 255)}; // a subnormal scale is coarse
 }
 
 PK_INLINE pk_code_range encode_row(const char *x, char *y, int64_t length, pk_code_range range,
@@ -55,13 +57,12 @@ PK_INLINE pk_code_range encode_row(const char *x, char *y, int64_t length, pk_co
         memset(y, range.zero_point = least_code, (size_t)length);
         return range;
     }
-    const float most = (float)(255 - range.zero_point);
+    const float least = (float)-range.zero_point, most = (float)(255 - range.zero_point);
     range.zero_point += least_code;
     vi32 sum = {0};
-    // Only the top needs a clamp, as the least value rounds just as the zero point did.
     FOR_VECTORS(length, {
         const vf32 quotients = vload_first(PK_f32, x + 4 * i, count) / range.scale;
-        const vi32 steps = vround_to_int(vat_most(vsplat(most), quotients));
+        const vi32 steps = vround_to_int(vclamp(quotients, vsplat(least), vsplat(most)));
         vstore_codes(y + i, steps + range.zero_point, count);
         sum = vadd_wrapping(sum, steps);
     });

@@ -47,7 +47,8 @@ class Epilogue(NamedTuple):
         if op.function == "clamp" and not self.activation:
             low, high = (min(max(bound, op.params[0]), op.params[1]) for bound in self[:2])
             return Epilogue(low, high)
-        if clamp_only or op.function not in ACTIVATIONS:
+        # Beside a product, exp would flush the subnormals that it makes of ordinary inputs.
+        if clamp_only or op.function not in ACTIVATIONS or op.function == "exp":
             return None
         if not self.activation:
             return self._replace(activation=op)

@@ -14,7 +14,7 @@ import pykernels as pk
 from pykernels.ops.unary_functions import DEFINITIONS, SELU
 
 STRIDE = int(os.environ.get("PYKERNELS_SWEEP_STRIDE", "32749"))  # through all float32 bit patterns
-FLUSHED = 2e-36  # results this small may come from an intermediate that was flushed to zero
+VANISHING = dict.fromkeys(["sigmoid", "silu", "mish"], 2e-36)  # their exponentials leave the range first
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -45,7 +45,7 @@ def stated_bounds():
     page = (Path(__file__).parents[2] / "docs/elementwise.md").read_text()
     rows = re.findall(r"^\| ([\d.]+) \| ([\de.-]*) *\| (`.*`) \|$", page, re.MULTILINE)
     return {
-        name: (float(ulps), float(absolute or FLUSHED))
+        name: (float(ulps), float(absolute or VANISHING.get(name, 0)))
         for ulps, absolute, names in rows
         for name in re.findall(r"`(\w+)`", names)
     }
@@ -66,8 +66,10 @@ def assert_within(y, truth, ulps, absolute):
 def sweep():
     x = np.arange(0, 2**32, STRIDE).astype(np.uint32).view(np.float32)
     usual = np.linspace(-12, 12, len(x) // 2, dtype=np.float32)
-    edges = np.float32([0, 1, np.inf, np.nan, 87.3, 88.7, 89.4, 3.4e38, *np.arange(1, 500) * np.pi / 2])
-    return np.concatenate([x[abs(x) >= np.finfo(np.float32).tiny], usual, edges, -edges])
+    edges = np.float32(
+        [0, 1e-45, 1e-40, 1, np.inf, np.nan, 87.3, 88.7, 89.4, 3.4e38, *np.arange(1, 500) * np.pi / 2]
+    )
+    return np.concatenate([x[~np.isnan(x)], usual, edges, -edges])
 
 
 def test_every_unary_function_has_a_bound():
@@ -95,9 +97,6 @@ def test_binary_function_meets_its_bound(name, sweep, rng):
         else sweep * rng.normal(size=len(sweep))
     )
     b = np.concatenate([rng.permutation(sweep), in_range]).astype(np.float32)
-    b[abs(b) < np.finfo(np.float32).tiny] = 0
-    if name == "mod":  # a subnormal remainder is flushed before it is moved to the side of b
-        a[abs(np.fmod(a, b)) < np.finfo(np.float32).tiny] = 0
     truth = getattr(np, name)(a.astype(float), b.astype(float))
     for isa in ISAS:
         assert_within(run_native(getattr(pk, name), a, b, isa=isa), truth, *BOUNDS[name])

@@ -74,6 +74,7 @@ def emit_lines(
         "segment_length": segment_length or length,
         "y_segment_stride": y_step,
         "unit_count": unit_count,
+        "flushes": int(kernel.family == "softmax"),  # whose powers of ordinary inputs may be subnormal
     }
     lanes = kernel.traits["lanes"]
     vectors = outer * (-(-length // lanes) + 1 if by_rows else length * -(-inner // lanes))

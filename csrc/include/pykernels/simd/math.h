@@ -33,14 +33,24 @@ PK_INLINE vf32 vexpm1_near_zero(vf32 r) {
                 r);
 }
 
-// e^x / 2^halvings, which stays finite for larger x than e^x does.
-PK_INLINE vf32 vexp_halved(vf32 x, float halvings) {
-    vf32 n, r = vexp_remainder(vclamp(x, vsplat(halvings - 87.6f), vsplat(89 + halvings * 0.7f)), &n);
-    return vscale(vpolynomial(r, 0.008289837f, 0.04189853f, 0.16667648f, 0.49999145f, 0.9999997f, 1),
-                  n - halvings);
+// s e^r, for a constant power of two s, which costs nothing.
+PK_INLINE vf32 vexp_near_zero(vf32 r, float s) {
+    return vpolynomial(r, 0.008289837f * s, 0.04189853f * s, 0.16667648f * s, 0.49999145f * s, 0.9999997f * s,
+                       s);
 }
 
-PK_INLINE vf32 vexp(vf32 x) { return vexp_halved(x, 0); }
+// e^x / 2^halvings, which stays finite for larger x than e^x does. It stops falling at x = -80.
+PK_INLINE vf32 vexp_halved(vf32 x, float halvings) {
+    vf32 n, r = vexp_remainder(vclamp(x, vsplat(-80), vsplat(89 + halvings * 0.7f)), &n);
+    return vscale(vexp_near_zero(r, 1), n - halvings);
+}
+
+#define PK_VANISHING_EXPONENT -150 // e^x is far below every subnormal here
+
+PK_INLINE vf32 vexp(vf32 x) {
+    vf32 n, r = vexp_remainder(vclamp(x, vsplat(PK_VANISHING_EXPONENT), vsplat(89)), &n);
+    return vscale_gradually(vexp_near_zero(r, 1), n);
+}
 
 // For x up to 88.
 PK_INLINE vf32 vexpm1(vf32 x) {
@@ -48,17 +58,27 @@ PK_INLINE vf32 vexpm1(vf32 x) {
     return vfma(vexpm1_near_zero(r), power, power - 1);
 }
 
-// Splits a positive normal x into 2^exponent times the result, which is within a factor of sqrt 2 of 1.
+// Whether any lane is zero, negative, subnormal, infinite or NaN.
+PK_INLINE int vany_unusual(vf32 x) { return __builtin_expect(vany((vu32)x - 0x00800000 >= 0x7f000000), 0); }
+PK_INLINE vi32 vis_positive_and_finite(vf32 x) { return (vu32)x - 1 < 0x7f7fffff; }
+
+// Splits a positive x into 2^exponent times the result, which is within a factor of sqrt 2 of 1.
 PK_INLINE vf32 vmantissa(vf32 x, vf32 *exponent) {
-    vi32 n = (vi32)((vu32)x - 0x3f3504f3) >> 23;
+    vu32 bits = (vu32)x;
+    if (vany_unusual(x)) { // A subnormal's bits count in units of 2^-149. Converting them normalizes it.
+        const vu32 normalized = (vu32) __builtin_convertvector((vi32)x, vf32) - (149 << 23);
+        bits = (vu32)vselect(bits < 0x00800000, (vf32)normalized, x);
+    }
+    const vi32 n = (vi32)(bits - 0x3f3504f3) >> 23;
     *exponent = __builtin_convertvector(n, vf32);
-    return (vf32)((vu32)x - ((vu32)n << 23));
+    return (vf32)(bits - ((vu32)n << 23));
 }
 
 // `result` where x is positive and finite, and elsewhere the logarithm's limit.
 PK_INLINE vf32 vlog_limits(vf32 x, vf32 result) {
+    if (!vany_unusual(x)) return result;
     vf32 limit = vselect(x < 0, vsplat(PK_NAN), vselect(x < 1, vsplat(-PK_INFINITY), x));
-    return vselect((vu32)x - 0x00800000 < 0x7f000000, result, limit);
+    return vselect(vis_positive_and_finite(x), result, limit);
 }
 
 // log(x) + small
@@ -77,7 +97,13 @@ PK_INLINE vf32 vlog1p(vf32 x) {
     return vlog_plus(sum, (x - (sum - 1)) / sum); // restores what the sum rounded away
 }
 
-PK_INLINE vf32 vsigmoid_times(vf32 x, vf32 factor) { return factor / (1 + vexp(-x)); }
+PK_INLINE vf32 vsilu(vf32 x) { return x / (1 + vexp_halved(-x, 0)); }
+
+// The denominator overflows just where the quotient would be subnormal, which would make the division slow.
+PK_INLINE vf32 vsigmoid(vf32 x) {
+    vf32 n, r = vexp_remainder(vclamp(-x, vsplat(-80), vsplat(88)), &n);
+    return 4 / (4 + vscale(vexp_near_zero(r, 4), n));
+}
 
 // With t = e^(-2|x|) - 1. One part of ln 2 is enough, as its error fades with the exponential.
 PK_INLINE vf32 vtanh(vf32 x) {
@@ -169,16 +195,25 @@ PK_INLINE vf32 vgelu_tanh(vf32 x) {
 PK_INLINE vf32 vsoftplus(vf32 x) { return vat_least(vsplat(0), x) + vlog1p(vexp(-vabs(x))); }
 
 PK_INLINE vf32 vmish(vf32 x) {
-    vf32 n, r = vexp_remainder(vclamp(x, vsplat(-87.6f), vsplat(20)), &n);
-    vf32 power = vscale(vexpm1_near_zero(r) + 1, n),
+    vf32 n, r = vexp_remainder(vclamp(x, vsplat(PK_VANISHING_EXPONENT), vsplat(20)), &n);
+    vf32 power = vscale_gradually(vexpm1_near_zero(r) + 1, n),
          t = vfma(power, power, power + power); // closer than vexp
     return x * (t / (t + 2));
 }
 
-PK_INLINE vf32 vcbrt(vf32 x) {
-    // A third of the exponent gives a root within 4%, and each of Newton's steps squares the error.
-    vf32 a = vabs(x), third = __builtin_convertvector((vi32)a, vf32) * (1.0f / 3);
+// For a positive normal a. A third of the exponent gives a root within 4%, and each of Newton's steps squares
+// the error.
+PK_INLINE vf32 vnormal_cbrt(vf32 a) {
+    const vf32 third = __builtin_convertvector((vi32)a, vf32) * (1.0f / 3);
     vf32 root = (vf32)(__builtin_convertvector(third, vi32) + 0x2a510680);
     PK_UNROLLED(step, 3) root = vfma(a / (root * root) - root, vsplat(1.0f / 3), root);
-    return vselect((vu32)a - 0x00800000 < 0x7f000000, vflip_sign(root, x), x);
+    return root;
+}
+
+PK_INLINE vf32 vcbrt(vf32 x) {
+    const vf32 a = vabs(x);
+    if (!vany_unusual(a)) return vflip_sign(vnormal_cbrt(a), x);
+    const vf32 lift = vselect(a < 0x1p-126f, vsplat(0x1p8f), vsplat(1));
+    const vf32 root = vnormal_cbrt(vselect(a == 0, vsplat(1), a * (lift * lift * lift))) / lift;
+    return vselect(vis_positive_and_finite(a), vflip_sign(root, x), x);
 }

@@ -106,9 +106,9 @@ class DynamicQuantize(Op):
         least, greatest = (f(x, axes, initial=0, keepdims=bool(self.kept)) for f in (np.min, np.max))
         span, steps, is_finite = greatest - least, np.float32(255), np.isfinite(least) & np.isfinite(greatest)
         scale = np.where(np.isinf(span), greatest / steps - least / steps, span / steps)
-        scale = np.where(span == 0, 1, np.maximum(scale, np.finfo(F32).tiny)).astype(F32)
-        zero_point = np.where(is_finite, np.rint(-least / scale), 0)
-        codes = np.where(is_finite, np.minimum(np.rint(x / scale) + zero_point, 255), 0)
+        scale = np.where(span == 0, 1, np.maximum(scale, np.finfo(F32).smallest_subnormal)).astype(F32)
+        zero_point = np.where(is_finite, np.minimum(np.rint(-least / scale), 255), 0)
+        codes = np.where(is_finite, np.clip(np.rint(x / scale) + zero_point, 0, 255), 0)
         codes, zero_point = ((y + code_range(self.dtype)[0]).astype(self.dtype) for y in (codes, zero_point))
         return [codes, np.where(is_finite, scale, np.nan).astype(F32), zero_point]
 
