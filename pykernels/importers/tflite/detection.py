@@ -47,7 +47,9 @@ def _best(boxes: Value, scores: Value, each: int, options: dict[str, Any]) -> tu
     Each row is suppressed alone. The anchor is -1 after the last detection.
     """
     count = int(options["max_detections"])
-    least = np.nextafter(np.float32(options["nms_score_threshold"]), np.float32(-np.inf))
+    # A score equal to the threshold counts. The float just below zero would be flushed.
+    threshold = np.float32(options["nms_score_threshold"])
+    least = np.nextafter(threshold, np.float32(-np.inf)) if threshold else -np.finfo(F32).tiny
     op = Suppress(each, float(options["nms_iou_threshold"]), float(least))
     kept = index(apply(op, index(boxes, None), index(scores, None)), 0)
     is_kept = binary("greater_equal", kept, constant(np.int64(0)))

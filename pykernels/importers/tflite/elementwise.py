@@ -5,16 +5,16 @@ from functools import reduce
 
 import numpy as np
 
-from pykernels.errors import UnsupportedError
-from pykernels.graph.ir import Value, apply
-from pykernels.importers.building import binary, unary
+from pykernels.graph.ir import Value, apply, constant
+from pykernels.importers.building import binary, like, unary, widened
 from pykernels.importers.deferral import integers_of, rank_of
+from pykernels.importers.tflite.codes import converted
 from pykernels.importers.tflite.node import Rule, TfliteNode, integer_of
-from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.views import Slice
 from pykernels.ops.normalization.softmax_op import Softmax
+from pykernels.ops.quantized.formats import code_range
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
 from pykernels.ops.unary_op import Unary
@@ -49,21 +49,23 @@ BINARY = _same_names(
 REDUCTIONS = _same_names("mean sum") | {
     f"REDUCE_{name.upper()}": name for name in ("all", "any", "max", "min", "prod")
 }
-FUSED_ACTIVATIONS = {1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6", 4: "TANH"}
+FUSED_ACTIVATIONS = {0: None, 1: UNARY["RELU"], 2: UNARY["RELU_N1_TO_1"], 3: UNARY["RELU6"]}
 
 
 def activated(node: TfliteNode, y: Value) -> Value:
-    node.ignore("pot_scale_int16")
-    if not (code := node["fused_activation_function"]):
-        return y
-    if code not in FUSED_ACTIVATIONS:
-        raise UnsupportedError(f"its fused activation has the code {code}")
-    return apply(UNARY[FUSED_ACTIVATIONS[code]], y)
+    op = node.choice("fused_activation_function", FUSED_ACTIVATIONS)
+    return y if op is None else apply(op, y)
+
+
+def _binary(node: TfliteNode, a: Value, b: Value) -> Value:
+    node.ignore("pot_scale_int16")  # it chooses between two ways to round
+    y = binary(BINARY[node.operator], a, b)
+    return activated(node, y) if node.operator in ("ADD", "DIV", "MUL", "SUB") else y
 
 
 def _floor_divide(node: TfliteNode, a: Value, b: Value) -> Value:
     """Floats are divided and then floored, so that 1.0 by 0.1 is 10, where NumPy has 9."""
-    if node.outputs[0].dtype.kind == "f" or node.outputs[0].quantization:
+    if node.outputs[0].dtype.kind == "f":
         return unary("floor", binary("divide", a, b))
     return binary("floor_divide", a, b)
 
@@ -88,8 +90,20 @@ def _arg_reduce(node: TfliteNode, x: Value, axis: Value) -> Value:
 
 
 def _cast(node: TfliteNode, x: Value) -> Value:
+    """Floats beyond an integer type give its nearest limit, and NaN gives the upper one."""
     node.ignore("in_data_type", "out_data_type")  # the tensors have them too
-    return apply(Cast(node.outputs[0].dtype), x)
+    source, y = node.declared(0).dtype, node.outputs[0]
+    if source.kind != "f" or y.dtype.kind not in "iu":
+        return apply(Cast(y.dtype), x)
+    low, high = code_range(y.dtype, y.quantization.bits if y.quantization else None)
+    x = widened(x)
+    truncated = apply(Cast(y.dtype), binary("maximum", x, like(x, float(low))))
+    fits = binary("less", x, like(x, float(high + 1)))
+    return apply(Where(), fits, truncated, constant(np.array(high, y.dtype)))
+
+
+def _convert(node: TfliteNode, x: Value) -> Value:
+    return converted(x, node.declared(0), node.outputs[0])
 
 
 def _softmax(node: TfliteNode, x: Value) -> Value:
@@ -103,20 +117,20 @@ def _l2_normalize(node: TfliteNode, x: Value) -> Value:
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(UNARY, lambda node, x: apply(UNARY[node.operator], x)),
-    **dict.fromkeys(BINARY, lambda node, a, b: activated(node, apply(Binary(BINARY[node.operator]), a, b))),
+    **dict.fromkeys(BINARY, _binary),
     **dict.fromkeys(REDUCTIONS, _reduce),
     "ADD_N": lambda node, x, *rest: reduce(lambda a, b: binary("add", a, b), rest, x),
     "ARG_MAX": _arg_reduce,
     "ARG_MIN": _arg_reduce,
     "CAST": _cast,
     "CUMSUM": lambda node, x, axis: apply(CumSum(integer_of(axis), node["exclusive"], node["reverse"]), x),
-    "DEQUANTIZE": lambda node, x: x,
+    "DEQUANTIZE": _convert,
     "FLOOR_DIV": _floor_divide,
     "GELU": lambda node, x: apply(Unary("gelu_tanh" if node["approximate"] else "gelu"), x),
     "L2_NORMALIZATION": _l2_normalize,
     "LEAKY_RELU": lambda node, x: apply(Unary("leaky_relu", (node["alpha"],)), x),
     "LOG_SOFTMAX": lambda node, x: apply(Softmax(-1, log=True), x),
-    "QUANTIZE": lambda node, x: x,
+    "QUANTIZE": _convert,
     "SELECT": _select,
     "SELECT_V2": lambda node, condition, a, b: apply(Where(), condition, a, b),
     "SOFTMAX": _softmax,

@@ -8,6 +8,7 @@ from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
+import flatbuffers
 import numpy as np
 import tflite
 
@@ -19,6 +20,7 @@ from pykernels.plan.tensor import Shape
 
 SCHEMA_VERSION = 3
 MAX_RANK = 32
+BUILTIN_CODE_FIELD = 3
 
 
 def _names(enum: Any) -> dict[int, str]:
@@ -53,6 +55,7 @@ class TensorRecord(NamedTuple):
 
 class OperatorRecord(NamedTuple):
     name: str  # a builtin's, as in the schema, or a custom operator's own
+    version: int
     inputs: list[int | None]
     outputs: list[int]
     options: Attributes  # by the schema's field names, and 0 where absent; "custom" holds raw bytes
@@ -85,19 +88,36 @@ def _checked(index: int, items: Sequence[Any], what: str) -> int:
     return index
 
 
+@cache
+def _field_count(table_name: str) -> int:
+    builder = flatbuffers.Builder(0)
+    getattr(tflite, f"{table_name}Start")(builder)
+    return len(builder.current_vtable)
+
+
+def _field_place(table: flatbuffers.table.Table, number: int) -> int:
+    """Where a field lies in the file, or 0 if it is absent."""
+    offset: int = table.Offset(4 + 2 * number)
+    return offset and table.Pos + offset
+
+
+def _newer_fields(table: flatbuffers.table.Table, table_name: str) -> list[int]:
+    """The numbers of the fields that a table sets, and that the installed schema lacks."""
+    (start,) = struct.unpack_from("<i", table.Bytes, table.Pos)
+    (index_bytes,) = struct.unpack_from("<H", table.Bytes, table.Pos - start)
+    return [n for n in range(_field_count(table_name), index_bytes // 2 - 2) if _field_place(table, n)]
+
+
 def _quantization(tensor: Any, dtype: DType, shape: Shape) -> Quantization | None:
     table, bits = tensor.Quantization(), 4 if tensor.Type() == tflite.TensorType.INT4 else None
     if table is not None and table.DetailsType():
         raise UnsupportedError("its quantization is neither per tensor nor per channel")
-    # Wider integers are quantized only as biases, whose scales follow from the other operands'.
-    if (
-        table is None
-        or dtype.kind not in "iu"
-        or dtype.itemsize > 2
-        or not (scale := _vector(table, "Scale")).any()
-    ):
+    if table is None or dtype.kind not in "iu" or not (scale := _vector(table, "Scale")).any():
         return None
     zero_point = _vector(table, "ZeroPoint")
+    # Other wide integers are biases, whose scales follow from the other operands'.
+    if dtype.itemsize > 2 and (dtype != np.int32 or (scale.size, zero_point.size) != (1, 1)):
+        return None
     axis = table.QuantizedDimension() if len(shape) > 1 else 0
     if scale.size > 1 and (not 0 <= axis < len(shape) or scale.size != shape[axis]):
         raise ModelError(f"it has {scale.size} scales along axis {axis} of the shape {shape}")
@@ -135,10 +155,15 @@ def _tensor(table: Any, name: str, buffers: Sequence[Array]) -> TensorRecord:
             raise UnsupportedError(f"its type is {TYPE_NAMES.get(table.Type(), table.Type())}")
         if table.IsVariable():
             raise UnsupportedError("it keeps state between runs")
+        if fields := _newer_fields(table._tab, "Tensor"):
+            raise UnsupportedError(f"it sets field {fields[0]} of a newer schema, as external data does")
         raw = buffers[_checked(table.Buffer(), buffers, "buffer")]
         data = _contents(table, raw, dtype, shape) if raw.size or 0 in shape or table.Sparsity() else None
         sizes = tuple(None if size < 0 else size for size in signature or shape)
-        return TensorRecord(name, dtype, shape, sizes, _quantization(table, dtype, shape), data)
+        quantization = _quantization(table, dtype, shape)
+        if table.Type() == tflite.TensorType.INT4 and data is None and not quantization:
+            raise UnsupportedError("its type is INT4, with no scale")
+        return TensorRecord(name, dtype, shape, sizes, quantization, data)
     except UnsupportedError as error:
         return TensorRecord(name, np.dtype(np.void), obstacle=f"tensor {name!r}: {error}")
     except Error as error:
@@ -172,6 +197,8 @@ def _defaults(table_name: str) -> dict[str, Any]:
 
 def _options(operator: Any) -> Attributes:
     custom = _vector(operator, "CustomOptions").tobytes()
+    if (start := operator.LargeCustomOptionsOffset()) > 1:
+        custom = bytes(operator._tab.Bytes[start : start + operator.LargeCustomOptionsSize()])
     given: dict[str, Any] = {"custom": custom} if custom else {}
     defaults: dict[str, Any] = defaultdict(int, custom=b"")
     for name, raw in (
@@ -180,11 +207,12 @@ def _options(operator: Any) -> Attributes:
     ):
         if raw and name and hasattr(tflite, name):
             given |= _fields(name, raw.Bytes, raw.Pos)
+            given |= {f"field {number} of {name}": "set" for number in _newer_fields(raw, name)}
             defaults |= _defaults(name)
     return Attributes(given, defaults)
 
 
-def _subgraph(table: Any, codes: Sequence[str], buffers: Sequence[Array]) -> Subgraph:
+def _subgraph(table: Any, codes: Sequence[tuple[str, int]], buffers: Sequence[Array]) -> Subgraph:
     tensors: dict[str, TensorRecord] = {}
     for index, tensor in enumerate(_tables(table, "Tensors")):
         name = _text(tensor.Name())
@@ -198,7 +226,7 @@ def _subgraph(table: Any, codes: Sequence[str], buffers: Sequence[Array]) -> Sub
 
     operators = [
         OperatorRecord(
-            codes[_checked(operator.OpcodeIndex(), codes, "operator code")],
+            *codes[_checked(operator.OpcodeIndex(), codes, "operator code")],
             [
                 None if i == -1 else _checked(i, records, "tensor")
                 for i in _vector(operator, "Inputs").tolist()
@@ -218,7 +246,9 @@ def _buffer(table: Any, content: bytes) -> Array:
 
 
 def _operator_name(table: Any) -> str:
-    code = table.BuiltinCode()
+    """Writers fill in either of two fields. The generated reader overlooks small codes in the newer one."""
+    place = _field_place(table._tab, BUILTIN_CODE_FIELD)
+    code = max(place and struct.unpack_from("<i", table._tab.Bytes, place)[0], table.DeprecatedBuiltinCode())
     return (
         _text(table.CustomCode())
         if code == tflite.BuiltinOperator.CUSTOM
@@ -233,7 +263,7 @@ def parse(content: bytes) -> list[Subgraph]:
         if model.Version() != SCHEMA_VERSION:
             raise ModelError(f"the TFLite schema version is {model.Version()}; expected {SCHEMA_VERSION}")
         buffers = [_buffer(table, content) for table in _tables(model, "Buffers")]
-        codes = [_operator_name(table) for table in _tables(model, "OperatorCodes")]
+        codes = [(_operator_name(table), table.Version()) for table in _tables(model, "OperatorCodes")]
         subgraphs = [_subgraph(table, codes, buffers) for table in _tables(model, "Subgraphs")]
     except Error:
         raise

@@ -1,4 +1,4 @@
-"""Rules for convolutions, products, pools and resizing."""
+"""Rules for convolutions, products and pools."""
 
 import struct
 
@@ -9,9 +9,8 @@ from pykernels.errors import ModelError, UnsupportedError
 from pykernels.graph.arrays import F32
 from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.building import binary, unary
-from pykernels.importers.deferral import rank_of
+from pykernels.importers.deferral import dtype_of, rank_of
 from pykernels.importers.tflite.elementwise import activated
-from pykernels.importers.tflite.file import TensorRecord
 from pykernels.importers.tflite.node import Rule, TfliteNode, exactly
 from pykernels.ops.checks import whole_numbers
 from pykernels.ops.convolution.op import Conv
@@ -21,14 +20,15 @@ from pykernels.ops.linear.op import Dense
 from pykernels.ops.movement.views import Reshape, Transpose
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.quantized.convert import Dequantize
-from pykernels.ops.resize.op import Resize
-from pykernels.ops.resize.sampling import Sampling
+from pykernels.ops.quantized.formats import INT8, INT32
+from pykernels.ops.quantized.integer import IntegerProduct
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.weighted import Weighted
 from pykernels.ops.window.geometry import Window
 from pykernels.plan.tensor import Shape
 
 PADDINGS = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}
+CHANNEL_AXES = {"DEPTHWISE_CONV_2D": 3, "CONV_3D": 4, "CONV_3D_TRANSPOSE": 3}  # of weights; 0 for the others
 
 
 def _window(node: TfliteNode, axes: str = "hw") -> Window:
@@ -37,31 +37,45 @@ def _window(node: TfliteNode, axes: str = "hw") -> Window:
     return Window.parse("the window", len(axes), strides, dilations, PADDINGS.get(node["padding"], "unknown"))
 
 
-def _declared(node: TfliteNode, position: int, rank: int | None = None) -> TensorRecord:
-    tensor = node.inputs[position]
-    assert tensor
-    if rank is not None and (len(tensor.shape) != rank or 0 in tensor.shape):
-        raise ModelError(f"input {tensor.name!r} has shape {tensor.shape}; expected {rank} sizes above 0")
-    return tensor
+def _weight_shape(node: TfliteNode, rank: int) -> Shape:
+    weight = node.declared(1)
+    if len(weight.shape) != rank or 0 in weight.shape:
+        raise ModelError(f"input {weight.name!r} has shape {weight.shape}; expected {rank} sizes above 0")
+    return weight.shape
+
+
+def _real_bias(node: TfliteNode, bias: Value, x_position: int) -> Value:
+    """An integer bias counts in steps of the input's scale times the weight's."""
+    if dtype_of(bias).kind == "f":
+        return bias
+    x_codes, weight_codes = (node.declared(position).quantization for position in (x_position, 1))
+    if not (x_codes and weight_codes):
+        raise UnsupportedError(f"its bias has dtype {bias.dtype}, beside an operand that is not quantized")
+    scale = constant(x_codes.scale[0] * weight_codes.scale)
+    if bias.dtype == np.int64:  # beside 16-bit activations
+        return binary("multiply", apply(Cast(F32), bias), scale)
+    return apply(Dequantize(axis=0), bias, scale, None)
 
 
 def _weighted(
     node: TfliteNode, op: Weighted, x: Value, weight: Value, bias: Value | None, x_position: int = 0
 ) -> Value:
-    """An integer bias counts in steps of the input's scale times the weight's."""
-    node.ignore("asymmetric_quantize_inputs", "quantized_bias_type")
-    x_codes, weight_codes = (_declared(node, position).quantization for position in (x_position, 1))
-    if bias and x_codes and weight_codes:
-        scale = constant(x_codes.scale[0] * weight_codes.scale)
-        if bias.dtype == np.int64:  # beside 16-bit activations
-            bias = binary("multiply", apply(Cast(F32), bias), scale)
-        else:
-            bias = apply(Dequantize(axis=0), bias, scale, None)
-    return activated(node, apply(op, x, weight, bias, None))
+    node.ignore("asymmetric_quantize_inputs", "quantized_bias_type")  # they choose how to round and sum
+    x_codes, weight_codes = (node.declared(position).quantization for position in (x_position, 1))
+    channel_axis = CHANNEL_AXES.get(node.operator, 0)
+    for codes, axis in ((x_codes, None), (weight_codes, channel_axis)):
+        if codes and codes.scale.size > 1 and codes.axis != axis:
+            raise UnsupportedError(f"an operand has scales along axis {codes.axis}, not its output channels")
+    y = apply(op, x, weight, bias and _real_bias(node, bias, x_position), None)
+    # LiteRT's other kernels skip or refuse this activation.
+    is_hybrid_dense = isinstance(op, Dense) and weight_codes and not x_codes
+    if is_hybrid_dense and node["fused_activation_function"] == tflite.ActivationFunctionType.TANH:
+        return unary("tanh", y)
+    return activated(node, y)
 
 
 def _conv(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
-    channels, per_group = _declared(node, 0).shape[3:], _declared(node, 1, 4).shape[-1]
+    channels, per_group = node.declared(0).shape[3:], _weight_shape(node, 4)[-1]
     groups = max(channels[0] // per_group, 1) if channels else 1
     return _weighted(node, Conv(_window(node), groups), x, weight, bias)
 
@@ -69,8 +83,8 @@ def _conv(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) 
 def _depthwise(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
     """The shapes outrank `depth_multiplier`, which some converters leave wrong."""
     node.ignore("depth_multiplier")
-    outputs = _declared(node, 1, 4).shape[-1]
-    groups, *_ = _declared(node, 0).shape[3:] or [outputs // max(node["depth_multiplier"], 1)]
+    outputs = _weight_shape(node, 4)[-1]
+    groups, *_ = node.declared(0).shape[3:] or [outputs // max(node["depth_multiplier"], 1)]
     return _weighted(
         node, Conv(_window(node), max(groups, 1)), x, apply(Transpose((3, 1, 2, 0)), weight), bias
     )
@@ -83,7 +97,7 @@ def _conv_3d(node: TfliteNode, x: Value, weight: Value, bias: Value | None = Non
 def _output_sizes(node: TfliteNode, given: Value, rank: int) -> Shape:
     """With an open batch the whole shape is computed, though the file states the size of the image."""
     declared = node.outputs[0].signature[1:-1]
-    is_declared = given.data is None and len(declared) == rank and None not in declared
+    is_declared = given.producer and len(declared) == rank and None not in declared
     return whole_numbers(declared if is_declared else exactly(rank + 2, given)[1:-1], "the output's size", 1)
 
 
@@ -110,8 +124,8 @@ def _mediapipe_transpose_conv(node: TfliteNode, x: Value, weight: Value, bias: V
 def _fully_connected(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
     if node["weights_format"]:
         raise UnsupportedError("its weights are in the shuffled format")
-    depth = _declared(node, 1, 2).shape[1]
-    if not node["keep_num_dims"] and _declared(node, 0).signature[1:] != (depth,):
+    depth = _weight_shape(node, 2)[1]
+    if not node["keep_num_dims"] and node.declared(0).signature[1:] != (depth,):
         x = apply(Reshape((-1, depth)), x)
     return _weighted(node, Dense(), x, weight, bias)
 
@@ -120,10 +134,15 @@ def _batch_matmul(node: TfliteNode, a: Value, b: Value) -> Value:
     node.ignore("asymmetric_quantize_inputs")
 
     def adjoint(position: int, x: Value) -> Value:
-        rank = len(_declared(node, position).shape) or rank_of(x)
+        rank = len(node.declared(position).shape) or rank_of(x)
         return apply(Transpose((*range(rank - 2), rank - 1, rank - 2)), x)
 
-    return apply(MatMul(), adjoint(0, a) if node["adj_x"] else a, adjoint(1, b) if node["adj_y"] else b)
+    a, b = adjoint(0, a) if node["adj_x"] else a, adjoint(1, b) if node["adj_y"] else b
+    if (node.declared(0).dtype, node.outputs[0].dtype) == (INT8, INT32):
+        if any(x and x.quantization and x.quantization.zero_point.any() for x in node.inputs):
+            raise UnsupportedError("it gives int32 sums of codes whose zero point is not 0")
+        return apply(IntegerProduct(MatMul()), a, b, None, None)
+    return apply(MatMul(), a, b)
 
 
 def _pool(node: TfliteNode, x: Value) -> Value:
@@ -132,19 +151,6 @@ def _pool(node: TfliteNode, x: Value) -> Value:
     if node.operator == "L2_POOL_2D":
         return activated(node, unary("sqrt", apply(pool, unary("square", x))))
     return activated(node, apply(pool, x))
-
-
-def _resize(node: TfliteNode, x: Value, size: Value) -> Value:
-    mode = "linear" if node.operator == "RESIZE_BILINEAR" else "nearest"
-    if node["align_corners"] and node["half_pixel_centers"]:
-        raise UnsupportedError("it has both align_corners and half_pixel_centers")
-    if node["align_corners"]:
-        sampling = Sampling(mode, "align_corners", "round_prefer_ceil")
-    elif node["half_pixel_centers"]:
-        sampling = Sampling(mode, "half_pixel" if mode == "linear" else "tf_half_pixel_for_nn", "floor")
-    else:
-        sampling = Sampling(mode, "asymmetric", "floor")
-    return apply(Resize(sampling, (1, 2), whole_numbers(exactly(2, size), "the size", 1)), x)
 
 
 RULES: dict[str, Rule] = {
@@ -158,7 +164,5 @@ RULES: dict[str, Rule] = {
     "FULLY_CONNECTED": _fully_connected,
     "L2_POOL_2D": _pool,
     "MAX_POOL_2D": _pool,
-    "RESIZE_BILINEAR": _resize,
-    "RESIZE_NEAREST_NEIGHBOR": _resize,
     "TRANSPOSE_CONV": _transpose_conv,
 }

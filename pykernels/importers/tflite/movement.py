@@ -1,18 +1,18 @@
 """Rules for operators that move data or make shapes. On quantized tensors they move the codes."""
 
 from collections.abc import Sequence
-from math import ceil, isfinite, prod
+from math import inf, isfinite, prod
 from typing import Any
 
 import numpy as np
 
-from pykernels.errors import ModelError
+from pykernels.errors import ModelError, UnsupportedError
 from pykernels.graph.ir import Node, Value, apply, constant
 from pykernels.importers.building import ALL, binary
 from pykernels.importers.deferral import integers_of, number_of, rank_of, shape_of
-from pykernels.importers.tflite.elementwise import activated
+from pykernels.importers.tflite.codes import converted
 from pykernels.importers.tflite.node import Rule, TfliteNode, exactly, integer_of
-from pykernels.native.memory import check_fits
+from pykernels.native.memory import DType, check_fits
 from pykernels.ops.checks import axis_within, broadcast_shapes, whole_numbers
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise.ternary import Where
@@ -92,8 +92,12 @@ def _strided_slice(node: TfliteNode, x: Value, begin: Value, end: Value, strides
             return ... if has("ellipsis") else None
         if has("shrink_axis"):
             return 0 if has("begin") else start
-        stop += start if node["offset"] else 0
-        return slice(None if has("begin") else start, None if has("end") else stop, step)
+        if not node["offset"]:
+            return slice(None if has("begin") else start, None if has("end") else stop, step)
+        if has("begin"):
+            start = 0 if step > 0 else -1
+        passes_the_edge = (start + stop < 0) != (start < 0)
+        return slice(start, None if has("end") or passes_the_edge else start + stop, step)
 
     bounds = (starts, exactly(len(starts), end), exactly(len(starts), strides))
     return apply(Slice.of(tuple(map(part, range(len(starts)), *bounds))), x)
@@ -115,6 +119,17 @@ def _split_v(node: TfliteNode, x: Value, sizes: Value, axis: Value) -> Sequence[
     return Node(Split(integer_of(axis), exactly(len(node.outputs), sizes)), [x]).outputs
 
 
+def _concatenate(node: TfliteNode, *parts: Value) -> Value:
+    """Parts of 8-bit codes may each have their own scale."""
+    y = node.outputs[0]
+    converts = y.quantization and y.dtype.itemsize == 1
+    operands = [
+        converted(x, node.declared(i), y) if converts and node.declared(i).quantization else x
+        for i, x in enumerate(parts)
+    ]
+    return apply(Concatenate(node["axis"]), *operands)
+
+
 def _pack(node: TfliteNode, *parts: Value) -> Value:
     node.ignore("values_count")
     return apply(Concatenate(node["axis"]), *(_indexed(x, node["axis"], None) for x in parts))
@@ -131,7 +146,9 @@ def _gather(node: TfliteNode, x: Value, indices: Value) -> Value:
 
 
 def _scatter_nd(node: TfliteNode, indices: Value, updates: Value, shape: Value) -> Value:
-    zeros = apply(Broadcast(integers_of(shape)), constant(_zero(node)))
+    zeros = apply(Broadcast(integers_of(shape)), constant(zero := _zero(node)))
+    if zero:
+        updates = binary("subtract", updates, constant(zero))
     return apply(Scatter(GatherND(), "add"), zeros, indices, updates)
 
 
@@ -168,15 +185,30 @@ def _batch_to_space(node: TfliteNode, x: Value, block: Value, crops: Value) -> V
     return apply(Slice.of(tuple(slice(before, -after or None) for before, after in amounts)), y)
 
 
-def _counting(start: float, limit: float, step: float, dtype: Any) -> Value:
-    if not step or not isfinite(steps := (limit - start) / step):
-        raise ModelError(f"the range from {start} to {limit} in steps of {step} has no end")
-    check_fits(16 * max(ceil(steps), 0), "the range")
-    return constant((start + np.arange(max(ceil(steps), 0)) * step).astype(dtype))
+def _counting(start: Any, limit: Any, step: Any, dtype: DType) -> Value:
+    """Floats are counted in their own precision, and each is the one before plus the step."""
+    with np.errstate(all="ignore"):
+        if step and dtype.kind == "f":
+            steps = np.ceil((dtype.type(limit) - dtype.type(start)) / dtype.type(step))
+        else:
+            steps = -((start - limit) // step) if step else inf
+        if not isfinite(steps):
+            raise ModelError(f"the range from {start} to {limit} in steps of {step} has no end")
+        count = max(int(steps), 0)
+        check_fits(2 * count * dtype.itemsize, "the range")
+        terms = np.full(count, step, dtype)
+        terms[:1] = start
+        return constant(np.add.accumulate(terms, dtype=dtype))
+
+
+def _range(node: TfliteNode, start: Value, limit: Value, step: Value) -> Value:
+    if node.declared(0).dtype.itemsize < 4 and node.declared(0).quantization:
+        raise UnsupportedError("its bounds are quantized")
+    return _counting(number_of(start), number_of(limit), number_of(step), node.declared(0).dtype)
 
 
 def _one_hot(node: TfliteNode, indices: Value, depth: Value, on: Value, off: Value) -> Value:
-    classes, axis = _counting(0, integer_of(depth), 1, np.int64), node["axis"]
+    classes, axis = _counting(0, integer_of(depth), 1, np.dtype(np.int64)), node["axis"]
     hits = binary("equal", _indexed(apply(Cast(np.dtype(np.int64)), indices), -1, None), classes)
     if axis != -1:
         order = list(range(rank := rank_of(indices)))
@@ -194,7 +226,7 @@ RULES: dict[str, Rule] = {
     "BATCH_TO_SPACE_ND": _batch_to_space,
     "BROADCAST_ARGS": lambda node, a, b: _integers(node, broadcast_shapes(integers_of(a), integers_of(b))),
     "BROADCAST_TO": lambda node, x, shape: apply(Broadcast(integers_of(shape)), x),
-    "CONCATENATION": lambda node, *parts: activated(node, apply(Concatenate(node["axis"]), *parts)),
+    "CONCATENATION": _concatenate,
     "DENSIFY": lambda node, x: x,
     "DEPTH_TO_SPACE": lambda node, x: apply(DepthToSpace(node["block_size"]), x),
     "EMBEDDING_LOOKUP": lambda node, indices, table: apply(Gather(), table, indices),
@@ -207,10 +239,8 @@ RULES: dict[str, Rule] = {
     "PACK": _pack,
     "PAD": _pad,
     "PADV2": _pad,
-    "RANGE": lambda node, start, limit, step: _counting(
-        number_of(start), number_of(limit), number_of(step), node.outputs[0].dtype
-    ),
-    "RANK": lambda node, x: _integers(node, rank_of(x)),
+    "RANGE": _range,
+    "RANK": lambda node, x: _integers(node, len(shape_of(x))),
     "RESHAPE": _reshape,
     "REVERSE_V2": _reverse,
     "SCATTER_ND": _scatter_nd,

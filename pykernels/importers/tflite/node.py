@@ -1,7 +1,8 @@
 """What a rule is given.
 
 A rule is `translate(node, *inputs)`. It builds graph nodes with `apply`, and returns one value or several.
-It sees real numbers: quantized inputs arrive dequantized, and its results are quantized afterwards.
+Unless its entry in `signatures` says otherwise, quantized inputs arrive dequantized, and its results are
+quantized afterwards.
 An option that it overlooks refuses the node (`importers.attributes`), and so does a result's wrong type.
 """
 
@@ -26,6 +27,12 @@ class TfliteNode(HasAttributes):
     attributes: Attributes
     inputs: Sequence[TensorRecord | None]  # as the file declares them
     outputs: Sequence[TensorRecord]
+
+    def declared(self, position: int) -> TensorRecord:
+        """An input that is not left out."""
+        tensor = self.inputs[position]
+        assert tensor
+        return tensor
 
 
 def exactly(count: int, value: Value) -> Shape:

@@ -8,61 +8,21 @@ from functools import cache
 import numpy as np
 
 from pykernels.errors import Error, ModelError, UnsupportedError
-from pykernels.graph.arrays import F16, F32
 from pykernels.graph.importing import Imported, ImportRule, QuantizationInfo, Source, TensorInfo, Untranslated
-from pykernels.graph.ir import Graph, Node, Value, apply, constant
+from pykernels.graph.ir import Graph, Node, Value, constant
 from pykernels.graph.op import as_list
 from pykernels.graph.options import Options
 from pykernels.importers.deferral import Deferred, NotYet
 from pykernels.importers.result_types import check_result_types
-from pykernels.importers.tflite import detection, elementwise, layers, movement
+from pykernels.importers.tflite import detection, elementwise, layers, movement, resize
+from pykernels.importers.tflite.codes import coded
 from pykernels.importers.tflite.file import OperatorRecord, Subgraph, TensorRecord, parse
 from pykernels.importers.tflite.node import Rule, TfliteNode
-from pykernels.ops.elementwise.cast import Cast
-from pykernels.ops.quantized.convert import Dequantize, Quantize
+from pykernels.importers.tflite.operands import Operands
+from pykernels.importers.tflite.signatures import SIGNATURES
 
-RULES = detection.RULES | elementwise.RULES | layers.RULES | movement.RULES
-ON_RAW_CODES = {"ARG_MAX", "ARG_MIN", "CAST", "DENSIFY", "RANK", "SHAPE", "ZEROS_LIKE"}
+RULES = detection.RULES | elementwise.RULES | layers.RULES | movement.RULES | resize.RULES
 MAX_NESTING = 4
-
-
-def _real(x: Value, tensor: TensorRecord, dynamic: bool = False) -> Value:
-    if not (codes := tensor.quantization):
-        return x
-    op = Dequantize(F32, codes.axis, bits=codes.bits, dynamic=dynamic)
-    return apply(op, x, constant(codes.scale), constant(codes.zero_point))
-
-
-def _coded(y: Value, tensor: TensorRecord) -> Value:
-    if not (codes := tensor.quantization):
-        return y
-    op = Quantize(tensor.dtype, codes.axis, bits=codes.bits)
-    return apply(op, y, constant(codes.scale), constant(codes.zero_point))
-
-
-def _grid(tensor: TensorRecord) -> tuple[object, ...] | None:
-    """What one code means, if that is the same all over the tensor."""
-    codes = tensor.quantization
-    return (tensor.dtype, codes.scale[0], codes.zero_point[0]) if codes and codes.scale.size == 1 else None
-
-
-def _keeps_codes(node: TfliteNode) -> bool:
-    if node.operator not in movement.RULES or node.operator in ON_RAW_CODES:
-        return node.operator in ON_RAW_CODES
-    is_plain = node.outputs[0].dtype.kind != "f" and not node.get("fused_activation_function")
-    return is_plain and all(_grid(x) or not x.quantization for x in filter(None, node.inputs))
-
-
-def _operand(node: TfliteNode, x: Value, tensor: TensorRecord, keeps_codes: bool) -> Value:
-    y = node.outputs[0]
-    if node.operator in ON_RAW_CODES:
-        return x
-    if keeps_codes:
-        return _coded(_real(x, tensor), y) if _grid(tensor) and _grid(y) not in (None, _grid(tensor)) else x
-    if (tensor.dtype, y.dtype) == (F16, F32):
-        return apply(Cast(F32), x)
-    # A hybrid layer has quantized weights between float tensors, and may quantize its input as it runs.
-    return _real(x, tensor, dynamic=node.operator in layers.RULES and y.dtype == F32)
 
 
 @cache
@@ -78,10 +38,11 @@ class Translation:
     def __init__(self, subgraphs: Sequence[Subgraph], rules: Mapping[str, Rule]) -> None:
         self.subgraphs, self.rules = subgraphs, rules
 
-    def subgraph(self, graph: Subgraph, inputs: Sequence[Value], depth: int = 0) -> dict[int, Value]:
+    def subgraph(self, graph: Subgraph, inputs: Mapping[int, Value], depth: int = 0) -> dict[int, Value]:
         """Every tensor's value, by index."""
         values = {i: constant(x.data, x.name) for i, x in enumerate(graph.tensors) if x.data is not None}
-        values.update(zip(graph.inputs, inputs, strict=True))
+        values |= {i: _stand_in(x) for i, x in enumerate(graph.tensors) if x.obstacle}
+        values.update(inputs)
         for operator in graph.operators:
             outputs = [graph.tensors[i] for i in operator.outputs]
             name = outputs[0].name if outputs else ""
@@ -89,7 +50,8 @@ class Translation:
                 results = self._operator(graph, operator, values, depth)
             except UnsupportedError as error:
                 stand_in = Untranslated(operator.name, str(error), len(outputs))
-                results = Node(stand_in, [values[i] for i in operator.inputs if i in values]).outputs
+                known = [values[i] for i in operator.inputs if i in values and not graph.tensors[i].obstacle]
+                results = Node(stand_in, known).outputs
             except Error as error:
                 raise ModelError(f"{operator.name} node {name!r}: {error}") from None
             stack = [value.producer for value in results]
@@ -123,32 +85,36 @@ class Translation:
         inputs = [None if i is None else _lookup(graph, values, i) for i in operator.inputs]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        return self._composite(node, inputs, depth) if is_composite else self._by_rule(node, inputs)
+        return (
+            self._composite(node, inputs, depth)
+            if is_composite
+            else self._by_rule(node, inputs, operator.version)
+        )
 
-    def _by_rule(self, node: TfliteNode, inputs: Sequence[Value | None]) -> Sequence[Value]:
-        rule, keeps_codes = self.rules[node.operator], _keeps_codes(node)
+    def _by_rule(self, node: TfliteNode, inputs: Sequence[Value | None], version: int) -> Sequence[Value]:
+        rule = self.rules[node.operator]
+        signature = SIGNATURES[node.operator] if rule is RULES.get(node.operator) else None
+        if signature and version > signature.newest_version:
+            raise UnsupportedError(f"its version is {version}; expected at most {signature.newest_version}")
         least, most = _parameters(rule)
         if not least <= len(inputs) <= most or None in (inputs if most == np.inf else inputs[:least]):
             raise ModelError(f"it has {sum(map(bool, inputs))} inputs; expected {least} to {most}")
-        operands = [
-            _operand(node, x, tensor, keeps_codes) if x and tensor else None
-            for x, tensor in zip(inputs, node.inputs, strict=False)
-        ]
+        reading = Operands(node, signature)
+        reading.check_types()
+        node, operands = reading.node, [reading.value(i, x) for i, x in enumerate(inputs)]
 
         def build(*operands: Value | None) -> Sequence[Value]:
             given = replace(node, attributes=node.attributes.unread())
             results = _counted(node, as_list(rule(given, *operands)))
             given.attributes.check_handled()
-            check_result_types(
-                results, [F32 if y.quantization and not keeps_codes else y.dtype for y in node.outputs]
-            )
+            check_result_types(results, map(reading.seen_dtype, node.outputs))
             return results
 
         try:
             results = build(*operands)
         except NotYet:
             results = Node(Deferred(node.operator, build, len(node.outputs)), operands).outputs
-        return results if keeps_codes else list(map(_coded, results, node.outputs))
+        return results if reading.are_raw else list(map(coded, results, node.outputs))
 
     def _composite(self, node: TfliteNode, inputs: Sequence[Value | None], depth: int) -> Sequence[Value]:
         """Inlines the subgraph that defines it."""
@@ -158,8 +124,15 @@ class Translation:
         body, given = self.subgraphs[index], list(filter(None, inputs))
         if len(given) != len(body.inputs):
             raise ModelError(f"it has {len(given)} inputs; expected {len(body.inputs)}")
-        values = self.subgraph(body, given, depth + 1)
+        values = self.subgraph(body, dict(zip(body.inputs, given, strict=True)), depth + 1)
         return _counted(node, [values[index] for index in body.outputs])
+
+
+def _stand_in(tensor: TensorRecord) -> Value:
+    """For a tensor that cannot be imported. Only outputs that depend on it are refused."""
+    value = Node(Untranslated("tensor", tensor.obstacle), [], tensor.name).outputs[0]
+    value.name = tensor.name
+    return value
 
 
 def _counted(node: TfliteNode, results: Sequence[Value]) -> Sequence[Value]:
@@ -183,7 +156,7 @@ def _describe(tensor: TensorRecord) -> TensorInfo:
         scale, zero_point = tuple(codes.scale.tolist()), tuple(codes.zero_point.tolist())
         info = (
             QuantizationInfo(*scale, *zero_point)
-            if _grid(tensor)
+            if len(scale) == 1
             else QuantizationInfo(scale, zero_point, codes.axis)
         )
     return TensorInfo(tensor.name, tensor.dtype, tensor.signature, info)
@@ -192,14 +165,14 @@ def _describe(tensor: TensorRecord) -> TensorInfo:
 def read(source: Source, plugin_rules: Mapping[str, ImportRule], options: Options) -> Imported:
     subgraphs = parse(source.content)
     main, rules = subgraphs[0], RULES | {name: rule.translate for name, rule in plugin_rules.items()}
-    inputs, outputs = ([main.tensors[i] for i in indices] for indices in (main.inputs, main.outputs))
-    if not outputs or len(set(main.inputs)) != len(inputs):
+    if not main.outputs or len(set(main.inputs)) != len(main.inputs):
         raise ModelError(f"the TFLite graph has the inputs {main.inputs} and the outputs {main.outputs}")
-    arguments = [Value(tensor.name, tensor.dtype, len(tensor.signature)) for tensor in inputs]
+    inputs = {i: main.tensors[i] for i in main.inputs if not main.tensors[i].obstacle}
+    arguments = {i: Value(tensor.name, tensor.dtype, len(tensor.signature)) for i, tensor in inputs.items()}
     values = Translation(subgraphs, rules).subgraph(main, arguments)
     return Imported(
-        Graph(arguments, [values[i] for i in main.outputs]),
-        [_describe(tensor) for tensor in inputs],
-        [_describe(tensor) for tensor in outputs],
+        Graph(list(arguments.values()), [values[i] for i in main.outputs]),
+        [_describe(tensor) for tensor in inputs.values()],
+        [_describe(main.tensors[i]) for i in main.outputs],
         {main.tensors[i].name: value for i, value in values.items()},
     )
