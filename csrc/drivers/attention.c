@@ -2,6 +2,7 @@
 #include "pykernels/float_mode.h"
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 enum { F32 = sizeof(float) };
 
@@ -127,6 +128,7 @@ static void attend(const pk_attention_args *args, const head_part *head, int64_t
         .mask = head->mask ? (const float *)(head->mask + top * args->rows.mask) + first : 0,
         .mask_stride = args->rows.mask,
         .scale = args->scale,
+        .only_adds = args->only_adds,
         .peaks = statistics,
         .sums = statistics + args->unit_rows,
         .decays = statistics + 2 * args->unit_rows,
@@ -182,7 +184,8 @@ static void find_totals(const pk_attention_args *args, const head_part *head, co
 // The last row multiplies every value that any row does, if only by zero.
 static int may_have_leaked(const pk_attention_args *args, const head_part *head) {
     const float *last_row = (const float *)(head->totals + (head->rows - 1) * head->totals_stride);
-    return (head->mask || head->visible < args->keys) && !is_finite(last_row, args->width);
+    return ((head->mask && !args->only_adds) || head->visible < args->keys) &&
+           !is_finite(last_row, args->width);
 }
 
 PK_DRIVER(attention) {
@@ -195,6 +198,11 @@ PK_DRIVER(attention) {
         if (may_have_leaked(args, &head)) find_totals(args, &head, &next, 1);
         for (int64_t row = 0; args->blind_is_nan && row < head.rows; row++)
             if (head.statistics[args->unit_rows + row] == 0) head.statistics[3 * args->unit_rows + row] = NAN;
+        for (int64_t row = 0; args->clears_nan && row < head.rows; row++) {
+            if (!isnan(head.statistics[args->unit_rows + row])) continue;
+            memset(head.totals + row * head.totals_stride, 0, (size_t)head.totals_stride);
+            head.statistics[3 * args->unit_rows + row] = 0;
+        }
         scale_rows(args, (pk_block){head.y, args->rows.y, F32},
                    (pk_block){head.totals, head.totals_stride, F32}, head.statistics + 3 * args->unit_rows,
                    head.rows);

@@ -24,6 +24,8 @@ typedef struct {
     int64_t visible;                     // the keys that the first query sees
     float scale;
     int32_t blind_is_nan;      // a query that sees no key gives NaN, and not zeros
+    int32_t only_adds;         // the mask hides nothing
+    int32_t clears_nan;        // a query whose weights are NaN gives zeros
     int32_t prefetches;        // the next unit's operands
     pk_attention_strides rows; // along the queries, or for k and v along the keys
     int64_t head_rank, head_sizes[PK_ATTENTION_RANK];

@@ -64,13 +64,14 @@ PK_INLINE vf32 scale_score(const line_part *part) { return store_part(part, load
 // Here x is the mask.
 PK_INLINE vf32 mask_score(const line_part *part) {
     const vf32 mask = load_part(part), score = vload_first(PK_f32, part->y, part->count);
-    return store_part(part, vselect(mask <= PK_ATTENTION_HIDES, mask, vfma(score, part->first, mask)));
+    return store_part(part, vselect(mask <= part->second, mask, vfma(score, part->first, mask)));
 }
 
 PK_INLINE void attend(const pk_attention_call *call, int64_t top, int64_t count) {
     const vf32 zero = {0}, least = vsplat(-PK_INFINITY);
     vf32 rows[PK_LANES];
     line_part part = {.type = PK_f32, .first = vsplat(call->scale)};
+    part.second = vsplat(call->only_adds ? __builtin_nanf("") : PK_ATTENTION_HIDES);
     if (count < PK_LANES)
         PK_UNROLLED(i, PK_LANES) rows[i] = zero;
     for (int64_t i = 0; i < count; i++) {

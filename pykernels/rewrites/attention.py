@@ -15,11 +15,9 @@ from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.movement.views import Transpose
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce
-from pykernels.ops.transformer.attention_op import Attention
+from pykernels.ops.transformer.attention_op import HIDES, Attention
 from pykernels.ops.unary_op import Unary
 from pykernels.rewrites.spelling import affine_forms, either_way, inputs_of, operands, scalar_beside
-
-HIDES_ANY_SCORE = -1e30
 
 
 def _swap_last_axes(x: Value, rank: int) -> Value:
@@ -30,44 +28,32 @@ def _swap_last_axes(x: Value, rank: int) -> Value:
 class LikelyAttention(Op):
     """Attention, unless the shapes turn out to broadcast in a way that only the spelled-out form allows."""
 
-    scale: float
-    guarded: bool
-    fill: float | None  # what replaces the scores where the mask is false; None if the mask is added
+    op: Attention
 
     def expand(self, q: Value, k: Value, v: Value, mask: Value | None) -> Value:
         assert q.spec
         assert k.spec
         assert v.spec
-        op = Attention(self.scale, guarded=self.guarded)
+        op, zero = self.op, constant(np.zeros((), q.spec.dtype))
         try:
             op.infer(q.spec, k.spec, v.spec, mask.spec if mask else None)
+            if q.spec.shape[:-2] == k.spec.shape[:-2] or k.spec.shape[-3] == 1:
+                return apply(op, q, k, v, mask)
         except Error:
-            return self._spelled_out(q, k, v, mask)
-        has_same_heads = q.spec.shape[:-2] == k.spec.shape[:-2] or k.spec.shape[-3] == 1
-        if not has_same_heads or 0 in k.spec.shape:
-            return self._spelled_out(q, k, v, mask)
-        y = apply(op, q, k, v, mask)
-        if mask is None or self.fill in (None, -np.inf):
-            return y
-        if mask.data is not None and np.atleast_1d(mask.data).any(-1).all():
-            return y
-        # A finite fill makes a query that sees no key weigh all of them alike.
-        sees_a_key = apply(Reduce("any", (-1,), keepdims=True), mask) if mask.rank else mask
-        return apply(Where(), sees_a_key, y, apply(Reduce("mean", (-2,), keepdims=True), v))
-
-    def _spelled_out(self, q: Value, k: Value, v: Value, mask: Value | None) -> Value:
-        def number(value: float) -> Value:
-            return constant(np.array(value, q.dtype))
-
-        scores = apply(MatMul(), q, _swap_last_axes(k, k.rank or 0))
-        scores = apply(Unary("affine", (self.scale, 0.0)), scores)
-        if self.fill is not None:
-            scores = apply(Where(), mask, scores, number(self.fill))
-        elif mask:
+            pass
+        scores = apply(MatMul(), q, _swap_last_axes(k, k.spec.ndim))
+        scores = apply(Unary("affine", (op.scale or 1.0, 0.0)), scores)
+        if mask and op.only_adds:
             scores = apply(Binary("add"), scores, mask)
+        elif mask:
+            scores = apply(Where(), apply(Binary("equal"), mask, zero), scores, mask)
         weights = apply(Softmax(-1), scores)
-        if self.guarded:
-            weights = apply(Where(), apply(Unary("isnan"), weights), number(0), weights)
+        if op.clears_nan:
+            weights = apply(Where(), apply(Unary("isnan"), weights), zero, weights)
+        elif op.guarded:
+            peak = apply(Reduce("max", (-1,), keepdims=True), scores)
+            is_blind = apply(Binary("equal"), peak, constant(np.array(-np.inf, q.spec.dtype)))
+            weights = apply(Where(), is_blind, zero, weights)
         return apply(MatMul(), weights, v)
 
 
@@ -101,15 +87,16 @@ def _without_guard(value: Value) -> Value:
     return value
 
 
-def _maskings(value: Value) -> list[tuple[Value, Value | None, float | None]]:
-    """The ways to read `value` as scores, a mask and a fill, as LikelyAttention takes them."""
+def _maskings(value: Value) -> list[tuple[Value, Value | None]]:
+    """The ways to read `value` as scores and a mask. That of a Where replaces the scores that it hides."""
     if not isinstance(value.op, Where):
-        return [(scores, mask, None) for scores, mask in [(value, None), *either_way(value, "add")]]
+        return [(value, None), *either_way(value, "add")]
     condition, *sides = inputs_of(value)
-    for scores, other in (sides, sides[::-1]):
-        if (fill := scalar_beside(other, scores) or 0) <= HIDES_ANY_SCORE:
+    for scores, fill in (sides, sides[::-1]):
+        if fill.data is not None and (scalar_beside(fill, scores) or 0) <= float(HIDES):
+            zero = constant(np.zeros((), fill.data.dtype))
             return [
-                (scores, condition if scores is sides[0] else apply(Unary("logical_not"), condition), fill)
+                (scores, apply(Where(), condition, *(zero if side is scores else fill for side in sides)))
             ]
     return []
 
@@ -123,10 +110,14 @@ def recover_attention(editor: Editor, node: Node) -> Value | None:
     op = weights.op
     if not isinstance(op, Softmax) or op.log or op.axis not in (-1, (weights.rank or 0) - 1):
         return None
-    for scaled, mask, fill in _maskings(inputs_of(weights)[0]):
+    (masked,), guarded = inputs_of(weights), weights is not factors[0]
+    only_adds = not isinstance(masked.op, Where)
+    clears_nan = guarded and bool(operands(inputs_of(factors[0])[0], "isnan"))
+    for scaled, mask in _maskings(masked):
         scores, scale = _unscaled(scaled)
         if (pair := _factors(scores)) and (rank := pair[1].rank or 0) >= 2:
             (q, q_scale), (keys, k_scale) = map(_unscaled, pair)
-            attention = LikelyAttention(scale * q_scale * k_scale, weights is not factors[0], fill)
-            return apply(attention, q, _swap_last_axes(keys, rank), v, mask)
+            scale *= q_scale * k_scale
+            attention = Attention(scale, guarded=guarded, only_adds=only_adds, clears_nan=clears_nan)
+            return apply(LikelyAttention(attention), q, _swap_last_axes(keys, rank), v, mask)
     return None

@@ -1,5 +1,7 @@
 """Rewrites keep exact values, shapes, types and the meaning of masks. ONNX Runtime gives the right values."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from onnx_support import check, floats, make_model, onnxruntime_session
@@ -132,15 +134,7 @@ def test_a_constant_widens_a_layer_norm(operator, shape, wider):
     np.testing.assert_array_equal(y, operator(np.zeros_like(x), constant), strict=True)
 
 
-def attend(masking, fill, hidden_key=1.0):
-    body = f"t = Transpose<perm=[0, 2, 1]>(k) s = MatMul(q, t) {masking} p = Softmax(l) y = MatMul(p, v)"
-    keep = np.array([[1, 1, 0], [0, 0, 0], [1, 1, 1], [0, 1, 0]], bool)
-    inputs = {"q": floats(2, 4, 8), "k": floats(2, 3, 8), "v": floats(2, 3, 5), "keep": keep}
-    inputs["k"][:, 2] = hidden_key
-    return both(body, inputs, {"fill": fill, "zero": 0.0})
-
-
-@pytest.mark.parametrize("hidden_key", [1.0, 1e35])
+@pytest.mark.parametrize("key_batch", [2, 1])  # one of 1 keeps the spelled-out form
 @pytest.mark.parametrize("fill", [-np.inf, -1e30])
 @pytest.mark.parametrize(
     "masking",
@@ -150,6 +144,19 @@ def attend(masking, fill, hidden_key=1.0):
         "m = Where(keep, zero, fill) l = Add(s, m)",
     ],
 )
-def test_a_mask_selects_or_adds_as_written(masking, fill, hidden_key):
-    ours, theirs = attend(masking, fill, hidden_key)
-    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+@pytest.mark.parametrize(
+    ("guard", "last_key"),
+    [
+        *product(["g = Identity(p)", "b = IsNaN(p) g = Where(b, zero, p)"], [1.0, 1e35, np.nan]),
+        # ONNX Runtime's maximum may drop a NaN, so it is no standard for one.
+        ("top = ReduceMax(l, last) b = Equal(top, lowest) g = Where(b, zero, p)", 1e35),
+    ],
+)
+def test_masks_and_guards_act_as_written(guard, masking, fill, last_key, key_batch):
+    body = f"""t = Transpose<perm=[0, 1, 3, 2]>(k) s = MatMul(q, t) {masking} p = Softmax(l)
+               {guard} y = MatMul(g, v)"""
+    keep = np.array([[1, 1, 0], [0, 0, 0], [1, 1, 1], [0, 1, 0]], bool)
+    inputs = {"q": floats(2, 1, 4, 8), "k": floats(key_batch, 1, 3, 8), "v": floats(key_batch, 1, 3, 5)}
+    inputs["k"][..., 2, :] = last_key
+    constants = CONSTANTS | {"fill": fill, "lowest": -np.inf}
+    np.testing.assert_allclose(*both(body, inputs | {"keep": keep}, constants), atol=1e-5)

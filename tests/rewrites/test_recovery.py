@@ -114,7 +114,7 @@ MASKED = "s = MatMul(q, t) d = Div(s, three) l = Add(d, add)"
     ],
 )
 def test_attention(scores):
-    assert left(ATTENTION.format(scores), "recover_attention", attention_inputs()).count("Attention") == 1
+    assert left(ATTENTION.format(scores), "recover_attention", attention_inputs())[-1] == "Attention"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Scaled dot-product attention."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -35,6 +35,9 @@ class Attention(Op):
     causal: bool = False  # query i sees keys 0 to i + causal_offset
     causal_offset: int = 0
     guarded: bool = True
+    # What graphs that spell attention out do with NaN. Tuning does not depend on these.
+    only_adds: bool = field(default=False, repr=False)  # the mask hides nothing; not with `causal`
+    clears_nan: bool = field(default=False, repr=False)  # a query whose weights are NaN gives zeros
 
     def _scale(self, depth: int) -> float:
         return 1 / math.sqrt(max(depth, 1)) if self.scale is None else self.scale
@@ -60,10 +63,12 @@ class Attention(Op):
         added = np.zeros(()) if mask is None else np.where(mask, 0, -np.inf) if mask.dtype == BOOL else mask
         if self.causal:
             added = np.where(np.tri(q.shape[-2], k.shape[-2], self.causal_offset), added, -np.inf)
-        scores = np.where(added <= HIDES, added, scores + added)
+        scores = np.where((added <= HIDES) & (not self.only_adds), added, scores + added)
         powers = np.exp(scores - scores.max(-1, keepdims=True, initial=np.finfo(np.float64).min))
         weights = powers / np.maximum(powers.sum(-1, keepdims=True), self.guarded)
-        return _mix(weights, v, np.broadcast_to(added != -np.inf, weights.shape))
+        if self.clears_nan:
+            weights = np.nan_to_num(weights)
+        return _mix(weights, v, np.broadcast_to((added != -np.inf) | self.only_adds, weights.shape))
 
     def lower(self, site: Site, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
         if q.dtype not in FLAVORS:
@@ -85,6 +90,8 @@ class Attention(Op):
             self._scale(q.shape[-1]),
             self.causal_offset + 1 if self.causal else keys,
             self.guarded,
+            only_adds=self.only_adds,
+            clears_nan=self.clears_nan,
         )
         return y if q.dtype == F32 else site.lower(Cast(q.dtype), y, into=site.output(order))
 

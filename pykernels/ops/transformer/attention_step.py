@@ -26,7 +26,7 @@ def _gemm(site: Site, problem: GemmProblem) -> tuple[Kernel, float]:
 
 
 def emit_attention(
-    site: Site, operands: dict[str, Tensor], scale: float, visible: int, guarded: bool
+    site: Site, operands: dict[str, Tensor], scale: float, visible: int, guarded: bool, **flags: bool
 ) -> None:
     """`operands` has f32 q, k, v, y and perhaps mask, with the same head axes and contiguous rows."""
     *heads, queries, depth = operands["q"].shape
@@ -66,6 +66,7 @@ def emit_attention(
         "visible": visible,
         "scale": scale,
         "blind_is_nan": int(keys > 0 and not guarded),
+        **{name: int(flag) for name, flag in flags.items()},
         "prefetches": int(site.threads > 1),
         "rows": {name: x.strides[-2] for name, x in operands.items()},
         "head_rank": len(sizes),

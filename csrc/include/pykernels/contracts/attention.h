@@ -1,7 +1,7 @@
 // attention: one step of a softmax whose rows arrive a block of keys at a time. Strides are in bytes.
 //
 // Each score s becomes exp(s * scale + mask - peak), with the largest such argument so far as its row's peak.
-// A mask of PK_ATTENTION_HIDES or less stands for the whole of s * scale + mask, whatever s is.
+// Unless `only_adds`, a mask of PK_ATTENTION_HIDES or less stands for the whole of s * scale + mask.
 // Row r sees its first `visible` + r keys, and the others become zero.
 #pragma once
 #include <stdint.h>
@@ -16,6 +16,7 @@ typedef struct {
     const float *mask; // optional
     int64_t mask_stride;
     float scale;
+    int32_t only_adds;
     float *peaks, *sums; // for each row, carried from block to block; they start as -FLT_MAX and 0
     float *decays;       // receives what each row's earlier results must be multiplied by
     float *inverses;     // receives 1 / sum, or 1 where no key has been seen
