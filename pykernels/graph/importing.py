@@ -115,6 +115,15 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         yield stream if stream.seekable() else BytesIO(stream.read())
 
 
+def _own_folders(model: Path) -> list[Path]:
+    """Where a model's other files may really lie. A download cache makes each file a link into a store."""
+    folder = model.parent.resolve()
+    # huggingface_hub has a store beside a repository's snapshots, and one that all repositories share.
+    repositories = [parent.parent for parent in folder.parents if parent.name == "snapshots"]
+    stores = [owner / "blobs" for repository in repositories for owner in (repository, repository.parent)]
+    return [folder, model.resolve().parent, *stores]
+
+
 @dataclass(frozen=True)
 class Source:
     """Everything that a model is made from. Nothing reads the disk again once the model is loaded."""
@@ -132,8 +141,7 @@ class Source:
                     "or with external_data="
                 )
             folder = self.path.parent
-            # A download cache makes every file a link into one store, so the model's own link counts too.
-            allowed = (folder.resolve(), self.path.resolve().parent)
+            allowed = _own_folders(self.path)
             is_relative = "\0" not in name and not Path(name).is_absolute() and ".." not in Path(name).parts
             if not is_relative or not any(map((folder / name).resolve().is_relative_to, allowed)):
                 raise ModelError(

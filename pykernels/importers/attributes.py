@@ -13,6 +13,10 @@ import numpy as np
 from pykernels.errors import ModelError, UnsupportedError
 
 
+class UnhandledError(UnsupportedError):
+    """Refuses a node outright: nothing says that a fallback would do any better with the attribute."""
+
+
 @dataclass(frozen=True, eq=False)
 class Attributes:
     given: Mapping[str, Any]  # by the file
@@ -40,7 +44,7 @@ class Attributes:
         for name, value in self.given.items():
             if name in self.handled or (name in self.defaults and np.array_equal(value, self.defaults[name])):
                 continue
-            raise UnsupportedError(f"its rule does not handle the attribute {name!r}, which is {value!r:.60}")
+            raise UnhandledError(f"its rule does not handle the attribute {name!r}, which is {value!r:.60}")
 
 
 class HasAttributes:
@@ -61,7 +65,7 @@ class HasAttributes:
         value = self[name] if default is None else self.get(name, default)
         if value not in handled:
             expected = ", ".join(map(repr, handled))
-            raise UnsupportedError(f"its attribute {name!r} is {value!r}; expected one of {expected}")
+            raise UnhandledError(f"its attribute {name!r} is {value!r}; expected one of {expected}")
         return handled[value] if isinstance(handled, Mapping) else value
 
     def ignore(self, *names: str) -> None:

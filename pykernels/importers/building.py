@@ -1,9 +1,11 @@
 """Shorthand for rules."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from pykernels.graph.arrays import F16, F32
 from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.deferral import dtype_of
 from pykernels.ops.elementwise.binary import Binary
@@ -34,6 +36,22 @@ def widened(x: Value) -> Value:
     y = cast(x, dtype)
     y.dtype = dtype
     return y
+
+
+def as_float32(x: Value) -> Value:
+    """Keeps all that is known about x, for a rule to ask."""
+    if x.data is not None:
+        return constant(x.data.astype(F32))
+    wide = cast(x, F32)
+    wide.dtype, wide.rank, wide.spec = F32, x.rank, x.spec and x.spec._replace(dtype=F32)
+    return wide
+
+
+def rounded_once(build: Callable[..., Value], *operands: Value) -> Value:
+    """`build(*operands)`, where that takes several steps. Between them, float16 might overflow."""
+    if dtype_of(operands[0]) != F16:
+        return build(*operands)
+    return cast(build(*map(as_float32, operands)), F16)
 
 
 def like(x: Value, data: Any) -> Value:

@@ -9,7 +9,7 @@ from support import floats, isas, laid_out, layouts, noise, run_native, thread_c
 import pykernels as pk
 from pykernels.graph.tracing import record
 from pykernels.ops.resize.op import Resize
-from pykernels.ops.resize.sampling import ROUNDINGS, Sampling
+from pykernels.ops.resize.sampling import Sampling
 from pykernels.testing import assert_close
 
 coordinates = st.sampled_from(["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"])
@@ -59,7 +59,7 @@ def test_interpolation(size, resized, channels, mode, coordinates, planar, dtype
 @given(
     st.tuples(*[st.sampled_from([1, 2, 4, 16])] * 2),
     st.tuples(*[st.sampled_from([1, 2, 3, 8, 9, 33])] * 2),
-    st.sampled_from(list(ROUNDINGS)),
+    st.sampled_from(["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]),
     st.sampled_from(["half_pixel", "asymmetric"]),
     st.sampled_from([np.uint8, np.float16, np.float32, np.int64]),
     layouts,

@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from pykernels.graph.ir import Value, constant
+from pykernels.graph.ir import Value
 from pykernels.graph.op import as_list
-from pykernels.importers.building import cast
+from pykernels.importers.building import as_float32, cast
 from pykernels.importers.onnx.node import OnnxNode, Rule
 
-F32 = np.dtype(np.float32)
 DO_NO_ARITHMETIC = frozenset(
     """BitCast Cast CastLike Concat Dropout Expand Flatten Gather Identity If Loop OneHot Pad Range Reshape
     Scan Shape Size Slice Split Squeeze Transpose Unsqueeze""".split()  # noqa: SIM905
@@ -25,18 +22,10 @@ def _is_bfloat16(value: Value | None) -> bool:
     )
 
 
-def _widened(value: Value) -> Value:
-    if value.data is not None:
-        return constant(value.data.astype(F32))
-    wide = cast(value, F32)
-    wide.dtype, wide.rank, wide.spec = F32, value.rank, value.spec and value.spec._replace(dtype=F32)
-    return wide
-
-
 def apply_widened(rule: Rule, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:
     if not any(map(_is_bfloat16, inputs)) or node.operator in DO_NO_ARITHMETIC or not node.signature:
         return as_list(rule(node, *inputs))
-    results = as_list(rule(node, *(_widened(x) if x and _is_bfloat16(x) else x for x in inputs)))
+    results = as_list(rule(node, *(as_float32(x) if x and _is_bfloat16(x) else x for x in inputs)))
     for index, source in enumerate(node.signature.output_types[: len(results)]):
         if (
             isinstance(source, int)

@@ -31,6 +31,7 @@ KEEPS_RANK = frozenset(
     DequantizeLinear DynamicQuantizeLinear GatherElements GlobalAveragePool GlobalMaxPool Gemm
     GroupNormalization InstanceNormalization LayerNormalization LogSoftmax LpNormalization LRN MaxPool Pad
     QLinearConv QuantizeLinear RMSNormalization Resize ScatterElements ScatterND Slice Softmax SpaceToDepth
+    SimplifiedLayerNormalization
     RandomNormalLike RandomUniformLike Split Tile TopK
     Trilu Upsample com.microsoft.MatMulNBits""".split()  # noqa: SIM905
 )

@@ -7,11 +7,11 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from pykernels.errors import ModelError
-from pykernels.graph.importing import Imported, ImportRule, QuantizationInfo, Source
-from pykernels.graph.ir import Graph, Value
+from pykernels.graph.importing import Imported, ImportRule, QuantizationInfo, Source, Untranslated
+from pykernels.graph.ir import Graph, Node, Value
 from pykernels.graph.options import Options
 from pykernels.importers.onnx import rules
-from pykernels.importers.onnx.tensors import describe
+from pykernels.importers.onnx.tensors import describe, obstacle_in
 from pykernels.importers.onnx.translation import File, Scope, opsets_of
 from pykernels.ops.quantized.convert import Conversion, Quantize
 
@@ -28,6 +28,9 @@ def read(source: Source, plugin_rules: Mapping[str, ImportRule], options: Option
     all_rules = rules.BUILT_IN | {name: rule.translate for name, rule in plugin_rules.items()}
     scope = Scope(File(source, options, all_rules, model.functions), opsets_of(model.opset_import))
     scope.add_initializers(graph)
+    for info in graph.input:
+        if info.name not in scope.values and obstacle_in(info):
+            scope.define(info.name, _refused("Input", info))
     inputs = [describe(info) for info in graph.input if info.name not in scope.values]
     outputs = [describe(info) for info in graph.output]
     arguments = [
@@ -35,7 +38,10 @@ def read(source: Source, plugin_rules: Mapping[str, ImportRule], options: Option
     ]
     for value in arguments:
         scope.define(value.name, value)
-    results = scope.translate(graph.node, [info.name for info in outputs])
+    scope.translate(graph.node, [])
+    for info in filter(obstacle_in, graph.output):
+        scope.values[info.name] = _refused("Output", info, scope.lookup(info.name))
+    results = [scope.lookup(info.name) for info in outputs]
     translated = Graph(arguments, results)
     if any(value.dtype is not None and value.dtype.kind in "iu" for value in (*arguments, *results)):
         found = _quantizations(translated)
@@ -44,6 +50,11 @@ def read(source: Source, plugin_rules: Mapping[str, ImportRule], options: Option
             for infos in (inputs, outputs)
         )
     return Imported(translated, inputs, outputs, scope.values)
+
+
+def _refused(role: str, info: onnx.ValueInfoProto, *inputs: Value) -> Value:
+    """An input or output that a model cannot have, which matters only if the chosen outputs need it."""
+    return Node(Untranslated(role, obstacle_in(info)), inputs, info.name).outputs[0]
 
 
 def _quantizations(graph: Graph) -> dict[Value, QuantizationInfo]:

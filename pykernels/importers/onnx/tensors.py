@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from pykernels.errors import ModelError, UnsupportedError
+from pykernels.errors import ModelError
 from pykernels.graph.importing import Source, TensorInfo
 from pykernels.graph.shapes import MAX_ELEMENTS, MAX_RANK
 from pykernels.native.memory import Array, DType, check_fits
@@ -26,14 +26,19 @@ def is_plain(dtype: DType) -> bool:
     return dtype.name == "bfloat16" or (dtype.kind in "biuf" and issubclass(dtype.type, np.number | np.bool_))
 
 
-def describe(info: onnx.ValueInfoProto) -> TensorInfo:
+def obstacle_in(info: onnx.ValueInfoProto) -> str:
+    """Why a model cannot have this input or output, if it cannot."""
     if (kind := info.type.WhichOneof("value")) not in ("tensor_type", None):
-        raise UnsupportedError(f"{info.name!r} is of {kind}; a model's inputs and outputs must be tensors")
+        return f"{info.name!r} is of {kind}; a model's inputs and outputs must be tensors"
+    if (code := info.type.tensor_type.elem_type) and not is_plain(numpy_type(code)):
+        name = TensorProto.DataType.Name(code).lower()
+        return f"{info.name!r} has type {name}, which inputs and outputs cannot have"
+    return ""
+
+
+def describe(info: onnx.ValueInfoProto) -> TensorInfo:
     tensor = info.type.tensor_type
     dtype = numpy_type(tensor.elem_type) if tensor.elem_type else None
-    if dtype is not None and not is_plain(dtype):
-        name = TensorProto.DataType.Name(tensor.elem_type).lower()
-        raise UnsupportedError(f"{info.name!r} has type {name}, which inputs and outputs cannot have")
     shape = tuple(dim.dim_value if dim.dim_value > 0 else dim.dim_param or None for dim in tensor.shape.dim)
     return TensorInfo(info.name, dtype, shape if tensor.HasField("shape") else None)
 

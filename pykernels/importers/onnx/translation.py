@@ -12,8 +12,8 @@ from pykernels.graph.importing import Source, Untranslated
 from pykernels.graph.ir import Graph, Node, Value, ancestors, constant
 from pykernels.graph.options import Options
 from pykernels.graph.rewriting import optimize
-from pykernels.graph.shapes import Specializer
-from pykernels.importers.attributes import Attributes
+from pykernels.graph.shapes import specialize
+from pykernels.importers.attributes import Attributes, UnhandledError
 from pykernels.importers.deferral import Deferred, NotYet, reporting_nonsense, running_order
 from pykernels.importers.onnx.bfloat16 import apply_widened
 from pykernels.importers.onnx.facts import declared_types, note_facts, note_output_facts
@@ -27,6 +27,7 @@ from pykernels.ops.elementwise_op import Elementwise
 from pykernels.registry.plugins import get_registry
 
 MAX_NESTING = 32
+OLDER_IN_ONNX_RUNTIME = ("LayerNormalization", "ThresholdedRelu")  # it has them in every opset
 TAKE_ANY_TYPE = ("QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized")
 
 
@@ -151,7 +152,7 @@ class Scope:
         try:
             if signature:
                 signature.check(proto.attribute, inputs)
-            elif not domain and is_standard(op_type):
+            elif not domain and is_standard(op_type) and op_type not in OLDER_IN_ONNX_RUNTIME:
                 raise UnsupportedError(f"ONNX has no such operator in opset {opset}")
         except UnsupportedError as error:
             return Node(Untranslated(operator, str(error), count), inputs, _name_of(proto)).outputs
@@ -170,6 +171,8 @@ class Scope:
                 results = self._apply_rule(node, inputs)
         except NotYet:
             results = Node(self._deferred(node), inputs).outputs
+        except UnhandledError as error:
+            results = Node(Untranslated(node.operator, str(error), node.output_count), inputs).outputs
         except UnsupportedError as error:
             if self.file.options.strict and not may_wait:
                 raise
@@ -195,8 +198,8 @@ class Scope:
                 if rule is None:
                     raise UnsupportedError("pykernels has no rule for it")
                 return _checked_results(rule, node, inputs)
-            except UnsupportedError:
-                if (function := body_of(node, inputs)) is None:
+            except UnsupportedError as error:
+                if isinstance(error, UnhandledError) or (function := body_of(node, inputs)) is None:
                     raise
         return self._call(function, node, inputs)
 
@@ -268,5 +271,8 @@ def _folded(results: list[Value]) -> list[Value]:
     for node in ancestors(results):
         if not node.op.foldable or any(x and not x.producer and x.data is None for x in node.inputs):
             return results
-    settled = Specializer({}).settle(results)
+    try:
+        settled = specialize(Graph([], results), []).outputs
+    except UnsupportedError:  # the outputs may not need it, and a run may get further
+        return results
     return settled if all(value.data is not None for value in settled) else results

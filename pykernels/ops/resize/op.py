@@ -1,7 +1,7 @@
 """The resize operator."""
 
 from dataclasses import dataclass
-from math import floor, prod
+from math import prod
 
 import numpy as np
 
@@ -10,9 +10,22 @@ from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
 from pykernels.native.memory import Array, check_fits
 from pykernels.ops.checks import axes_within, require_float
-from pykernels.ops.resize.sampling import COORDINATES, MODES, ROUNDINGS, Sampling, Stretch, Table, make_table
+from pykernels.ops.resize.sampling import (
+    COORDINATES,
+    MODES,
+    ROUNDINGS,
+    Sampling,
+    Stretch,
+    Table,
+    arithmetic_for,
+    make_table,
+)
 from pykernels.ops.resize.step import interpolate, pick_nearest
 from pykernels.plan.tensor import Shape, Tensor
+
+
+def _scaled(size: int, scale: float) -> int:
+    return int(arithmetic_for(size, size * scale)(scale) * size)
 
 
 @dataclass(frozen=True)
@@ -48,7 +61,7 @@ class Resize(Op):
         found = {}
         for i, axis in enumerate(axes_within(self.axes, len(shape))):
             size = shape[axis]
-            output = self.sizes[i] if self.sizes else floor(size * (self.scales or ())[i])
+            output = self.sizes[i] if self.sizes else _scaled(size, (self.scales or ())[i])
             if output < 0 or (output and not size):
                 raise ArgumentError(f"axis {axis} of the shape {shape} cannot be resized to {output}")
             scale = self.scales[i] if self.scales else output / max(size, 1)
@@ -57,11 +70,15 @@ class Resize(Op):
 
     def tables(self, shape: Shape) -> dict[int, Table]:
         """Those of the axes that change."""
+        stretches = self.stretches(shape)
+        # An axis may keep its size under a scale near 1. ONNX Runtime resamples it only along with others.
+        is_resampled = not self.sampling.antialias and any(x.input != x.output for x in stretches.values())
         is_cropped = self.sampling.coordinates == "tf_crop_and_resize"
         return {
             axis: make_table(self.sampling, stretch)
-            for axis, stretch in self.stretches(shape).items()
-            if (stretch.input, 1) != (stretch.output, stretch.scale)
+            for axis, stretch in stretches.items()
+            if stretch.input != stretch.output
+            or (is_resampled and stretch.scale != 1)
             or (is_cropped and stretch.region != (0, 1))
         }
 

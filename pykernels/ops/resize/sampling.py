@@ -2,13 +2,21 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pykernels.native.memory import Array
 
 MODES = ("nearest", "linear", "cubic")
+MAX_FLOAT32_SIZE = 2**23  # beyond it, float32 cannot tell a pixel's center from its edge
+TIE_WIDTH = 1e-6  # ONNX Runtime takes a position this near to a half for a tie
+
+
+def arithmetic_for(*sizes: float) -> type[np.floating[Any]]:
+    """ONNX Runtime works out sizes and positions in float32, whose rounding decides on which side of a
+    whole number they fall: 10 * 0.7 is 7 there, though float32's 0.7 is under 0.7."""
+    return np.float32 if max(sizes) < MAX_FLOAT32_SIZE else np.float64
 
 
 class Stretch(NamedTuple):
@@ -24,18 +32,24 @@ def _half_pixel(i: Array, axis: Stretch) -> Array:
     return (i + 0.5) / axis.scale - 0.5
 
 
+def _symmetric(i: Array, axis: Stretch) -> Array:
+    scale = i.dtype.type(axis.scale)
+    offset = axis.input / 2 * (1 - axis.output / (scale * axis.input))
+    return np.asarray(offset + (i.astype(float) + 0.5) / scale - 0.5, i.dtype)
+
+
 def _cropped(i: Array, axis: Stretch) -> Array:
-    start, end = axis.region
-    fraction = i * (end - start) / (axis.output - 1) + start if axis.output > 1 else i + (start + end) / 2
-    return fraction * (axis.input - 1)
+    (start, end), last = np.array(axis.region, i.dtype), axis.input - 1
+    if axis.output == 1:
+        return np.full_like(i, (start + end) / 2 * last)
+    return np.asarray(start * last + i * (end - start) * last / (axis.output - 1))
 
 
-# From an output's number to its position in the input. The names are ONNX's.
+# From an output's number to its position in the input, in the number's type. The names are ONNX's, and the
+# order of the operations is ONNX Runtime's.
 COORDINATES: dict[str, Callable[[Array, Stretch], Array]] = {
     "half_pixel": _half_pixel,
-    "half_pixel_symmetric": lambda i, axis: (
-        _half_pixel(i, axis) + (axis.input - axis.output / axis.scale) / 2
-    ),
+    "half_pixel_symmetric": _symmetric,
     "pytorch_half_pixel": lambda i, axis: _half_pixel(i, axis) * (axis.output > 1),
     "align_corners": lambda i, axis: i * (axis.input - 1) / max(axis.output - 1, 1),
     "asymmetric": lambda i, axis: i / axis.scale,
@@ -43,11 +57,12 @@ COORDINATES: dict[str, Callable[[Array, Stretch], Array]] = {
     "tf_crop_and_resize": _cropped,
 }
 
-ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda position: np.ceil(position - 0.5),
-    "round_prefer_ceil": lambda position: np.floor(position + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
+ROUNDINGS: dict[str, Callable[[Array, Stretch], Array]] = {
+    "round_prefer_floor": lambda position, _: np.ceil(position - 0.5 - TIE_WIDTH),
+    "round_prefer_ceil": lambda position, _: np.floor(position + 0.5 + TIE_WIDTH),
+    "floor": lambda position, _: np.floor(position),
+    "ceil": lambda position, _: np.ceil(position),
+    "floor_if_growing": lambda position, axis: np.floor(position) if axis.scale >= 1 else np.ceil(position),
 }
 
 
@@ -96,13 +111,15 @@ def _filter(sampling: Sampling, distance: Array) -> Array:
 
 @lru_cache(maxsize=128)
 def make_table(sampling: Sampling, axis: Stretch) -> Table:
-    # A position that is exactly a tie must not fall to either side of it by a rounding error.
-    position = np.round(COORDINATES[sampling.coordinates](np.arange(axis.output, dtype=float), axis), 9)
+    place, numbers = COORDINATES[sampling.coordinates], np.arange(axis.output, dtype=float)
+    position = place(numbers.astype(arithmetic_for(axis.input, axis.output)), axis).astype(float)
     last = axis.input - 1
     outside = ((position < 0) | (position > last)) & (sampling.coordinates == "tf_crop_and_resize")
     if sampling.mode == "nearest":
-        indices = np.clip(ROUNDINGS[sampling.rounding](position), 0, last).astype(np.int64)[:, None]
+        indices = np.clip(ROUNDINGS[sampling.rounding](position, axis), 0, last).astype(np.int64)[:, None]
         return Table(indices, np.ones(indices.shape), outside)
+    # Between pixels, more precision only helps. On one, it would let the neighbours in.
+    position = np.where(position == np.rint(position), position, np.round(place(numbers, axis), 9))
     narrowing = min(axis.scale, 1) if sampling.antialias else 1
     reach = int(np.ceil((1 if sampling.mode == "linear" else 2) / narrowing))
     position = np.where(outside, 0, position)[:, None]

@@ -64,8 +64,34 @@ class Window(NamedTuple):
         return _axes(self, sizes, kernel)
 
 
+class OverhangingWindow(Window):
+    """Pooling as in ONNX Runtime, which rounds the number of steps towards zero. So a window that is larger
+    than the padded input, by less than a stride, still gives one output; by less than two, it gives none."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        """Tuning files hold this, and the best kernel does not depend on the kind of window."""
+        return repr(Window(*self))
+
+    def axes(self, sizes: Shape, kernel: Shape) -> tuple[Axis, ...]:
+        return _axes(self, sizes, kernel, may_overhang=True)
+
+
+class CountingWindow(OverhangingWindow):
+    """Outside ceil mode, what overhangs is padding, which an average may count."""
+
+    __slots__ = ()
+
+    def axes(self, sizes: Shape, kernel: Shape) -> tuple[Axis, ...]:
+        axes = super().axes(sizes, kernel)
+        if self.ceil_mode:
+            return axes
+        return tuple(x._replace(after=max(x.after, x.extent - x.before - x.input)) for x in axes)
+
+
 @lru_cache(maxsize=1024)
-def _axes(window: Window, sizes: Shape, kernel: Shape) -> tuple[Axis, ...]:
+def _axes(window: Window, sizes: Shape, kernel: Shape, may_overhang: bool = False) -> tuple[Axis, ...]:
     if min(kernel) < 1:
         raise ArgumentError(f"the kernel size is {kernel}; expected at least 1")
     axes = []
@@ -81,10 +107,12 @@ def _axes(window: Window, sizes: Shape, kernel: Shape) -> tuple[Axis, ...]:
             continue
         before, after = window.padding[i], window.padding[i + window.rank]
         room = size + before + after - extent
-        output = (-(-room // stride) if window.ceil_mode else room // stride) + 1
+        output = (
+            -(-room // stride) if window.ceil_mode or (may_overhang and room < 0) else room // stride
+        ) + 1
         if window.ceil_mode and output > 1 and (output - 1) * stride >= size + before:
             output -= 1  # the last window would start past the input
-        if output < 1 and size:
+        if size and output < (0 if may_overhang else 1):
             raise ArgumentError(
                 f"the window spans {extent} pixels, but the padded input of size {sizes} has {room + extent}"
             )

@@ -11,6 +11,11 @@ from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.products import gemm
 from pykernels.importers.onnx.rules.windows import conv
 
+
+def _between_scales(function: str, x: Value, after: float, before: float) -> Value:
+    return unary("affine", unary(function, unary("affine", x, before, 0.0)), after, 0.0)
+
+
 # By name: the defaults of its parameters, and its function of (x, *parameters).
 ACTIVATIONS: dict[str, tuple[tuple[float, ...], Callable[..., Value]]] = {
     "affine": ((1.0, 0.0), partial(unary, "affine")),
@@ -19,10 +24,9 @@ ACTIVATIONS: dict[str, tuple[tuple[float, ...], Callable[..., Value]]] = {
     "hardsigmoid": ((0.2, 0.5), partial(unary, "hardsigmoid")),
     "leakyrelu": ((0.01,), partial(unary, "leaky_relu")),
     "relu": ((), lambda x: unary("clamp", x, 0.0, math.inf)),
-    "scaledtanh": (
-        (1.0, 1.0),
-        lambda x, a, b: unary("affine", unary("tanh", unary("affine", x, b, 0.0)), a, 0.0),
-    ),
+    "parametricsoftplus": ((1.0, 1.0), partial(_between_scales, "softplus")),
+    "scaledtanh": ((1.0, 1.0), partial(_between_scales, "tanh")),
+    "selu": ((1.6732632, 1.050701), partial(unary, "selu")),
     "thresholdedrelu": ((1.0,), partial(unary, "thresholded_relu")),
     **{name: ((), partial(unary, name)) for name in ("sigmoid", "softplus", "softsign", "tanh")},
 }
@@ -50,5 +54,6 @@ def _conv(
 @rule("com.microsoft.FusedGemm")
 def _gemm(node: OnnxNode, a: Value, b: Value, c: Value | None = None) -> Value:
     defaults, function = activation(node["activation"])
+    second = "activation_gamma" if node["activation"] == "Selu" else "activation_beta"
     node.ignore("activation_alpha", "activation_beta", "activation_gamma")  # beyond those that it takes
-    return function(gemm(node, a, b, c), *map(node.get, ("activation_alpha", "activation_beta"), defaults))
+    return function(gemm(node, a, b, c), *map(node.get, ("activation_alpha", second), defaults))

@@ -11,7 +11,7 @@ from pykernels.errors import DTypeError, UnsupportedError
 from pykernels.graph.ir import Value, apply, constant
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.site import Site
-from pykernels.importers.building import binary, cast, like, unary
+from pykernels.importers.building import binary, cast, like, rounded_once, unary, widened
 from pykernels.importers.deferral import dtype_of, number_of, shape_of
 from pykernels.importers.onnx.node import RULES, OnnxNode, rule
 from pykernels.importers.onnx.tensors import is_plain, numpy_type
@@ -34,7 +34,6 @@ UNARY = {name: (name.lower(),) for name in SAME_NAME.split()} | {
     "Neg": ("negate",),
     "Not": ("logical_not",),
     "Selu": ("selu", "alpha", "gamma"),
-    "ThresholdedRelu": ("thresholded_relu", "alpha"),
     "com.microsoft.Gelu": ("gelu",),
 }
 
@@ -56,7 +55,6 @@ BINARY = {
     "Or": "logical_or",
     "PRelu": "prelu",
     "Sub": "subtract",
-    "Sum": "add",
     "Xor": "logical_xor",
 }
 
@@ -72,29 +70,47 @@ def _binary(node: OnnxNode, *operands: Value) -> Value:
     return reduce(partial(binary, BINARY[node.operator]), operands)
 
 
+SHIFTS = {"LEFT": "left_shift", "RIGHT": "right_shift"}
 SIMPLE: dict[str, Callable[..., Value]] = {
-    "BitShift": lambda node, a, b: binary(
-        {"LEFT": "left_shift", "RIGHT": "right_shift"}[node["direction"]], a, b
-    ),
-    "Gelu": lambda node, x: unary("gelu_tanh" if node["approximate"] == "tanh" else "gelu", x),
+    "BitShift": lambda node, a, b: binary(node.choice("direction", SHIFTS), a, b),
+    "Gelu": lambda node, x: unary(node.choice("approximate", {"none": "gelu", "tanh": "gelu_tanh"}), x),
     "Identity": lambda _, x: x,
-    "Mod": lambda node, a, b: binary("fmod" if node["fmod"] else "mod", a, b),
+    "Mod": lambda node, a, b: binary(node.choice("fmod", {0: "mod", 1: "fmod"}), a, b),
     "Relu": lambda _, x: unary("clamp", x, 0.0, math.inf),
+    "ThresholdedRelu": lambda node, x: unary("thresholded_relu", x, node.get("alpha", 1.0)),
     "Where": lambda _, condition, a, b: apply(Where(), condition, a, b),
 }
 RULES.update(SIMPLE)
 
 
-@rule("Mean")
-def _mean(node: OnnxNode, *operands: Value) -> Value:
-    return binary("divide", reduce(partial(binary, "add"), operands), like(operands[0], len(operands)))
+@rule("Sum", "Mean")
+def _sum(node: OnnxNode, *operands: Value) -> Value:
+    def build(*terms: Value) -> Value:
+        total = reduce(partial(binary, "add"), terms)
+        return total if node.operator == "Sum" else binary("divide", total, like(terms[0], len(terms)))
+
+    return (
+        build(*operands) if node.operator == "Sum" and len(operands) <= 2 else rounded_once(build, *operands)
+    )
 
 
 @rule("Swish", "com.microsoft.QuickGelu")
 def _swish(node: OnnxNode, x: Value) -> Value:
     if (alpha := node.get("alpha", 1.702)) == 1:
         return unary("silu", x)
-    return unary("affine", unary("silu", unary("affine", x, alpha, 0.0)), 1 / alpha, 0.0)
+    scaled = unary("affine", x, alpha, 0.0)
+    if alpha == 0 or dtype_of(x).itemsize < 4:  # where the scale cannot be taken out again
+        return binary("multiply", x, unary("sigmoid", scaled))
+    return unary("affine", unary("silu", scaled), 1 / alpha, 0.0)
+
+
+@rule("Shrink")
+def _shrink(node: OnnxNode, x: Value) -> Value:
+    real = widened(x)
+    limit, bias = like(real, node["lambd"]), like(real, node["bias"])
+    above = apply(Where(), binary("greater", real, limit), binary("subtract", real, bias), like(real, 0))
+    is_below = binary("less", real, like(real, -node["lambd"]))
+    return cast(apply(Where(), is_below, binary("add", real, bias), above), dtype_of(x))
 
 
 @rule("Pow")
@@ -105,17 +121,19 @@ def _pow(node: OnnxNode, x: Value, exponent: Value) -> Value:
     dtype = dtype_of(x)
     if dtype.kind in "iu" and dtype_of(exponent).kind not in "iu":
         return cast(binary("pow", cast(x, np.float64), cast(exponent, np.float64)), dtype)
-    return binary("pow", x, cast(exponent, dtype))
+    if dtype_of(exponent) == dtype:
+        return binary("pow", x, exponent)
+    return rounded_once(lambda base: binary("pow", base, cast(exponent, dtype_of(base))), x)
 
 
 @rule("Clip")
 def _clip(node: OnnxNode, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
-    if dtype_of(x).kind == "f" and all(bound is None or bound.data is not None for bound in (low, high)):
-        least = number_of(low) if low else node.get("min", -math.inf)
-        most = number_of(high) if high else node.get("max", math.inf)
-        if least <= most:
-            return unary("clamp", x, float(least), float(most))
-        low, high = like(x, least), like(x, most)
+    if dtype_of(x).kind == "f":
+        largest = float(np.finfo(dtype_of(x)).max)  # even an omitted bound makes an infinity finite
+        low = low or like(x, max(node.get("min", -largest), -largest))
+        high = high or like(x, min(node.get("max", largest), largest))
+        if low.data is not None and high.data is not None and number_of(low) <= number_of(high):
+            return unary("clamp", x, float(number_of(low)), float(number_of(high)))
     x = binary("maximum", x, low) if low else x
     return binary("minimum", x, high) if high else x
 

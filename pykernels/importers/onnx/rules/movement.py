@@ -16,6 +16,9 @@ from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.shuffles import DepthToSpace, SpaceToDepth
 from pykernels.ops.movement.views import Broadcast, Split, Transpose
 
+OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime slices to the end for these, in either direction
+SCATTER_REDUCTIONS = {"none": None, "add": "add", "mul": "multiply", "max": "max", "min": "min"}
+
 
 @rule("Transpose")
 def _transpose(node: OnnxNode, x: Value) -> Value:
@@ -35,7 +38,9 @@ def _tile(node: OnnxNode, x: Value, repeats: Value) -> Value:
 @rule("DepthToSpace", "SpaceToDepth")
 def _shuffle(node: OnnxNode, x: Value) -> Value:
     kind = DepthToSpace if node.operator == "DepthToSpace" else SpaceToDepth
-    return apply(kind(node["blocksize"], node.get("mode", "DCR").lower(), channels_first=True), x)
+    return apply(
+        kind(node["blocksize"], node.choice("mode", ("DCR", "CRD"), "DCR").lower(), channels_first=True), x
+    )
 
 
 @rule("Slice")
@@ -49,8 +54,9 @@ def _slice(node: OnnxNode, x: Value, *bounds: Value | None) -> Value:
     for axis, start, end, step in zip(
         axes, found["starts"], found["ends"], found.get("steps", [1] * count), strict=True
     ):
+        stop = None if end in OPEN_ENDS else end
         # Going backwards from before the first element, ONNX starts at that element, and NumPy gives none.
-        parts[axis] = slice(max(start, -shape_of(x)[axis]) if step < 0 and start < -1 else start, end, step)
+        parts[axis] = slice(max(start, -shape_of(x)[axis]) if step < 0 and start < -1 else start, stop, step)
     return index(x, *parts)
 
 
@@ -79,7 +85,7 @@ def _pad(
         amounts = dict(zip(axes_within(integers_of(axes), rank_of(x)), amounts.values(), strict=True))
     fill = number_of(value) if value and contents_of(value).size else node.get("value", 0)
     pairs = tuple(amounts.get(axis, (0, 0)) for axis in range(rank_of(x) if axes else half))
-    return apply(Pad(pairs, node["mode"], fill), x)
+    return apply(Pad(pairs, node.choice("mode", ("constant", "reflect", "edge", "wrap")), fill), x)
 
 
 @rule("Gather")
@@ -103,12 +109,9 @@ def _gather_nd(node: OnnxNode, x: Value, indices: Value) -> Value:
 @rule("Scatter", "ScatterElements", "ScatterND")
 def _scatter(node: OnnxNode, x: Value, indices: Value, updates: Value) -> Value:
     places = GatherND() if node.operator == "ScatterND" else GatherElements(node["axis"])
-    reduction = node.get("reduction", "none")
-    if reduction == "mean":
+    if node.get("reduction") == "mean":
         raise UnsupportedError("its reduction is 'mean'")
-    return apply(
-        Scatter(places, {"none": None, "mul": "multiply"}.get(reduction, reduction)), x, indices, updates
-    )
+    return apply(Scatter(places, node.choice("reduction", SCATTER_REDUCTIONS, "none")), x, indices, updates)
 
 
 @rule("Trilu")
@@ -132,10 +135,8 @@ def _one_hot(node: OnnxNode, indices: Value, depth: Value, values: Value) -> Val
     count, rank = int(number_of(depth)), rank_of(indices) + 1
     axis = axis_within(node["axis"], rank)
     chosen, places = index(cast(indices, np.int64), *[ALL] * axis, None), positions(count, axis, rank)
-    is_on = binary("equal", chosen, places)
-    if node.opset >= 11:
-        from_end = binary("subtract", places, constant(np.int64(count)))
-        is_on = binary("logical_or", is_on, binary("equal", chosen, from_end))
+    from_end = binary("subtract", places, constant(np.int64(count)))
+    is_on = binary("logical_or", binary("equal", chosen, places), binary("equal", chosen, from_end))
     return apply(Where(), is_on, index(values, 1), index(values, 0))
 
 
@@ -158,6 +159,6 @@ def _tensor_scatter(node: OnnxNode, cache: Value, update: Value, starts: Value |
     places = positions(shape[axis], axis, rank)
     if starts:
         places = binary("add", places, reshape(starts, -1, *[1] * (rank - 1)))
-    if node["mode"] == "circular":
+    if node.choice("mode", ("linear", "circular")) == "circular":
         places = binary("mod", places, constant(np.int64(shape_of(cache)[axis])))
     return apply(Scatter(GatherElements(axis)), cache, apply(Broadcast(shape), places), update)

@@ -9,7 +9,8 @@ from pykernels.importers.deferral import dtype_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.reduction import lp_norm
 from pykernels.importers.onnx.sizes import Reshaped
-from pykernels.ops.checks import whole_number
+from pykernels.importers.onnx.tensors import numpy_type
+from pykernels.ops.checks import axis_within, whole_number
 from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
 from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.pooling.op import Pool
@@ -49,23 +50,41 @@ def _batch_norm(
 
 
 @rule("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
-def _layer_norm(node: OnnxNode, x: Value, scale: Value, bias: Value | None = None) -> Value:
-    if node.output_count > 1 or dtype_of(scale) != dtype_of(x):
-        raise UnsupportedError("it gives its statistics too, or changes the type")
-    node.ignore("stash_type")  # statistics are never narrower than float32 or the input
-    rms = node.operator != "LayerNormalization"
-    return apply(LayerNorm(node.get("axis", -1), node.get("epsilon", 1e-5), rms), x, scale, bias)
+def _layer_norm(node: OnnxNode, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
+    op = LayerNorm(node.get("axis", -1), node.get("epsilon", 1e-5), node.operator != "LayerNormalization")
+    stash_type = numpy_type(node.get("stash_type", 1))
+    if dtype_of(scale) == dtype_of(x):
+        y = apply(op, x, scale, bias)
+    else:  # ONNX Runtime's optimizer takes the conversions around a normalization into it
+        wide = np.result_type(dtype_of(x), dtype_of(scale), np.float32)
+        y = cast(apply(op, cast(x, wide), cast(scale, wide), bias and cast(bias, wide)), dtype_of(scale))
+    if node.output_count == 1:
+        return [y]
+    mean, factor = (cast(value, stash_type) for value in _statistics(op, x))
+    return [y, factor] if op.rms else [y, mean, factor]
+
+
+def _statistics(op: LayerNorm, x: Value) -> tuple[Value, Value]:
+    """What is subtracted, and the factor that follows."""
+    rank, real = rank_of(x), widened(x)
+    average = Reduce("mean", tuple(range(axis_within(op.axis, rank), rank)), keepdims=True)
+    mean = apply(average, real)
+    squares = unary("square", real) if op.rms else binary("squared_difference", real, mean)
+    factor = unary("rsqrt", unary("affine", apply(average, squares), 1.0, op.epsilon))
+    return unary("affine", mean, 0.0, 0.0) if op.rms else mean, factor
 
 
 @rule("com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization")
 def _skip_layer_norm(node: OnnxNode, x: Value, skip: Value, scale: Value, *rest: Value | None) -> list[Value]:
     rms = "Simplified" in node.operator
     shift, bias = (None, *rest, None)[:2] if rms else (*rest, None, None)[:2]
-    if any(node.proto.output[1:3]):
-        raise UnsupportedError("it gives its statistics too")
     total = binary("add", binary("add", x, bias) if bias else x, skip)
-    y = apply(LayerNorm(-1, node.get("epsilon", 1e-12), rms), total, scale, shift)
-    return [y, y, y, total]
+    op = LayerNorm(-1, node.get("epsilon", 1e-12), rms)
+    y = apply(op, total, scale, shift)
+    if not any(node.proto.output[1:3]):
+        return [y, y, y, total]
+    total.dtype, total.rank = dtype_of(x), rank_of(x)
+    return [y, *(cast(value, np.float32) for value in _statistics(op, total)), total]
 
 
 @rule("InstanceNormalization")
@@ -75,7 +94,7 @@ def _instance_norm(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value
 
 @rule("GroupNormalization")
 def _group_norm(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value:
-    node.ignore("stash_type")
+    node.ignore("stash_type")  # statistics are never narrower than float32 or the input
     groups, rank = whole_number(node["num_groups"], "num_groups", 1), rank_of(x)
     grouped = apply(Reshaped(lambda shape: (shape[0], groups, shape[1] // groups, *shape[2:])), x)
     # Opset 18 has one parameter for each group, and later opsets one for each channel.

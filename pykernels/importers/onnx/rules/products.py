@@ -1,13 +1,13 @@
 """Matrix products."""
 
 from collections import Counter
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from typing import NamedTuple
 
 from pykernels.errors import ArgumentError
 from pykernels.graph.ir import Value, apply
-from pykernels.importers.building import binary, fixed_shape, like, reshape, transpose
+from pykernels.importers.building import binary, fixed_shape, like, reshape, rounded_once, transpose
 from pykernels.importers.deferral import rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ops.linear.matmul_op import MatMul
@@ -32,6 +32,12 @@ def _swapped(x: Value) -> Value:
 
 @rule("Gemm")
 def gemm(node: OnnxNode, a: Value, b: Value, c: Value | None = None) -> Value:
+    if node.get("alpha", 1) == 1:
+        return _gemm(node, a, b, c)
+    return rounded_once(partial(_gemm, node), *filter(None, (a, b, c)))
+
+
+def _gemm(node: OnnxNode, a: Value, b: Value, c: Value | None = None) -> Value:
     alpha, beta, is_transposed = node.get("alpha", 1), node.get("beta", 1), bool(node.get("transB"))
     x, c = _swapped(a) if node.get("transA") else a, c if beta else None
     if a.dtype is not None and a.dtype.kind in "iu":
@@ -55,7 +61,10 @@ def _fused_matmul(node: OnnxNode, a: Value, b: Value) -> Value:
             perm[-2:] = perm[-2:][::-1]
         return transpose(x, *perm)
 
-    return _scaled(apply(MatMul(), oriented(a, "A"), oriented(b, "B")), node.get("alpha", 1), a)
+    def product(a: Value, b: Value) -> Value:
+        return _scaled(apply(MatMul(), oriented(a, "A"), oriented(b, "B")), node.get("alpha", 1), a)
+
+    return product(a, b) if node.get("alpha", 1) == 1 else rounded_once(product, a, b)
 
 
 class Term(NamedTuple):
@@ -105,12 +114,17 @@ def _contract(a: Term, b: Term, needed: str, sizes: dict[str, int]) -> Term:
 
 @rule("Einsum")
 def _einsum(node: OnnxNode, *operands: Value) -> Value:
-    left, arrow, right = node["equation"].replace(" ", "").partition("->")
+    build = partial(_products, node["equation"])
+    return rounded_once(build, *operands) if len(operands) > 2 else build(*operands)
+
+
+def _products(equation: str, *operands: Value) -> Value:
+    left, arrow, right = equation.replace(" ", "").partition("->")
     spelled = [_spell_out(term, rank_of(x)) for term, x in zip(left.split(","), operands, strict=True)]
     sizes: dict[str, int] = {}
     for letters, x in zip(spelled, operands, strict=True):
         if len(letters) != rank_of(x):
-            raise ArgumentError(f"the equation {node['equation']!r} does not fit the shape {shape_of(x)}")
+            raise ArgumentError(f"the equation {equation!r} does not fit the shape {shape_of(x)}")
         sizes |= {k: size for k, size in zip(letters, shape_of(x), strict=True) if sizes.get(k, 1) == 1}
     counts = Counter("".join(spelled))
     ellipsis = "".join(sorted(filter(str.isdigit, counts), reverse=True))

@@ -3,7 +3,7 @@
 import math
 
 from pykernels.graph.ir import Value, apply
-from pykernels.importers.building import binary, cast, like, reshape, unary, widened
+from pykernels.importers.building import binary, cast, like, reshape, rounded_once, unary, widened
 from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.movement import positions
@@ -30,7 +30,8 @@ REDUCTIONS = {
 
 def _axes(node: OnnxNode, axes: Value | None) -> Shape | None:
     chosen = integers_of(axes) if axes else node.get("axes")
-    return chosen or (() if node.get("noop_with_empty_axes") else None)
+    otherwise = () if node.get("noop_with_empty_axes") else None
+    return chosen or otherwise
 
 
 @rule(*REDUCTIONS)
@@ -72,7 +73,7 @@ def lp_norm(x: Value, p: float, axes: Shape) -> Value:
 
 @rule("GlobalLpPool")
 def _global_lp_pool(node: OnnxNode, x: Value) -> Value:
-    return lp_norm(x, node["p"], _spatial_axes(x))
+    return rounded_once(lambda real: lp_norm(real, node["p"], _spatial_axes(x)), x)
 
 
 @rule("ArgMax", "ArgMin")

@@ -37,8 +37,8 @@ def _true_places(x: Value) -> Value:
 
 
 def _coordinates(places: Value, x: Value) -> Value:
-    """[rank, count], from places in the flattened x."""
-    sizes = np.maximum(np.array(shape_of(x), INT64), 1)[:, None]
+    """[rank, count], from places in the flattened x. A scalar counts as a vector, as in ONNX Runtime."""
+    sizes = np.maximum(np.array(shape_of(x) or [1], INT64), 1)[:, None]
     strides = sizes.prod() // sizes.cumprod(0)
     return binary("mod", binary("floor_divide", places, constant(strides)), constant(sizes))
 
@@ -51,12 +51,16 @@ def _non_zero(node: OnnxNode, x: Value) -> Value:
 @rule("Compress")
 def _compress(node: OnnxNode, x: Value, condition: Value) -> Value:
     source, axis = (reshape(x, -1), 0) if node.get("axis") is None else (x, node["axis"])
-    return apply(Gather(axis), source, _true_places(condition))
+
+    def within(flags: Value, source: Value) -> Value:
+        return index(flags, slice(shape_of(source)[axis]))
+
+    return apply(Gather(axis), source, _true_places(_later(node, within, condition, source)))
 
 
 @rule("NonMaxSuppression")
 def _non_max_suppression(node: OnnxNode, boxes: Value, scores: Value, *settings: Value | None) -> Value:
-    if node["center_point_box"]:
+    if node.choice("center_point_box", (0, 1)):
         center, half = index(boxes, ..., slice(2)), unary("affine", index(boxes, ..., slice(2, 4)), 0.5, 0.0)
         boxes = apply(Concatenate(-1), binary("subtract", center, half), binary("add", center, half))
 

@@ -1,6 +1,6 @@
 """Constants, shape arithmetic, and the operators that only change a shape."""
 
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 
@@ -37,13 +37,17 @@ def _constant_of_shape(node: OnnxNode, shape: Value) -> Value:
 
 @rule("Range")
 def _range(node: OnnxNode, start: Value, limit: Value, delta: Value) -> Value:
-    node.ignore("stash_type")
-    first, end, step = map(number_of, (start, limit, delta))
+    """As in ONNX Runtime, floats are counted in float64, and each is the one before plus the step."""
+    node.ignore("stash_type")  # 16-bit floats are always summed in float32
+    (first, end, step), dtype = map(number_of, (start, limit, delta)), dtype_of(start)
     if step == 0:
         raise ArgumentError("delta is 0; expected any other number")
-    count = max(-int((first - end) // step), 0)
+    is_whole = dtype.kind in "iu"
+    count = max(-((first - end) // step) if is_whole else ceil((end - first) / step), 0)
     check_fits(count * 8, "its result")
-    return constant((first + step * np.arange(count)).astype(dtype_of(start)))
+    steps = np.full(count, step, dtype if is_whole or dtype.itemsize > 2 else np.float32)
+    steps[:1] = first
+    return constant(steps.cumsum(dtype=steps.dtype).astype(dtype))
 
 
 @rule("EyeLike")

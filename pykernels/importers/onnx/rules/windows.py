@@ -1,13 +1,24 @@
 """Convolutions, pooling and resizing."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
 from pykernels.graph.arrays import F32
 from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.importers.building import binary, cast, fixed_shape, like, reshape, transpose, unary
+from pykernels.importers.building import (
+    binary,
+    cast,
+    fixed_shape,
+    like,
+    reshape,
+    rounded_once,
+    transpose,
+    unary,
+)
 from pykernels.importers.deferral import contents_of, dtype_of, integers_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ops.checks import axes_within, whole_number, whole_numbers
@@ -18,22 +29,22 @@ from pykernels.ops.pooling.argmax import ArgmaxPool
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.quantized.convert import Dequantize, Quantize
 from pykernels.ops.resize.op import Resize
-from pykernels.ops.resize.sampling import Sampling
+from pykernels.ops.resize.sampling import COORDINATES, MODES, Sampling
 from pykernels.ops.transposed_convolution.op import ConvTranspose
-from pykernels.ops.window.geometry import Window
+from pykernels.ops.window.geometry import CountingWindow, OverhangingWindow, Window
+from pykernels.plan.tensor import Shape
 
 AUTO_PADS = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower", "VALID": "valid"}
+ASPECT_POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
 
 
-def window_of(node: OnnxNode, rank: int) -> Window:
+def window_of(node: OnnxNode, rank: int, kind: type[Window] = Window) -> Window:
     if not 1 <= rank <= 3:
         raise UnsupportedError(f"its window has {rank} axes; expected 1 to 3")
-    auto_pad = node.get("auto_pad") or "NOTSET"
-    padding = node.choice(
-        "auto_pad", {"NOTSET": node.get("pads") or 0, "": node.get("pads") or 0} | AUTO_PADS, "NOTSET"
-    )
-    ceil_mode = node.get("ceil_mode", 0) and auto_pad == "NOTSET"
-    return Window.parse(
+    pads = node.get("pads") or 0  # `auto_pad` outranks them
+    padding = node.choice("auto_pad", AUTO_PADS | {"NOTSET": pads, "": pads}, "NOTSET")
+    ceil_mode = node.get("ceil_mode", 0) and padding not in ("same", "same_lower")
+    return kind.parse(
         "window", rank, node.get("strides") or 1, node.get("dilations") or 1, padding, ceil_mode
     )
 
@@ -59,6 +70,17 @@ def conv(node: OnnxNode, x: Value, weight: Value, bias: Value | None = None) -> 
     return apply(op, x, weight, bias, None)
 
 
+def _only_cropping(window: Window, kernel: Shape, extra: Shape) -> Window:
+    """Where a transposed convolution's output is short of "same", ONNX Runtime adds nothing to it."""
+    parts = zip(kernel, window.dilation, extra, window.stride, strict=True)
+    spare = np.array([(taps - 1) * dilation + 1 + more - stride for taps, dilation, more, stride in parts])
+    if spare.min() >= 0:
+        return window
+    spare = spare.clip(0)
+    before = (spare + (window.padding == "same_lower")) // 2
+    return window._replace(padding=(*before.tolist(), *(spare - before).tolist()))
+
+
 @rule("ConvTranspose")
 def _conv_transpose(node: OnnxNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
     rank, groups = _spatial_rank(node, weight), _groups(node)
@@ -67,6 +89,8 @@ def _conv_transpose(node: OnnxNode, x: Value, weight: Value, bias: Value | None 
         sizes = whole_numbers(sizes[-rank:], "output_shape", 1, rank)
         window = window._replace(padding="same" if window.padding == "same" else "same_lower")
     extra = whole_numbers(node.get("output_padding") or 0, "output_padding", 0, rank)
+    if isinstance(window.padding, str) and not sizes:
+        window = _only_cropping(window, (fixed_shape(weight) or shape_of(weight))[2:], extra)
     if groups == 1:
         weight = transpose(weight, *range(1, rank + 2), 0)
     else:
@@ -78,17 +102,13 @@ def _conv_transpose(node: OnnxNode, x: Value, weight: Value, bias: Value | None 
 
 def _pool(node: OnnxNode, mode: str, count_padding: bool = False) -> Pool:
     kernel = whole_numbers(node["kernel_shape"], "kernel_shape", 1)
-    return Pool(mode, kernel, window_of(node, len(kernel)), True, count_padding)
+    kind = CountingWindow if count_padding and node.opset < 19 else OverhangingWindow
+    return Pool(mode, kernel, window_of(node, len(kernel), kind), True, count_padding)
 
 
 @rule("AveragePool")
 def average_pool(node: OnnxNode, x: Value) -> Value:
-    pool = _pool(node, "average", bool(node.get("count_include_pad")))
-    if pool.count_padding and pool.window.ceil_mode and max(pool.window.dilation) > 1:
-        raise UnsupportedError(
-            "onnx and ONNX Runtime disagree on its divisor (dilation, ceil mode, counted padding)"
-        )
-    return apply(pool, x)
+    return apply(_pool(node, "average", bool(node.get("count_include_pad"))), x)
 
 
 @rule("MaxPool")
@@ -101,7 +121,7 @@ def _max_pool(node: OnnxNode, x: Value) -> list[Value]:
         return [y if real is x else cast(y, dtype)]
     y, pixels = Node(ArgmaxPool(pool), [real]).outputs
     batch, channels, *sizes = shape_of(x)
-    if node.get("storage_order"):
+    if node.choice("storage_order", (0, 1), 0):
         pixels = apply(Gather(), constant(np.arange(math.prod(sizes)).reshape(sizes[::-1]).T.ravel()), pixels)
     planes = np.arange(batch * channels).reshape(batch, channels, *[1] * len(sizes)) * math.prod(sizes)
     return [cast(y, dtype), binary("add", pixels, constant(planes))]
@@ -125,54 +145,72 @@ def _lp_pool(node: OnnxNode, x: Value) -> Value:
         max((axis.output - 1) * axis.stride + axis.extent - axis.before - axis.input, 0) for axis in axes
     ]
     window = pool.window._replace(padding=(*(axis.before for axis in axes), *after), ceil_mode=False)
-    means = apply(
-        Pool("average", pool.kernel, window, True, True), binary("pow", unary("abs", x), like(x, p))
-    )
-    return binary("pow", unary("affine", means, math.prod(pool.kernel), 0.0), like(x, 1 / p))
+
+    def norms(real: Value) -> Value:
+        powers = binary("pow", unary("abs", real), like(real, p))
+        means = apply(Pool("average", pool.kernel, window, True, True), powers)
+        return binary("pow", unary("affine", means, math.prod(pool.kernel), 0.0), like(real, 1 / p))
+
+    return rounded_once(norms, x)
 
 
 def _floats(value: Value | None) -> tuple[float, ...] | None:
     return tuple(map(float, contents_of(value).ravel())) or None if value else None
 
 
-@rule("Resize", "Upsample")
+def _resized(op: Resize, x: Value) -> Value:
+    if op.sampling.mode == "nearest" or (dtype := dtype_of(x)).kind not in "iu":
+        return apply(op, x)
+    if dtype.itemsize > 1:
+        return cast(apply(op, cast(x, F32 if dtype.itemsize <= 4 else np.float64)), dtype)
+    one, zero = constant(np.float32(1)), like(x, 0)  # as codes, which get the 8-bit kernels
+    return apply(Quantize(dtype), apply(op, apply(Dequantize(F32), x, one, zero)), one, zero)
+
+
+@rule("Upsample")
+def _upsample(node: OnnxNode, x: Value, scales: Value | None = None) -> Value:
+    mode = node.choice("mode", {"nearest": "nearest", "linear": "linear", "bilinear": "linear"})
+    factors = (_floats(scales) if scales else node["scales"]) or ()
+    if len(factors) != rank_of(x):
+        raise ArgumentError(f"it resizes {len(factors)} axes; expected {rank_of(x)}")
+    axes = tuple(axis for axis, factor in enumerate(factors) if factor != 1)
+    rounding = "floor" if min(factors) >= 1 else "floor_if_growing"
+    op = Resize(Sampling(mode, "asymmetric", rounding), axes, scales=tuple(factors[axis] for axis in axes))
+    return _resized(op, x) if axes else x
+
+
+def _with_aspect_ratio(
+    inputs: list[int], sizes: Shape, pick: Callable[..., Any]
+) -> tuple[Shape, tuple[float, ...]]:
+    """The sizes and the scales, in float32 as ONNX Runtime has them."""
+    given = np.array(inputs, F32)
+    scale = pick(np.array(sizes, F32) / np.maximum(given, 1))
+    return tuple(int(size + 0.5) for size in (scale * given).tolist()), (float(scale),) * len(sizes)
+
+
+@rule("Resize")
 def _resize(node: OnnxNode, x: Value, *inputs: Value | None) -> Value:
-    if node.opset <= 10 or node.operator == "Upsample":
-        mode = "linear" if node["mode"] == "bilinear" else node["mode"]
-        factors = (_floats(inputs[0]) if inputs else node["scales"]) or ()
-        # These opsets round down along an axis that grows, and up along one that shrinks.
-        for rounding, grows in (("floor", True), ("ceil", False)):
-            if axes := tuple(i for i, factor in enumerate(factors) if factor != 1 and (factor > 1) == grows):
-                picked = tuple(factors[axis] for axis in axes)
-                x = apply(Resize(Sampling(mode, "asymmetric", rounding), axes, scales=picked), x)
-        return x
+    if node.opset <= 10:
+        return _upsample(node, x, *inputs)
     roi, scales_input, sizes_input = (*inputs, None, None, None)[:3]
     sampling = Sampling(
-        node["mode"],
-        node["coordinate_transformation_mode"],
-        node["nearest_mode"],
+        node.choice("mode", MODES),
+        node.choice("coordinate_transformation_mode", list(COORDINATES)),
+        node.choice("nearest_mode", ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")),
         bool(node.get("antialias")),
         node["cubic_coeff_a"],
         bool(node["exclude_outside"]),
     )
-    is_rounded = sampling.mode != "nearest" and dtype_of(x).kind in "iu"
-    if is_rounded and dtype_of(x).itemsize > 1:
-        raise UnsupportedError(f"it interpolates values of dtype {x.dtype}")
     scales, sizes = _floats(scales_input), integers_of(sizes_input) or None if sizes_input else None
     if (scales is None) == (sizes is None):
         raise ArgumentError(f"scales is {scales} and sizes is {sizes}; expected exactly one of them")
     axes = node.get("axes") or tuple(range(len(scales or sizes or ())))
     if not node.get("axes") and len(axes) != rank_of(x):
         raise ArgumentError(f"it resizes {len(axes)} axes; expected {rank_of(x)}")
-    if (policy := node.get("keep_aspect_ratio_policy", "stretch")) != "stretch" and sizes:
-        inputs_sizes = [shape_of(x)[axis] for axis in axes_within(axes, rank_of(x))]
-        pick = {"not_larger": min, "not_smaller": max}[policy]
-        scale = pick(size / given for size, given in zip(sizes, inputs_sizes, strict=True))
-        sizes, scales = tuple(int(scale * size + 0.5) for size in inputs_sizes), (scale,) * len(axes)
+    if (pick := node.choice("keep_aspect_ratio_policy", ASPECT_POLICIES, "stretch")) and sizes:
+        sizes, scales = _with_aspect_ratio(
+            [shape_of(x)[axis] for axis in axes_within(axes, rank_of(x))], sizes, pick
+        )
     corners = _floats(roi) if sampling.coordinates == "tf_crop_and_resize" else None
     regions = tuple(zip(corners[: len(axes)], corners[len(axes) :], strict=True)) if corners else None
-    op = Resize(sampling, axes, sizes, scales, regions, node["extrapolation_value"])
-    if not is_rounded:
-        return apply(op, x)
-    one, zero = constant(np.float32(1)), like(x, 0)  # as codes, which get the 8-bit kernels
-    return apply(Quantize(dtype_of(x)), apply(op, apply(Dequantize(F32), x, one, zero)), one, zero)
+    return _resized(Resize(sampling, axes, sizes, scales, regions, node["extrapolation_value"]), x)
