@@ -28,14 +28,6 @@ QUICK_MODELS = ["tiny_kws_int8.tflite", "tiny_vww_int8.tflite", "tiny_resnet8_f3
 MORE_MODELS = ["tiny_resnet8_int8.tflite", "mobilenet_v2_int8.tflite", "mobilenet_v2_uint8.tflite"]
 KERNEL_TESTS = "tests/test_kernels.py"
 OPERATOR_TESTS = ["tests/ops", "tests/quantized"]
-# onnxruntime, which these take as their reference, crashes under QEMU.
-NOT_EMULATED = [
-    f"--ignore={path.relative_to(ROOT)}"
-    for path in ROOT.glob("tests/*/test_*.py")
-    if "import onnxruntime" in path.read_text()
-]
-# QEMU's F16C flushes subnormal halves, where a real one keeps them.
-SUBNORMAL_HALVES = "test_accuracy or float16-avx2"
 
 SANITIZED = (
     *("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
@@ -52,6 +44,9 @@ def pytest(build: Build, cpu: str | None, *arguments: str, examples: int = 40, *
     # A sanitizer writes to the real stderr and exits, so pytest must not hold that back.
     options = ["-q", "--tb=short", "--capture=sys", "-p", "no:cacheprovider"]
     options += ["-p", "tools.platforms.unguarded"] * (cpu == "Haswell")
+    if cpu:
+        options += ["-p", "tools.platforms.host_runtime"]
+        variables["PYKERNELS_HOST_PYTHON"] = sys.executable
     variables["PYKERNELS_TEST_EXAMPLES"] = str(examples)
     return build.python(cpu, "-m", "pytest", *options, *arguments, **variables).splitlines()[-1].strip()
 
@@ -96,12 +91,7 @@ def emulated(arch: str, full: bool) -> Stages:
             ),
         ]
         if full:
-            faithful = ["-k", f"not ({SUBNORMAL_HALVES})"] if cpu == "Haswell" else []
-            jobs.append(
-                Job(
-                    f"{name}, operators", partial(test, *OPERATOR_TESTS, *NOT_EMULATED, *faithful, examples=5)
-                )
-            )
+            jobs.append(Job(f"{name}, operators", partial(test, *OPERATOR_TESTS, examples=5)))
     yield preparation(build), jobs
 
 
