@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, NamedTuple
 
 from pykernels.errors import ModelError, UnsupportedError
-from pykernels.graph.ir import Graph, Node, Value
+from pykernels.graph.ir import Graph, Value
 from pykernels.graph.op import Op, Spec
 from pykernels.graph.options import Options
 from pykernels.native.memory import DType, check_fits
@@ -57,51 +57,15 @@ class Untranslated(Op):
     def output_count(self) -> int:
         return self.count
 
+    @property
+    def why_not_native(self) -> str:
+        return self.reason
+
     def infer(self, *inputs: Spec | None) -> Any:
         raise UnsupportedError(self.reason)
 
     def lower(self, *args: Any) -> Any:
         raise Declined(self.reason)
-
-
-def _untranslated_nodes(graph: Graph) -> Iterator[tuple[Node, Untranslated]]:
-    for node in graph.nodes():
-        if isinstance(node.op, Untranslated):
-            yield node, node.op
-        for subgraph in getattr(node.op, "subgraphs", ()):
-            yield from _untranslated_nodes(subgraph)
-
-
-class Obstacle(NamedTuple):
-    operator: str
-    reason: str
-    node: str
-
-
-def _listed(obstacles: list[Obstacle]) -> str:
-    groups: dict[tuple[str, str], list[str]] = {}
-    for operator, reason, node in obstacles:
-        groups.setdefault((operator, reason), []).append(repr(node))
-    return "".join(
-        f"\n  {operator} node{'s' * (len(names) > 1)} {', '.join(names)}: {reason}"
-        for (operator, reason), names in groups.items()
-    )
-
-
-def refuse(obstacles: list[Obstacle], strict: bool) -> None:
-    if obstacles:
-        why = "have no native form, and strict=True" if strict else "cannot run"
-        raise UnsupportedError(f"{len(obstacles)} node(s) {why}:{_listed(obstacles)}")
-
-
-def check_translated(graph: Graph, strict: bool) -> str:
-    """Raises if any node cannot run. Returns a warning if any runs in Python."""
-    found = [
-        (Obstacle(op.label, op.reason, node.name), op.can_run) for node, op in _untranslated_nodes(graph)
-    ]
-    refuse([obstacle for obstacle, can_run in found if strict or not can_run], strict)
-    lines = _listed([obstacle for obstacle, _ in found])
-    return lines and f"{len(found)} node(s) have no native form, and run as slow Python steps:{lines}"
 
 
 @contextmanager

@@ -1,10 +1,7 @@
 """Models loaded from files."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -12,68 +9,79 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError, Error, OutOfRangeError
 from pykernels.graph.arrays import F16, F32, F64, as_array, converted
-from pykernels.graph.importing import (
-    Imported,
-    Obstacle,
-    Source,
-    TensorInfo,
-    check_translated,
-    refuse,
-)
+from pykernels.graph.importing import Imported, Source, TensorInfo, Untranslated
 from pykernels.graph.ir import Graph
 from pykernels.graph.op import Spec
 from pykernels.graph.options import Options
 from pykernels.graph.pickling import pickled
 from pykernels.graph.program import remember
+from pykernels.graph.python_steps import Announced, Obstacle, nested_nodes, never_native, refuse
 from pykernels.graph.report import Report
 from pykernels.graph.rewriting import optimize
-from pykernels.graph.shapes import ComputedShape, InputValuesNeeded, specialize
-from pykernels.graph.site import NodeRecord
+from pykernels.graph.shapes import InputValuesNeeded, specialize
 from pykernels.graph.sources import import_source, source_of
 from pykernels.graph.staging import GraphProgram
 from pykernels.graph.tracing import Traced, narrowed
 from pykernels.native.memory import Array, DType
-from pykernels.plan.tensor import Shape, dense_strides
+from pykernels.plan.tensor import Shape
 from pykernels.registry.plugins import get_registry
 
-TRIAL_SIZES = (1, 48, 64)
+TRIAL_SIZES, LARGE_TRIAL_SIZE = (1, 48, 64), 320
 
 
 class Model(GraphProgram):
     """`model(x, ...)` takes inputs in the file's order; `model.run` takes them by name."""
 
-    def __init__(self, source: Source, options: Options, outputs: tuple[str, ...] | None = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        options: Options,
+        outputs: tuple[str, ...] | None = None,
+        announced: Announced | None = None,
+    ) -> None:
         imported = import_source(source, options)
         if outputs is not None:
             imported = _with_outputs(imported, outputs)
-        super().__init__(optimize(imported.graph, get_registry().items("rewrites"), options), options)
+        graph = optimize(imported.graph, get_registry().items("rewrites"), options)
+        super().__init__(graph, options, announced)
         self.source, self.inputs, self.outputs = source, imported.inputs, imported.outputs
         self.tensor_names = tuple(imported.values)
         self._chosen_outputs = outputs
-        self._warning = check_translated(self._graph, options.strict)
         self._input_names = [info.name for info in self.inputs]
         self._output_names = [info.name for info in self.outputs]
         self._by_outputs: dict[tuple[str, ...], Model] = {}
-        if options.strict:
-            self._check_kernels()
+        self._check_python_steps()
 
-    def _check_kernels(self) -> None:
+    def _check_python_steps(self) -> None:
         """Only planning finds the nodes that lack a kernel. Where no trial fits, the first call does."""
-        records = self._trial()[1]
-        slow = [Obstacle(x.op.label, f"it {x.notes[-1]}", x.name) for x in records if x.slow and x.op]
-        refuse(slow, strict=True)
+        found, strict = never_native(self._graph), self.options.strict
+        if strict or self.options.device == "cpu":
+            has_branches = any(getattr(node.op, "subgraphs", ()) for node in self._graph.nodes())
+            for guess in (1, 0) if has_branches else (1,):
+                found += self._trial(guess)[1]
+                # Planning computes away whatever follows from a small input whose contents it needs.
+                if not all(_is_fixed(self.inputs[position]) for position in self._value_inputs):
+                    found += self._trial(guess, [LARGE_TRIAL_SIZE])[1]
+        refuse(found if strict else [], "have no native form, and strict=True")
+        self._announced.warn(found, stacklevel=5)
 
-    def _trial(self) -> tuple[Sequence[Shape], list[NodeRecord]]:
-        """The file's input shapes with their open sizes filled in, and what planning decides for them."""
-        trials = list(dict.fromkeys(tuple(_filled(x, size) for x in self.inputs) for size in TRIAL_SIZES))
-        is_fixed = trials == [tuple(info.shape for info in self.inputs)]
+    def _trial(
+        self, guess: int = 1, sizes: Sequence[int] = TRIAL_SIZES
+    ) -> tuple[Sequence[Shape], list[Obstacle]]:
+        """The file's input shapes with their open sizes filled in, and the Python steps of their plan."""
+        if any(isinstance(node.op, Untranslated) for node in nested_nodes(self._graph)):
+            sizes = [1]  # such a node finds its shapes by running, which may take long
+        trials = list(dict.fromkeys(tuple(_filled(x, size) for x in self.inputs) for size in sizes))
+        is_fixed = all(map(_is_fixed, self.inputs))
         for shapes in trials if all(info.shape is not None for info in self.inputs) else ():
-            specs = [Spec(shape, self.usual_dtype(i)) for i, shape in enumerate(shapes)]
-            strides = [dense_strides(spec.shape, spec.dtype.itemsize) for spec in specs]
-            # A run will get further, or say what is wrong.
-            with suppress(ArgumentError if is_fixed else Error, ComputedShape):
-                builder, _ = self.schedule(specs, strides, options=replace(self.options, strict=False))
-                return shapes, builder.records
+            try:
+                return shapes, self.try_planning(
+                    [Spec(x, self.usual_dtype(i)) for i, x in enumerate(shapes)], guess
+                )
+            except Error as error:  # unless it is certain, a run will get further or say what is wrong
+                is_certain = is_fixed and not self._value_inputs and not isinstance(error, ArgumentError)
+                if self.options.strict and is_certain:
+                    raise
         return trials[0], []
 
     def __repr__(self) -> str:
@@ -117,7 +125,9 @@ class Model(GraphProgram):
 
     def _model_for(self, outputs: tuple[str, ...]) -> "Model":
         if (model := self._by_outputs.get(outputs)) is None:
-            remember(self._by_outputs, outputs, model := Model(self.source, self.options, outputs))
+            remember(
+                self._by_outputs, outputs, model := Model(self.source, self.options, outputs, self._announced)
+            )
         return model
 
     def explain(self, *inputs: Any, **options: Any) -> Report:
@@ -188,6 +198,10 @@ def _lost_values(given: Array, array: Array) -> Array:
     return np.asarray(given[is_lost])
 
 
+def _is_fixed(info: TensorInfo) -> bool:
+    return _filled(info, 1) == info.shape
+
+
 def _filled(info: TensorInfo, size: int) -> Shape:
     """An open first axis is nearly always the batch, which stays 1."""
     return tuple(
@@ -230,7 +244,4 @@ def load(
     `precision`, `device`, `target`, `settings`, `strict`, `kernel`, `algorithm` and `tuning`.
     """
     source = source_of(model, external_data or {})
-    loaded = Model(source, Options.parse(options), None if outputs is None else _tensor_names(outputs))
-    if loaded._warning:
-        warnings.warn(loaded._warning, RuntimeWarning, stacklevel=2)
-    return loaded
+    return Model(source, Options.parse(options), None if outputs is None else _tensor_names(outputs))

@@ -16,6 +16,11 @@ class ValueNeeded(Exception):
     def __init__(self, spec: "Spec") -> None:
         self.spec = spec
 
+    @classmethod
+    def of_running(cls) -> "ValueNeeded":
+        """No input will do: the node itself must run before its shapes are known."""
+        return cls(Spec((), np.dtype(bool)))
+
 
 class Spec(NamedTuple):
     """A tensor's shape and type, and its contents where planning knows them."""
@@ -60,6 +65,11 @@ class Op:
     @property
     def output_count(self) -> int:
         return 1
+
+    @property
+    def why_not_native(self) -> str | None:
+        """Set if no shape or type has a native form, so that loading can tell without planning."""
+        return None
 
     @property
     def keeps_float64(self) -> bool:

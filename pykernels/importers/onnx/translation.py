@@ -165,7 +165,7 @@ class Scope:
         note_output_facts(node, inputs, results)
         return results
 
-    def _build(self, node: OnnxNode, inputs: Sequence[Value | None], may_wait: bool = True) -> list[Value]:
+    def _build(self, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:
         try:
             with reporting_nonsense():
                 results = self._apply_rule(node, inputs)
@@ -174,8 +174,6 @@ class Scope:
         except UnhandledError as error:
             results = Node(Untranslated(node.operator, str(error), node.output_count), inputs).outputs
         except UnsupportedError as error:
-            if self.file.options.strict and not may_wait:
-                raise
             results = fall_back(node, inputs, str(error))
         if len(results) < node.output_count:
             raise ModelError(f"it has {node.output_count} outputs; expected at most {len(results)}")
@@ -226,7 +224,7 @@ class Scope:
         return Deferred(node.operator, partial(scope._build_later, waiting), node.output_count)
 
     def _build_later(self, node: OnnxNode, *inputs: Value | None) -> list[Value]:
-        return self._build(node, inputs, may_wait=False)
+        return self._build(node, inputs)
 
 
 def _checked_results(rule: Rule, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:

@@ -167,6 +167,10 @@ class Scatter(Movement):
     gather: Indexed
     reduction: str | None = None  # a key of REDUCTIONS; without one, the last update of a place stays
 
+    @property
+    def why_not_native(self) -> str | None:
+        return self.reduction and "a scatter that reduces has no native form"
+
     def infer(self, x: Spec, indices: Spec, updates: Spec) -> Spec:
         if self.reduction not in (None, *REDUCTIONS):
             raise ArgumentError(f"reduction is {self.reduction!r}; expected one of {', '.join(REDUCTIONS)}")
@@ -185,8 +189,8 @@ class Scatter(Movement):
         return y
 
     def lower(self, site: Site, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-        if self.reduction:
-            raise Declined("a scatter that reduces has no native form")
+        if self.why_not_native:
+            raise Declined(self.why_not_native)
         indices, y = site.dense(native_indices(site, indices)), site.copy(x, site.output())
         self.gather.lookup(y, indices).scatter(site, site.dense(updates))
         return y

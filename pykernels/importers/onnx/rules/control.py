@@ -1,19 +1,64 @@
-"""Branches and loops. Planning picks the branch and unrolls the loop, so neither exists when a plan runs."""
+"""Branches and loops. Where it can, planning picks the branch and unrolls the loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import count as counting
+from typing import Any
 
 import numpy as np
 
-from pykernels.errors import ArgumentError, UnsupportedError
+from pykernels.errors import ArgumentError, Error, UnsupportedError
 from pykernels.graph.importing import Untranslated
 from pykernels.graph.ir import Graph, Node, Value, apply, constant
+from pykernels.graph.op import Spec, ValueNeeded
+from pykernels.graph.python_steps import Announced, nested_nodes, never_native
+from pykernels.graph.shapes import InputValuesNeeded, specialize
+from pykernels.graph.staging import GraphProgram
 from pykernels.importers.building import ALL, index
-from pykernels.importers.deferral import Deferred, number_of, shape_of
+from pykernels.importers.deferral import Deferred, number_of, reporting_nonsense, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.importers.onnx.tensors import numpy_type
+from pykernels.native.memory import Array
 from pykernels.ops.checks import axis_within
 from pykernels.ops.movement.assembly import Concatenate
 
 MAX_STEPS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Unrolled(Deferred):
+    """If shapes in its subgraphs depend on computed data, it is a stage of its own, which `run` computes."""
+
+    run: Callable[..., Sequence[Array]] = list
+    can_run = True
+
+    def reference(self, *inputs: Array) -> list[Array]:
+        with reporting_nonsense():
+            return list(self.run(*inputs))
+
+
+@dataclass(frozen=True, eq=False)
+class OpenLoop(Untranslated):
+    """Python repeats the plan of the body, until that says to stop."""
+
+    subgraphs: tuple[Graph, ...] = ()
+    run: Callable[..., Sequence[Array]] = list
+    can_run = True
+
+    @property
+    def foldable(self) -> bool:  # type: ignore[override]
+        return all(node.op.foldable for node in nested_nodes(self.subgraphs[0]))
+
+    def infer(self, *inputs: Spec | None) -> list[Spec]:
+        if not self.foldable or any(x and x.data is None for x in inputs):
+            raise ValueNeeded.of_running()
+        return [Spec.of(y) for y in self.reference(*(x and x.data for x in inputs))]
+
+    def reference(self, *inputs: Array | None) -> list[Array]:
+        with reporting_nonsense():
+            return list(self.run(*inputs))
 
 
 def check_steps(count: int) -> int:
@@ -24,6 +69,28 @@ def check_steps(count: int) -> int:
 
 def _call(graph: Graph, inputs: Sequence[Value]) -> list[Value]:
     return graph.instantiate(dict(zip(graph.inputs, inputs, strict=True)))
+
+
+def _runner(node: OnnxNode, graph: Graph) -> Callable[..., Sequence[Array]]:
+    """A subgraph as a function of arrays."""
+    options = replace(node.scope.file.options, kernel=None, algorithm=None)
+    program = cache(lambda: GraphProgram(graph, options, Announced(never_native(graph))))
+    return lambda *arrays: program().results(arrays)
+
+
+def _no_steps(
+    body: Graph, inputs: Sequence[Any], declared: Sequence[int], axes: Sequence[int]
+) -> list[Array]:
+    """The scan outputs of a body that never ran, along `axes`. `declared` are its outputs' ONNX types."""
+    with suppress(Error, InputValuesNeeded):
+        outputs = specialize(body, [Spec(x.shape, x.dtype) for x in inputs]).outputs
+        specs = [y.spec for y in outputs[len(outputs) - len(axes) :] if y.spec]
+        return [np.moveaxis(np.empty((0, *y.shape), y.dtype), 0, a) for y, a in zip(specs, axes, strict=True)]
+    return [np.empty(0, numpy_type(code)) for code in declared[len(declared) - len(axes) :]]
+
+
+def _output_types(node: OnnxNode) -> list[int]:
+    return [info.type.tensor_type.elem_type for info in node["body"].output]
 
 
 def stack(parts: Sequence[Value], axis: int = 0) -> Value:
@@ -51,7 +118,12 @@ def _if(node: OnnxNode, condition: Value) -> list[Value]:
     def choose(condition: Value, *reads: Value) -> list[Value]:
         return _call(first, reads[:cut]) if number_of(condition) else _call(second, reads[cut:])
 
-    op = Deferred("If", choose, count, (first, second))
+    run_first, run_second = _runner(node, first), _runner(node, second)
+
+    def run(condition: Array, *reads: Array) -> Sequence[Array]:
+        return run_first(*reads[:cut]) if condition.item() else run_second(*reads[cut:])
+
+    op = Unrolled("If", choose, count, (first, second), run)
     outputs = Node(op, [condition, *first_reads, *second_reads]).outputs
     for value, a, b in zip(outputs, first.outputs, second.outputs, strict=True):
         value.dtype, value.rank = a.dtype, a.rank if a.rank == b.rank else None
@@ -77,6 +149,8 @@ def _scan(node: OnnxNode, *inputs: Value) -> list[Value]:
     ):
         raise ArgumentError("its attributes do not match its numbers of inputs and outputs")
 
+    declared = _output_types(node)
+
     def unroll(*values: Value) -> list[Value]:
         state, sequences, reads = (
             values[:states],
@@ -84,8 +158,19 @@ def _scan(node: OnnxNode, *inputs: Value) -> list[Value]:
             values[states + scanned :],
         )
         places = [axis_within(axis, len(shape_of(x))) for axis, x in zip(axes, sequences, strict=True)]
+        length, *others = (shape_of(x)[axis] for x, axis in zip(sequences, places, strict=True))
+        if set(others) - {length}:
+            raise ArgumentError(f"its sequences have lengths {[length, *others]}; expected equal ones")
+        if not length:
+            firsts = [
+                x.spec._replace(shape=x.spec.shape[:axis] + x.spec.shape[axis + 1 :])
+                for x, axis in zip(sequences, places, strict=True)
+                if x.spec
+            ]
+            specs = [*(x.spec for x in state), *firsts, *(x.spec for x in reads)]
+            return [*state, *map(constant, _no_steps(body, specs, declared, y_axes))]
         steps = []
-        for t in range(check_steps(shape_of(sequences[0])[places[0]])):
+        for t in range(check_steps(length)):
             items = [
                 index(x, *[ALL] * axis, -1 - t if back else t)
                 for x, axis, back in zip(sequences, places, backwards, strict=True)
@@ -103,26 +188,45 @@ def _scan(node: OnnxNode, *inputs: Value) -> list[Value]:
 def _loop(
     node: OnnxNode, trips: Value | None = None, condition: Value | None = None, *inputs: Value
 ) -> list[Value]:
-    always = constant(True)
-    arguments = [Value(dtype=np.dtype(np.int64), rank=0), always, *(Value(dtype=x.dtype) for x in inputs)]
+    # The body gets its step number and its condition as scalars, unless it declares them as vectors.
+    step_shape, flag_shape = ((1,) * len(x.type.tensor_type.shape.dim[:1]) for x in node["body"].input[:2])
+    first, always = np.zeros(step_shape, np.int64), constant(np.full(flag_shape, True))
+    arguments = [Value("", first.dtype, first.ndim), always, *(Value(dtype=x.dtype) for x in inputs)]
     body, reads = node.scope.separate(node["body"], arguments)
-    states, count = len(inputs), len(node.proto.output)
-    _check_outputs(body, 1 + max(count, states))
-    goes_on = body.outputs[0].data
-    if trips is None or (condition and (goes_on is None or not goes_on.all())):
-        raise UnsupportedError("its number of steps depends on computed data")
+    states, count = len(inputs), max(len(node.proto.output), len(inputs))
+    _check_outputs(body, 1 + count)
+    run_body, declared, axes = _runner(node, body), _output_types(node), [0] * (count - states)
+
+    def run(trips: Array | None, goes_on: Array, *arrays: Array) -> list[Array]:
+        state, reads, steps = arrays[:states], arrays[states:], []
+        for t in counting() if trips is None else range(trips.item()):
+            if not goes_on.item():
+                break
+            goes_on, *results = run_body(np.full_like(first, t), always.data, *state, *reads)
+            state = tuple(results[:states])
+            steps.append(results[states:])
+        if not steps:
+            return [*state, *_no_steps(body, [first, always.data, *arrays], declared, axes)]
+        return [*state, *map(np.stack, zip(*steps, strict=True))]
 
     def unroll(trips: Value, condition: Value, *values: Value) -> list[Value]:
         state, reads, steps = list(values[:states]), values[states:], []
-        length = max(int(number_of(trips)), 0) if number_of(condition) else 0
-        for t in range(length and check_steps(length)):
-            _, *results = _call(body, [constant(np.int64(t)), always, *state, *reads])
+        length = int(number_of(trips)) if number_of(condition) else 0
+        if length <= 0:
+            specs = [first, always.data, *(x.spec for x in values)]
+            return [*state, *map(constant, _no_steps(body, specs, declared, axes))]
+        for t in range(check_steps(length)):
+            _, *results = _call(body, [constant(np.full_like(first, t)), always, *state, *reads])
             state = results[:states]
             steps.append(results[states:])
-        if count > states:
-            check_steps(length)
-        return [*state, *map(stack, zip(*steps, strict=True))][:count]
+        return [*state, *map(stack, zip(*steps, strict=True))]
 
-    return Node(
-        Deferred("Loop", unroll, count, (body,)), [trips, condition or always, *inputs, *reads]
-    ).outputs
+    # ONNX Runtime heeds the body's condition even if the node is given none.
+    goes_on = body.outputs[0].data
+    is_counted = trips and goes_on is not None and goes_on.all()
+    op = (
+        Unrolled("Loop", unroll, count, (body,), run)
+        if is_counted
+        else OpenLoop("Loop", "its number of steps depends on computed data", count, (body,), run)
+    )
+    return Node(op, [trips, condition or always, *inputs, *reads]).outputs

@@ -71,7 +71,9 @@ def _split(node: OnnxNode, x: Value, split: Value | None = None) -> Value:
         if min(sizes) < 0 or sum(sizes) != length:
             raise ArgumentError(f"an axis of size {length} cannot be split into {sizes}")
         places = [slice(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
-        return [index(x, *[ALL] * axis, place if split or keepdims else place.start) for place in places]
+        # ONNX Runtime heeds keepdims for a split of 1 too, and PyTorch's unbind relies on that.
+        drops_axis = not keepdims and (split is None or (split.rank == 0 and number_of(split) == 1))
+        return [index(x, *[ALL] * axis, place.start if drops_axis else place) for place in places]
 
     return _sequence(node, pieces, x, split)
 
@@ -86,11 +88,29 @@ def _insert(node: OnnxNode, sequence: Value, tensor: Value, position: Value | No
     return _sequence(node, function, *inputs)
 
 
+@rule("SequenceErase")
+def _erase(node: OnnxNode, sequence: Value, position: Value | None = None) -> Value:
+    def erased(items: list[Value], position: Value) -> list[Value]:
+        place = _place(position, len(items), len(items) - 1)
+        return [*items[:place], *items[place + 1 :]]
+
+    function, inputs = _reading(sequence, erased, position or constant(-1))
+    return _sequence(node, function, *inputs)
+
+
 @rule("SequenceAt")
 def _at(node: OnnxNode, sequence: Value, position: Value) -> Value:
     return _tensor_from(
         node, sequence, lambda items, i: items[_place(i, len(items), len(items) - 1)], position
     )
+
+
+@rule("OptionalHasElement", "OptionalGetElement")
+def _optional(node: OnnxNode, x: Value | None = None) -> Value:
+    """No rule makes an optional, so the input is a plain tensor or is omitted."""
+    if x:
+        shape_of(x)  # only a tensor gets one
+    return x if x and node.operator == "OptionalGetElement" else constant(x is not None)
 
 
 @rule("SequenceLength")
