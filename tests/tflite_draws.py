@@ -170,7 +170,8 @@ def plain_binary(draw):
     a = draw.data(0, 5)
     b = draw.tensor_like(a, a.array.shape if "HLO" in draw.operator else draw.broadcasting(a.array.shape))
     if "SHIFT" in draw.operator:
-        b = with_values(b, draw.rng.integers(0, 8 * a.array.itemsize, b.array.shape))
+        excess = 3 if draw.operator == "RIGHT_SHIFT" else 0  # the other is undefined beyond the width
+        b = with_values(b, draw.rng.integers(-excess, 8 * a.array.itemsize + excess, b.array.shape))
     return [a, b], None
 
 
@@ -235,7 +236,7 @@ def dequantize(draw):
 def reduction(draw):
     x = draw.data(kinds=["bool"] if draw.operator in ("REDUCE_ALL", "REDUCE_ANY") else NUMBERS)
     if draw.operator == "REDUCE_PROD":
-        x = draw.tensor_like(x, [draw.between(1, 2) for _ in x.array.shape[:2]])
+        x = draw.tensor_like(x, [2] * min(x.array.ndim, 2))
     axes = [draw.axis(x.array.ndim) for _ in range(draw.between(0, 3))]
     y = draw.result_like(x) if axes else x  # with no axes and two scales, LiteRT's kernels disagree
     return [x, draw.integers(axes, np.int32)], table("ReducerOptions", keepDims=draw.flag()), y
@@ -299,8 +300,8 @@ def layer(draw, x_shape, weight_shape, channel_axis=0, types=LAYER_TYPES):
             # Without a scale for each channel, the hybrid depthwise kernel reads past the scales.
             if draw.flag() or (draw.operator, x_kind) == ("DEPTHWISE_CONV_2D", "float32"):
                 weight = per_channel(draw, weight, weight_shape, channel_axis)
-        if x_kind == "float32" and draw.operator == "FULLY_CONNECTED":
-            weight = weight._replace(zero_point=draw.pick(0, 0, 100))  # which counts for nothing
+        if weight.array.itemsize == 1:  # LiteRT may refuse, overlook or apply this
+            weight = weight._replace(zero_point=draw.pick(0, 0, 0, 30))
         if x_kind == "float32":  # however it is quantized as it runs, these two values stay exact
             x = with_values(x, (x.array > 0) * draw.pick(-3, 2))
     unpacks = (draw.operator, x_kind) != ("DEPTHWISE_CONV_2D", "qint16")

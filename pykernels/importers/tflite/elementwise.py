@@ -59,6 +59,8 @@ def activated(node: TfliteNode, y: Value) -> Value:
 
 def _binary(node: TfliteNode, a: Value, b: Value) -> Value:
     node.ignore("pot_scale_int16")  # it chooses between two ways to round
+    if node.operator == "RIGHT_SHIFT":
+        b = unary("clamp", b, 0, 8 * node.declared(0).dtype.itemsize - 1)
     y = binary(BINARY[node.operator], a, b)
     return activated(node, y) if node.operator in ("ADD", "DIV", "MUL", "SUB") else y
 

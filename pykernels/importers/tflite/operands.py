@@ -13,7 +13,7 @@ from pykernels.importers.tflite.file import Quantization, TensorRecord
 from pykernels.importers.tflite.node import TfliteNode
 from pykernels.importers.tflite.signatures import Codes, Signature
 from pykernels.native.memory import DType
-from pykernels.ops.quantized.formats import BYTES, INT8, INT32, UINT8
+from pykernels.ops.quantized.formats import INT8, INT32, UINT8
 
 PLAIN_KINDS = {"i": "iu", "b": "b", "n": "fiu"}
 
@@ -22,7 +22,7 @@ class Operands:
     """`node` declares its tensors as they are read. A plugin's rule has no signature."""
 
     def __init__(self, node: TfliteNode, signature: Signature | None) -> None:
-        self.signature, y = signature, node.outputs[0]
+        self.operator, self.signature, y = node.operator, signature, node.outputs[0]
         letters, codes = (signature.inputs, signature.codes) if signature else ("T", Codes.REAL)
         self.letters = letters.ljust(len(node.inputs), letters[-1])
         self.are_raw = (
@@ -54,11 +54,18 @@ class Operands:
     def _as_read(self, tensor: TensorRecord, letter: str) -> TensorRecord:
         if letter in PLAIN_KINDS or (tensor.dtype == INT32 and not self.are_raw):
             return tensor._replace(quantization=None)
-        if letter == "W" and self.is_hybrid and tensor.dtype in BYTES and (codes := tensor.quantization):
-            # Hybrid kernels take signed, symmetric weights, which old converters label as uint8.
+        if letter == "W" and (codes := tensor.quantization) and self._is_symmetric(tensor.dtype):
             symmetric = codes._replace(zero_point=np.zeros(codes.scale.shape, INT8))
             return tensor._replace(dtype=INT8, quantization=symmetric)
         return tensor
+
+    def _is_symmetric(self, weight: DType) -> bool:
+        """Whether LiteRT reads a weight as int8, and overlooks its zero point."""
+        if weight == UINT8:  # as old converters label hybrid weights
+            return self.is_hybrid
+        if self.operator in ("CONV_2D", "FULLY_CONNECTED"):
+            return self.is_hybrid and weight == INT8
+        return weight == INT8 and self.operator in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
 
     def seen_dtype(self, tensor: TensorRecord) -> DType:
         """The type that the rule takes or gives for this tensor."""

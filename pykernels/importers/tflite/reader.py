@@ -12,7 +12,7 @@ from pykernels.graph.importing import Imported, ImportRule, QuantizationInfo, So
 from pykernels.graph.ir import Graph, Node, Value, constant
 from pykernels.graph.op import as_list
 from pykernels.graph.options import Options
-from pykernels.importers.deferral import Deferred, NotYet
+from pykernels.importers.deferral import Deferred, NotYet, reporting_nonsense
 from pykernels.importers.result_types import check_result_types
 from pykernels.importers.tflite import detection, elementwise, layers, movement, resize
 from pykernels.importers.tflite.codes import coded
@@ -105,7 +105,8 @@ class Translation:
 
         def build(*operands: Value | None) -> Sequence[Value]:
             given = replace(node, attributes=node.attributes.unread())
-            results = _counted(node, as_list(rule(given, *operands)))
+            with reporting_nonsense():
+                results = _counted(node, as_list(rule(given, *operands)))
             given.attributes.check_handled()
             check_result_types(results, map(reading.seen_dtype, node.outputs))
             return results
