@@ -136,6 +136,8 @@ def unary(draw):
         "SOFTMAX": table("SoftmaxOptions", beta=draw.pick(1.0, 0.3, 2.0)),
     }
     grid = FIXED_GRIDS.get(draw.operator, {}).get(kind) or draw.grid(kind)
+    if draw.operator == "EXP" and kind == "qint16":  # LiteRT's table cuts the corner where results saturate
+        x, grid = draw.tensor(kind, x.array.shape, draw.grid(kind, 1)), draw.grid(kind, 16)
     x = positive(x) if draw.operator in ("LOG", "RSQRT", "SQRT") else x
     return [x], options.get(draw.operator), result(x.array.dtype, *grid)
 
@@ -158,7 +160,7 @@ def arithmetic(draw):
     if name == "PRELU":
         a, b = draw.tensor(kind, shape), draw.tensor(kind.replace("qint16", "qint8"), b.array.shape)
     if name == "POW":
-        a, b = with_values(a, a.array % 9 - 4), with_values(b, b.array % 5)
+        a, b = with_values(a, a.array.astype(float) % 9 - 4 * (kind != "uint32")), with_values(b, b.array % 5)
     options = (
         table(f"{name.title()}Options", **draw.activation(kind)) if len(name) == 3 and name != "POW" else None
     )

@@ -12,7 +12,7 @@ from tflite_files import run_litert, run_model
 import pykernels as pk
 from pykernels.importers.tflite.reader import RULES
 
-COUNT = int(os.environ.get("PYKERNELS_TEST_EXAMPLES", "40")) // 3
+COUNT = int(os.environ.get("PYKERNELS_TEST_EXAMPLES", "40"))
 NOT_IN_LITERT = {"Convolution2DTransposeBias", "STABLEHLO_CBRT"}
 # LiteRT's 16-bit kernels for these interpolate in a table of 512 entries, or round after each factor.
 APPROXIMATE = {"EXP", "GELU", "LOG", "LOGISTIC", "REDUCE_PROD", "RSQRT", "SOFTMAX", "TANH"}
@@ -44,7 +44,7 @@ def assert_close(operator, got, want, is_quantized):
         largest = float(np.abs(want[np.isfinite(want)]).max(initial=1))
         np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * largest)
     elif is_quantized or operator in ROUNDED:
-        steps = 2**15 // 512 if operator in APPROXIMATE and want.dtype == np.int16 else 1
+        steps = 8 if operator in APPROXIMATE and want.dtype == np.int16 else 1
         np.testing.assert_allclose(got.astype(int), want.astype(int), rtol=0, atol=steps)
     else:
         np.testing.assert_array_equal(got, want)
@@ -59,7 +59,8 @@ def compare(operator, file, expected):
         return False
     except pk.ArgumentError as error:
         assert "the window spans" in str(error)
-        assert not expected[0].size
+        # LiteRT's own kernels give nothing then, but only XNNPACK has float16.
+        assert not expected[0].size or expected[0].dtype == np.float16
         return False
     if operator == "TFLite_Detection_PostProcess":
         for y in expected[:3]:
