@@ -7,7 +7,7 @@ import numpy as np
 
 from pykernels.graph.arrays import F16, F32
 from pykernels.graph.ir import Value, apply, constant
-from pykernels.importers.deferral import dtype_of
+from pykernels.importers.deferral import dtype_of, rank_of
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.movement.views import Reshape, Slice, Transpose
@@ -75,6 +75,14 @@ def transpose(x: Value, *perm: int) -> Value:
 def along_channels(vector: Value, rank: int) -> Value:
     """[C] as it broadcasts to a channels-first tensor of this rank."""
     return reshape(vector, -1, *[1] * (rank - 2))
+
+
+def distinct_axes(axes: Shape, x: Value) -> Shape:
+    """Runtimes let a file name an axis of x twice."""
+    if min(axes, default=0) < 0 <= max(axes, default=0):
+        rank = rank_of(x)
+        return tuple({axis + rank if -rank <= axis < 0 else axis: axis for axis in axes}.values())
+    return tuple(dict.fromkeys(axes))
 
 
 def fixed_shape(value: Value) -> Shape | None:

@@ -76,7 +76,9 @@ def unary(draw):
     if op.name in ("IsInf", "IsNaN"):
         x.flat[:3] = np.inf, -np.inf, np.nan
     flags = {name: draw.maybe(draw.randrange(2)) for name in ("detect_negative", "detect_positive")}
-    return op.case(x, approximate=draw.pick(None, "none", "tanh"), **values, **flags)
+    # ONNX Runtime's Gelu of doubles has float32 constants.
+    tolerance = 1e-7 if (op.name, op.dtype) == ("Gelu", "float64") else None
+    return op.case(x, tolerance=tolerance, approximate=draw.pick(None, "none", "tanh"), **values, **flags)
 
 
 def binary(draw):

@@ -130,8 +130,8 @@ def _pow(node: OnnxNode, x: Value, exponent: Value) -> Value:
 def _clip(node: OnnxNode, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
     if dtype_of(x).kind == "f":
         largest = float(np.finfo(dtype_of(x)).max)  # even an omitted bound makes an infinity finite
-        low = low or like(x, max(node.get("min", -largest), -largest))
-        high = high or like(x, min(node.get("max", largest), largest))
+        low = low or like(x, node.get("min", -largest))
+        high = high or like(x, node.get("max", largest))
         if low.data is not None and high.data is not None and number_of(low) <= number_of(high):
             return unary("clamp", x, float(number_of(low)), float(number_of(high)))
     x = binary("maximum", x, low) if low else x

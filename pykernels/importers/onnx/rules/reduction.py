@@ -3,7 +3,16 @@
 import math
 
 from pykernels.graph.ir import Value, apply
-from pykernels.importers.building import binary, cast, like, reshape, rounded_once, unary, widened
+from pykernels.importers.building import (
+    binary,
+    cast,
+    distinct_axes,
+    like,
+    reshape,
+    rounded_once,
+    unary,
+    widened,
+)
 from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.movement import positions
@@ -28,8 +37,8 @@ REDUCTIONS = {
 }
 
 
-def _axes(node: OnnxNode, axes: Value | None) -> Shape | None:
-    chosen = integers_of(axes) if axes else node.get("axes")
+def _axes(node: OnnxNode, x: Value, axes: Value | None) -> Shape | None:
+    chosen = distinct_axes(integers_of(axes) if axes else node.get("axes", ()), x)
     otherwise = () if node.get("noop_with_empty_axes") else None
     return chosen or otherwise
 
@@ -38,13 +47,15 @@ def _axes(node: OnnxNode, axes: Value | None) -> Shape | None:
 def _reduce(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
     before, function, after = REDUCTIONS[node.operator]
     y = widened(x) if after else x
-    y = apply(Reduce(function, _axes(node, axes), bool(node["keepdims"])), unary(before, y) if before else y)
+    y = apply(
+        Reduce(function, _axes(node, x, axes), bool(node["keepdims"])), unary(before, y) if before else y
+    )
     return cast(unary(after, y), dtype_of(x)) if after else y
 
 
 @rule("ReduceLogSumExp")
 def _log_sum_exp(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
-    chosen, keepdims = _axes(node, axes), bool(node["keepdims"])
+    chosen, keepdims = _axes(node, x, axes), bool(node["keepdims"])
     real = widened(x)
     peak = apply(Reduce("max", chosen, keepdims=True), real)
     peak = apply(Where(), unary("isinf", peak, 1, 1), like(real, 0), peak)
@@ -101,6 +112,8 @@ def _along(node: OnnxNode, rows: Value, axis: int, x: Value) -> Value:
     if node.operator != "Hardmax":
         return apply(Softmax(axis, log=node.operator == "LogSoftmax"), rows)
     shape, axis = shape_of(x), axis_within(axis, rank_of(x))
+    if 0 in shape:
+        return rows
     places = (
         positions(shape[axis], axis, len(shape)) if rows is x else positions(math.prod(shape[axis:]), 0, 1)
     )

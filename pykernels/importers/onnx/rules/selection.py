@@ -70,7 +70,10 @@ def _non_max_suppression(node: OnnxNode, boxes: Value, scores: Value, *settings:
             for value, usual in zip((*given, None, None, None), (0, 0.0, -math.inf), strict=False)
         )
         op = Suppress(min(max(int(count), 0), shape_of(scores)[-1]), overlap, score)
-        return apply(op, cast(boxes, F32), cast(scores, F32))
+        scores = cast(scores, F32)
+        if not any(given[2:]):  # without a threshold, even a score of -inf counts
+            scores = unary("clamp", scores, float(np.finfo(F32).min), math.inf)
+        return apply(op, cast(boxes, F32), scores)
 
     kept = _later(node, suppress, boxes, scores, *settings)
     places = _true_places(binary("greater_equal", kept, constant(np.int64(0))))

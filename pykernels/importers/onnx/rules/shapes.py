@@ -6,7 +6,7 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, ModelError, UnsupportedError
 from pykernels.graph.ir import Value, apply, constant
-from pykernels.importers.building import ALL, index, reshape
+from pykernels.importers.building import ALL, distinct_axes, index, reshape
 from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.sizes import Reshaped, ShapeOf, Size, sizes_in
@@ -104,7 +104,7 @@ def _flatten(node: OnnxNode, x: Value) -> Value:
 
 @rule("Squeeze")
 def _squeeze(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
-    chosen = integers_of(axes) if axes else node.get("axes")
+    chosen = distinct_axes(integers_of(axes) if axes else node.get("axes", ()), x)
 
     def target(shape: Shape) -> Shape:
         dropped = axes_within(chosen, len(shape)) if chosen else [i for i, n in enumerate(shape) if n == 1]
