@@ -103,8 +103,8 @@ def test_the_memory_limit_is_found(tmp_path, groups, files):
     assert topology.memory_bytes(system(tmp_path, groups, "", files)) == 2**20
 
 
-# The first typer that does not depend on click's releases, and the first onnx with real 4-bit arrays.
-@pytest.mark.parametrize(("name", "first_good"), [("typer", "0.26"), ("onnx", "1.19")])
+# Older typers break with new releases of click. Older onnxes lack 4-bit arrays, or evaluate wrongly.
+@pytest.mark.parametrize(("name", "first_good"), [("typer", "0.26"), ("onnx", "1.24")])
 def test_faulty_versions_are_ruled_out(name, first_good):
     assert Version(first_good) <= Version(minimums()[name]) <= Version(version(name))
 
