@@ -25,6 +25,7 @@ from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.quantized.convert import Conversion
+from pykernels.ops.quantized.formats import NARROW_TYPES
 from pykernels.ops.ranking import TopK
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
@@ -66,5 +67,7 @@ def evident_dtype(value: Value, steps: int = MAX_STEPS) -> DType | None:
 
 def check_result_types(results: Iterable[Value], declared: Iterable[DType | None]) -> None:
     for position, (value, wanted) in enumerate(zip(results, declared, strict=False)):
+        if wanted is not None and wanted.name in NARROW_TYPES:
+            wanted = NARROW_TYPES[wanted.name][0]
         if wanted is not None and (found := evident_dtype(value)) is not None and found != wanted:
             raise UnsupportedError(f"its output {position} must have dtype {wanted}; its rule gives {found}")

@@ -18,7 +18,10 @@ def linear():
 
 
 class OnlyDlpack:
-    __dlpack__, __dlpack_device__ = staticmethod(X.__dlpack__), staticmethod(X.__dlpack_device__)
+    __dlpack_device__ = staticmethod(X.__dlpack_device__)
+
+    def __dlpack__(self, **options):
+        return X.__dlpack__(**options)
 
 
 def unaligned(x):

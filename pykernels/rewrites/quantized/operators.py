@@ -40,8 +40,8 @@ class Tabulator:
         self.visits += 1
         if not isinstance(node.op, Elementwise) or self.visits > MAX_TABLE_NODES:
             raise NotATable
-        if not isinstance(node.op, Conversion):
-            self.rank = max([self.rank, *(x.data.ndim for x in node.inputs if x and x.data is not None)])
+        operands = node.inputs[:1] if isinstance(node.op, Conversion) else node.inputs
+        self.rank = max([self.rank, *(x.data.ndim for x in operands if x and x.data is not None)])
         specs = [Spec.of(self.of_value(value)) if value else None for value in node.inputs]
         return fold(node, specs, infer(node, specs))[0]
 
