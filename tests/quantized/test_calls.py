@@ -80,3 +80,9 @@ def test_conversions_and_lookup_take_a_quantization_as_out():
     assert_holds(pk.requantize(x, out=COARSE), X, COARSE)
     assert_holds(pk.lookup(x, table, out=FINE), X, FINE)
     assert_holds(pk.compile(lambda x: pk.lookup(x, table, out=FINE))(x), X, FINE)
+
+
+def test_a_constant_of_higher_rank_widens_the_result_of_a_table():
+    codes, half = pk.Quantization(0.5, 1), np.full((1, 1, 1), 0.5, np.float32)
+    scaled = pk.compile(lambda x: pk.quantize(pk.dequantize(x) * half, codes))
+    assert pk.dequantize(scaled(pk.quantize(np.float32([2, -6]), codes))).tolist() == [[[1, -3]]]

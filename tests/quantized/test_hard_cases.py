@@ -74,9 +74,3 @@ def test_inputs_that_end_at_an_unreadable_page(isa, dtype):
         x = pk.QuantizedArray(guarded(np.ones((1, 1, 1, size)), dtype), 1)
         conv = pk.Conv2d(unit(np.ones((1, 3, 3, size))), padding=1)
         assert run(conv, x, out=pk.Quantization(1), isa=isa).item() == size
-
-
-def test_a_constant_of_higher_rank_widens_the_result_of_a_table():
-    codes, half = pk.Quantization(0.5, 1), np.full((1, 1, 1), 0.5, np.float32)
-    scaled = pk.compile(lambda x: pk.quantize(pk.dequantize(x) * half, codes))
-    assert pk.dequantize(scaled(pk.quantize(np.float32([2, -6]), codes))).tolist() == [[[1, -3]]]
