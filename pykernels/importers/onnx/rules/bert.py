@@ -6,7 +6,7 @@ import numpy as np
 
 from pykernels.errors import UnsupportedError
 from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.importers.building import ALL, binary, cast, index, like, transpose
+from pykernels.importers.building import ALL, binary, cast, index, like, reshape, transpose
 from pykernels.importers.deferral import Deferred, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.transformer import join_heads, split_heads
@@ -36,24 +36,39 @@ def _embed(
     if kinds and segments:
         total = binary("add", total, apply(Gather(), kinds, segments))
     y = apply(LayerNorm(-1, node.get("epsilon", 1e-12)), total, scale, shift)
-    lengths = apply(Reduce("sum", (1,)), mask or binary("multiply", tokens, like(tokens, 0)))
+    counted = cast(binary("equal", mask, like(mask, 1)), np.int32) if mask else None
+    lengths = apply(Reduce("sum", (1,)), counted or binary("multiply", tokens, like(tokens, 0)))
     y.dtype, y.rank = words.dtype, 3
     return [y, lengths, total]
 
 
-def _attend(node: OnnxNode, q: Value, k: Value, v: Value, keys: Value | None, bias: Value | None) -> Value:
-    """`keys` says which keys count: as lengths [B], or as flags [B, S] or [B, T, S]."""
+def _visible(keys: Value, k: Value) -> Value:
+    """Which keys count, as [B, 1, T, S].
+
+    `keys` is flags [B, S] or [B, T, S], or else where each sentence ends [B], and then maybe where it starts.
+    """
+    (batch, length, _), shape = shape_of(k), shape_of(keys)
+    if len(shape) > 1:
+        flags = binary("greater", keys, like(keys, 0))
+        return index(flags, ALL, None, ...) if len(shape) == 3 else index(flags, ALL, None, None, ALL)
+    if shape not in ((batch,), (2 * batch,)):
+        raise UnsupportedError(f"its mask has shape {shape}; expected ({batch},) or ({2 * batch},)")
+    places, limits = like(keys, np.arange(length)), reshape(keys, -1, batch, 1, 1, 1)
+    flags = binary("less", places, index(limits, 0))
+    if shape == (batch,):
+        return flags
+    return apply(Where(), flags, binary("greater_equal", places, index(limits, 1)), flags)
+
+
+def _attend(node: OnnxNode, q: Value, k: Value, v: Value, keys: Value | None, bias: Value | None, is_causal: bool) -> Value:
     node.ignore("mask_filter_value")  # unless there are `keys`
     if keys:
-        flags = (
-            binary("less", _positions(k), index(keys, ALL, None)) if rank_of(keys) == 1 else cast(keys, bool)
-        )
-        flags = index(flags, ALL, None, ...) if keys.rank == 3 else index(flags, ALL, None, None, ALL)
+        flags = apply(Deferred("Attention", _visible), keys, k)
         hidden = apply(Where(), flags, like(q, 0), like(q, node.get("mask_filter_value", -10000.0)))
         bias = binary("add", bias, hidden) if bias else hidden
     heads = (split_heads(x, node["num_heads"]) for x in (q, k, v))
     y = join_heads(
-        apply(Attention(node.get("scale") or None, bool(node.get("unidirectional"))), *heads, bias)
+        apply(Attention(node.get("scale") or None, is_causal), *heads, bias)
     )
     y.dtype = q.dtype
     return y
@@ -68,7 +83,7 @@ def _attention(node: OnnxNode, x: Value, weight: Value, *rest: Value | None) -> 
     projected = apply(Dense(), x, transpose(weight, 1, 0), bias, None)
     q, k, v = Node(Split(-1, node.get("qkv_hidden_sizes") or 3), [projected]).outputs
     q.dtype = weight.dtype
-    return _attend(node, q, k, v, keys, scores)
+    return _attend(node, q, k, v, keys, scores, bool(node.get("unidirectional")))
 
 
 @rule("com.microsoft.MultiHeadAttention")
@@ -76,8 +91,9 @@ def _multi_head_attention(node: OnnxNode, q: Value, *rest: Value | None) -> Valu
     k, v, bias, keys, scores = (*rest, *[None] * 5)[:5]
     if not (k and v) or rank_of(k) != 3 or any(rest[5:]) or node.output_count > 1:
         raise UnsupportedError("its packed forms, and those for decoders, are not supported")
+    is_causal = bool(node.get("unidirectional")) and shape_of(q)[1] > 1  # a lone query sees every key
     if bias:
         dtype, widths = q.dtype, tuple(shape_of(x)[-1] for x in (q, k, v))
         q, k, v = map(partial(binary, "add"), (q, k, v), Node(Split(0, widths), [bias]).outputs)
         q.dtype = dtype
-    return _attend(node, q, k, v, keys, scores)
+    return _attend(node, q, k, v, keys, scores, is_causal)

@@ -5,8 +5,8 @@ import numpy as np
 from pykernels.errors import ModelError, UnsupportedError
 from pykernels.graph.arrays import F32
 from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.importers.building import binary, cast, reshape
-from pykernels.importers.deferral import contents_of, dtype_of
+from pykernels.importers.building import ALL, binary, cast, index, reshape
+from pykernels.importers.deferral import contents_of, dtype_of, rank_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.windows import conv_parts
 from pykernels.native.memory import Array
@@ -26,7 +26,7 @@ TERMS_BY_ACCURACY = {0: 3, 1: 3, 2: 2, 3: 2, 4: 1}
 @rule("DynamicQuantizeLinear")
 def _dynamic_quantize_linear(node: OnnxNode, x: Value) -> list[Value]:
     codes, scale, zero_point = Node(DynamicQuantize(0), [x]).outputs
-    scale.rank = zero_point.rank = 0
+    codes.rank, scale.rank, zero_point.rank = x.rank, 0, 0
     return [codes, scale, zero_point]
 
 
@@ -34,7 +34,8 @@ def _dynamic_quantize_linear(node: OnnxNode, x: Value) -> list[Value]:
 def _matmul_integer(
     node: OnnxNode, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
 ) -> Value:
-    a_zero = reshape(a_zero, -1, 1) if a_zero and a_zero.rank == 1 else a_zero  # one for each row
+    if a_zero and rank_of(a_zero) == 1 and rank_of(a) > 1:  # one for each row
+        a_zero = reshape(a_zero, -1, 1)
     return apply(IntegerProduct(MatMul()), a, b, a_zero, b_zero)
 
 
@@ -58,6 +59,8 @@ def _matmul_integer_to_float(
     bias: Value | None = None,
 ) -> Value:
     sums = cast(_matmul_integer(node, a, b, a_zero, b_zero), dtype_of(b_scale))
+    if rank_of(b_scale) > 1 and rank_of(a) == 1:  # the sums have no axis of rows
+        b_scale = index(b_scale, ..., 0, ALL)
     y = binary("multiply", sums, binary("multiply", a_scale, b_scale))
     return binary("add", y, bias) if bias else y
 
@@ -88,6 +91,7 @@ def _matmul_n_bits(
     groups: Value | None = None,
     bias: Value | None = None,
 ) -> Value:
+    node.choice("weight_prepacked", [0], 0)
     depth, columns, block = (whole_number(node[name], name, 1) for name in ("K", "N", "block_size"))
     bits, accuracy = whole_number(node.get("bits", 4), "bits"), node.get("accuracy_level", 0)
     if bits not in (2, 4, 8) or accuracy not in TERMS_BY_ACCURACY:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pykernels.errors import UnsupportedError
 from pykernels.graph.ir import Value, apply, constant
+from pykernels.graph.op import Spec
 from pykernels.importers.building import binary, cast, transpose, unary
 from pykernels.importers.deferral import contents_of, dtype_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
@@ -20,6 +21,7 @@ from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.indexing import Gather
+from pykernels.ops.movement.views import Broadcast
 from pykernels.ops.quantized.convert import Dequantize, Quantize
 from pykernels.ops.quantized.dynamic.compressed import unpack_codes
 from pykernels.ops.reduction.op import Reduce
@@ -54,8 +56,13 @@ def _quantize_linear(node: OnnxNode, x: Value, scale: Value, zero_point: Value |
     named = numpy_type(node["output_dtype"]) if node.get("output_dtype") else UINT8
     dtype, bits = _storage(dtype_of(zero_point) if zero_point else named)
     op = Quantize(dtype, node.get("axis", 1), node.get("block_size", 0), bits)
-    x = x if x.dtype is None or x.dtype.kind == "f" else cast(x, F32)
-    return apply(op, x, _real(scale), zero_point and _stored(zero_point))
+    real = x if x.dtype is None or x.dtype.kind == "f" else cast(x, F32)
+    precision = numpy_type(node["precision"]) if node.get("precision") else dtype_of(_real(scale))
+    if node.opset >= 23 and precision == np.float16:  # the quotient is rounded to that before it is to a code
+        ones = apply(Broadcast(shape_of(x)), constant(np.uint8(1)))
+        divisors = apply(Dequantize(precision, op.axis, op.block_size), ones, scale, None)
+        real, scale = binary("divide", cast(x, precision), divisors), constant(np.ones(shape_of(scale), F32))
+    return apply(op, real, _real(scale), zero_point and _stored(zero_point))
 
 
 @rule("DequantizeLinear", "com.microsoft.DequantizeLinear")
@@ -75,8 +82,6 @@ def _gather_blocks(
     gathered, blocked = (
         axis_within(node.get(name, usual), rank) for name, usual in (("gather_axis", 0), ("quantize_axis", 1))
     )
-    if gathered == blocked:
-        raise UnsupportedError("it gathers along the axis of its blocks")
     if dtype_of(table) == UINT8:  # several codes to a byte, along the last axis
         if bits not in (2, 4, 8):
             raise UnsupportedError(f"its codes have {bits} bits; expected 2, 4 or 8")
@@ -86,6 +91,8 @@ def _gather_blocks(
         zero_point = constant(np.full(shape, 1 << bits - 1, UINT8) if zeros is None else zeros)
     parts = (_stored(table), _real(scale), zero_point and _stored(zero_point))
     op = Dequantize(dtype_of(scale), blocked - rank * (blocked > gathered), node.get("block_size", 128))
+    if gathered == blocked:  # the chosen elements share no blocks
+        return apply(Gather(gathered), apply(op, *parts), indices)
     return apply(op, *(part and apply(Gather(gathered), part, indices) for part in parts))
 
 
@@ -100,7 +107,10 @@ def _quantize(x: Value, scale: Value, zero_point: Value | None, like: Value) -> 
 
 
 def _bias(codes: Value | None, x_scale: Value, weight_scale: Value) -> Value | None:
-    return codes and _dequantize(codes, binary("multiply", x_scale, weight_scale), None, 0)
+    scale = binary("multiply", x_scale, weight_scale)
+    if codes and rank_of(codes) != 1:
+        return binary("multiply", cast(codes, F32), scale)
+    return codes and _dequantize(codes, scale, None, 0)
 
 
 @rule("QLinearConv")
@@ -112,7 +122,7 @@ def _conv(node: OnnxNode, *inputs: Value) -> Value:
 
 
 def _matrix(x: Value, scale: Value, zero_point: Value, axis: int) -> Value:
-    if (scale.rank or 0) <= 1:
+    if rank_of(scale) <= 1:
         return _dequantize(x, scale, zero_point, axis)
     return binary("multiply", binary("subtract", cast(x, F32), cast(zero_point, F32)), cast(scale, F32))
 
@@ -203,4 +213,6 @@ def _of_one_input(
     scale: Value,
     zero_point: Value | None = None,
 ) -> Value:
-    return _quantize(OF_ONE_INPUT[node.operator](node, _dequantize(x, x_scale, x_zero)), scale, zero_point, x)
+    real = _dequantize(x, x_scale, x_zero)
+    real.spec = x.spec and Spec(x.spec.shape, F32)  # a float rule may ask for the shape
+    return _quantize(OF_ONE_INPUT[node.operator](node, real), scale, zero_point, x)

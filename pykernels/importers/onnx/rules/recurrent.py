@@ -26,12 +26,15 @@ Activation = Callable[[Value], Value]
 add, multiply = partial(binary, "add"), partial(binary, "multiply")
 
 USUAL_ACTIVATIONS = {"RNN": ("tanh",), "GRU": ("sigmoid", "tanh"), "LSTM": ("sigmoid", "tanh", "tanh")}
+HAVE_DEFAULTS = ("elu", "hardsigmoid", "leakyrelu")  # in ONNX Runtime, others' omitted parameters are 0
 
 
 def _activations(node: OnnxNode, directions: int) -> Iterator[Activation]:
     alphas, betas = iter(node.get("activation_alpha", ())), iter(node.get("activation_beta", ()))
     for name in node.get("activations") or USUAL_ACTIVATIONS[node.operator] * directions:
         defaults, function = activation(name)
+        if name.lower() not in HAVE_DEFAULTS:
+            defaults = (0.0,) * len(defaults)
         parameters = [next(given, usual) for given, usual in zip((alphas, betas), defaults, strict=False)]
         yield partial(lambda x, f, p: f(x, *p), f=function, p=parameters)
 
@@ -106,7 +109,10 @@ def _run_cell(
         op = Recurrence(Graph([*items, *old, *given.values()], new), len(sequences), backwards)
         histories = Node(op, [*sequences, *states, *given]).outputs
     y = apply(Where(), is_running, histories[0], like(x, 0)) if is_running else histories[0]
-    return [y, *(index(history, 0 if backwards else -1) for history in histories)]
+    last = [index(history, 0 if backwards else -1) for history in histories]
+    if is_running:  # a sequence of no steps ends in zeros, not in its first state
+        last = [apply(Where(), index(is_running, 0), state, like(x, 0)) for state in last]
+    return [y, *last]
 
 
 def _dense_layer(weights: Value, direction: int) -> tuple[Op, Value]:
@@ -161,13 +167,13 @@ def _recurrent(
 
 @rule("com.microsoft.DynamicQuantizeLSTM")
 def _lstm_with_quantized_weights(node: OnnxNode, x: Value, *inputs: Value) -> list[Value]:
-    """Each row has a range of its own, where ONNX Runtime shares one over the batch."""
+    """One range covers all the inputs, and one the whole batch's state at each step."""
     weight, recurrence, *optional = inputs[:-4]
     parameters = {weight: inputs[-4:-2], recurrence: inputs[-2:]}
 
     def layer(codes: Value, direction: int) -> tuple[Op, Value]:
         matrix, scale, zero_point = (contents_of(v)[direction] for v in (codes, *parameters[codes]))
-        if form := dynamic_form(Dense(), matrix.T, scale, zero_point):
+        if form := dynamic_form(Dense(), matrix.T, scale, zero_point, per_tensor=True):
             return form
         raise UnsupportedError("its weights are not 8-bit, with a scale for each direction or gate")
 

@@ -1,6 +1,8 @@
 """Attention, rotary embedding, and ONNX Runtime's fused activations."""
 
 import math
+from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,9 +32,19 @@ def join_heads(x: Value) -> Value:
     return apply(Reshaped(lambda shape: (*shape[:2], math.prod(shape[2:])), 3), transpose(x, 0, 2, 1, 3))
 
 
+def _without_causality(node: OnnxNode, *inputs: Value | None) -> list[Value]:
+    """In ONNX Runtime a lone query that follows a cache sees every key. Function bodies read the proto."""
+    proto = deepcopy(node.proto)
+    next(attribute for attribute in proto.attribute if attribute.name == "is_causal").i = 0
+    node.ignore(*node.attributes.given)
+    return node.scope._build(replace(node, proto=proto, attributes=node.attributes.changed(is_causal=0)), inputs)
+
+
 @rule("Attention")
 def _attention(node: OnnxNode, q: Value, k: Value, v: Value, *optional: Value | None) -> list[Value]:
     mask, past_k, past_v, lengths = (*optional, *[None] * 4)[:4]
+    if node["is_causal"] and past_k and shape_of(past_k)[2] and shape_of(q)[-2] == 1 < shape_of(k)[-2]:
+        return _without_causality(node, q, k, v, *optional)
     is_windowed = max(node.get("left_window_size", -1), node.get("right_window_size", -1)) >= 0
     needs_more = node.get("softmax_precision") == 11 or dtype_of(v) != dtype_of(q)  # 11 is float64
     if node.output_count > 3 or node["softcap"] or lengths or is_windowed or needs_more:
