@@ -135,7 +135,8 @@ def test_strict_lists_nodes_without_a_kernel(shape):
     proto.graph.input.append(onnx.helper.make_tensor_value_info("x", onnx.TensorProto.DOUBLE, shape))
     with pytest.raises(pk.UnsupportedError, match=r"(?s)2 node.*'a', 'y'.*float64"):
         pk.load(proto.SerializeToString(), strict=True)
-    assert pk.load(proto.SerializeToString())(np.eye(3)).dtype == np.float64
+    with pytest.warns(RuntimeWarning, match="2 node"):
+        assert pk.load(proto.SerializeToString())(np.eye(3)).dtype == np.float64
 
 
 def test_nodes_that_nothing_can_run_are_listed_together():

@@ -34,7 +34,11 @@ def conversion(d, dtype, real):
     axis, block = d.axis(len(shape)), d.pick(2, 3, 16)
     blocked = list(shape)
     blocked[axis] = -(-shape[axis] // block)
-    forms = [(d.pick((), (1,)), {}), (shape[axis], {"axis": axis}), (blocked, {"axis": axis, "block_size": block})]
+    forms = [
+        (d.pick((), (1,)), {}),
+        (shape[axis], {"axis": axis}),
+        (blocked, {"axis": axis, "block_size": block}),
+    ]
     size, attributes = d.choice(forms[: 1 + (opset >= 13) + (opset >= 21)])
     zero_point = d.array(size, "int8", 0, 7).astype(dtype)
     return opset, shape, [scales(d, size, dtype=real), d.maybe(zero_point)], attributes
@@ -60,14 +64,19 @@ def dequantize(d):
 
 
 def dynamic_quantize(d):
-    x = d.array(d.shape(0, 3), "float32", *d.pick((-4, 4), (1, 3), (-3, -1), (0, 0), (0, 1e-30), (-1e30, 1e30)))
+    x = d.array(
+        d.shape(0, 3), "float32", *d.pick((-4, 4), (1, 3), (-3, -1), (0, 0), (0, 1e-30), (-1e30, 1e30))
+    )
     return Case("DynamicQuantizeLinear", 11, [x], outputs=3)
 
 
 def matrices(d):
     """The shapes of two operands, and that of a parameter of the second."""
     (rows, depth, columns), batch = d.shape(3), d.shape(0, 2, (1, 2, 3))
-    a, b = d.pick((*batch, rows, depth), (rows, depth), (depth,)), d.pick((depth, columns), (*batch, depth, columns))
+    a, b = (
+        d.pick((*batch, rows, depth), (rows, depth), (depth,)),
+        d.pick((depth, columns), (*batch, depth, columns)),
+    )
     return a, b, d.pick((), (1,), (*b[:-2], 1, columns) if len(b) > 2 else (columns,))
 
 
@@ -102,10 +111,19 @@ def qlinear_matmul(d):
 def qgemm(d):
     (rows, depth, columns), first = d.shape(3), d.pick(*BYTES)
     second, each, flips = d.pick(first, "int8"), d.pick((), (columns,)), d.choices([0, 1], k=2)
-    a, b = ((*shape[:: -1 if flip else 1],) for shape, flip in zip([(rows, depth), (depth, columns)], flips, strict=True))
+    a, b = (
+        (*shape[:: -1 if flip else 1],)
+        for shape, flip in zip([(rows, depth), (depth, columns)], flips, strict=True)
+    )
     bias = d.array(d.pick((), (columns,), (1, columns), (rows, 1), (rows, columns)), "int32", -9999, 9999)
     result = d.pick([], [scales(d, size=0.2), codes(d, (), first)])
-    inputs = [*coded(d, a, first), weights(d, b, second), scales(d, each), weights(d, each, second), d.maybe(bias)]
+    inputs = [
+        *coded(d, a, first),
+        weights(d, b, second),
+        scales(d, each),
+        weights(d, each, second),
+        d.maybe(bias),
+    ]
     attributes = {"transA": flips[0], "transB": flips[1], "alpha": d.maybe(0.5)}
     return Case(f"{MS}QGemm", 21, inputs + result, attributes, tolerance=1 if result else None)
 
@@ -124,7 +142,10 @@ def convolution(d):
 
 def conv_integer(d):
     (x, weight, attributes), first, second = convolution(d), d.pick(*BYTES), d.pick(*BYTES)
-    zeros = d.maybe(codes(d, d.pick((), (1,)), first)), d.maybe(weights(d, d.pick((), (1,), weight[0]), second))
+    zeros = (
+        d.maybe(codes(d, d.pick((), (1,)), first)),
+        d.maybe(weights(d, d.pick((), (1,), weight[0]), second)),
+    )
     return Case("ConvInteger", 10, [codes(d, x, first), weights(d, weight, second), *zeros], attributes)
 
 
@@ -140,7 +161,9 @@ def qlinear_of_several(d):
     shape, dtype, name = d.shape(1, 3), d.pick(*BYTES), d.pick("Add", "Mul", "Where", "Concat")
     result, attributes = [scales(d, size=0.05), codes(d, (), dtype)], {}
     other = shape if name == "Concat" else d.pick(shape, shape[1:], (), (*shape[:-1], 1))
-    operands = [x for size in d.sample([shape, other], 2) for x in coded(d, size, dtype, name in ("Add", "Mul"))]
+    operands = [
+        x for size in d.sample([shape, other], 2) for x in coded(d, size, dtype, name in ("Add", "Mul"))
+    ]
     if name == "Concat":
         inputs, attributes = result + operands, {"axis": d.axis(len(shape))}
     elif name == "Where":
@@ -171,17 +194,37 @@ def qlinear_pool(d):
         return Case(f"{MS}QLinearGlobalAveragePool", 21, inputs, attributes, tolerance=1)
     attributes |= {"kernel_shape": d.shape(rank, sizes=(2, 3)), "strides": d.shape(rank, sizes=(1, 2))}
     attributes |= {"count_include_pad": d.pick(None, 1), "ceil_mode": d.pick(None, 1)}
-    attributes |= d.pick({"pads": d.shape(2 * rank, sizes=(0, 1))}, {}, {"auto_pad": d.pick("SAME_UPPER", "SAME_LOWER", "VALID")})
+    attributes |= d.pick(
+        {"pads": d.shape(2 * rank, sizes=(0, 1))},
+        {},
+        {"auto_pad": d.pick("SAME_UPPER", "SAME_LOWER", "VALID")},
+    )
     return Case(f"{MS}QLinearAveragePool", 21, inputs, attributes, tolerance=1)
 
 
 def matmul_n_bits(d):
-    depth, columns, block, bits = d.pick(5, 16, 48, 130), d.pick(1, 3, 17), d.pick(16, 32, 128), d.pick(2, 4, 4, 8)
+    depth, columns, block, bits = (
+        d.pick(5, 16, 48, 130),
+        d.pick(1, 3, 17),
+        d.pick(16, 32, 128),
+        d.pick(2, 4, 4, 8),
+    )
     count, dtype = -(-depth // block), d.pick("float32", "float32", "float16")
-    zeros = d.pick(None, codes(d, (columns, -(-count * bits // 8)), "uint8"), d.array((columns, count), dtype, 0, 3))
-    weight = [codes(d, (columns, count, block * bits // 8), "uint8"), d.array((columns, count), dtype, -0.1, 0.1)]
+    zeros = d.pick(
+        None, codes(d, (columns, -(-count * bits // 8)), "uint8"), d.array((columns, count), dtype, 0, 3)
+    )
+    weight = [
+        codes(d, (columns, count, block * bits // 8), "uint8"),
+        d.array((columns, count), dtype, -0.1, 0.1),
+    ]
     inputs = [d.array((*d.shape(1, 2), depth), dtype), *weight, zeros, None, d.maybe(d.array(columns, dtype))]
-    attributes = {"K": depth, "N": columns, "bits": bits, "block_size": block, "accuracy_level": d.pick(None, 0, 1)}
+    attributes = {
+        "K": depth,
+        "N": columns,
+        "bits": bits,
+        "block_size": block,
+        "accuracy_level": d.pick(None, 0, 1),
+    }
     return Case(f"{MS}MatMulNBits", 21, inputs, attributes | {"weight_prepacked": d.maybe(0)})
 
 
@@ -211,13 +254,20 @@ ACTIVATIONS = {  # and how many parameters each takes
 def recurrent(d, operator=None):
     operator = operator or d.pick("RNN", "GRU", "LSTM")
     gates, functions, outputs = {"RNN": (1, 1, 2), "GRU": (3, 2, 2), "LSTM": (4, 3, 3)}[operator]
-    (length, batch, depth, size), direction = d.shape(4, sizes=(1, 2, 3, 5)), d.pick(None, "reverse", "bidirectional")
+    (length, batch, depth, size), direction = (
+        d.shape(4, sizes=(1, 2, 3, 5)),
+        d.pick(None, "reverse", "bidirectional"),
+    )
     ways, attributes = 1 + (direction == "bidirectional"), {"hidden_size": size, "direction": direction}
 
     def real(*shape):
         return d.array((ways, *shape), "float32", -0.5, 0.5)
 
-    inputs = [d.array((length, batch, depth), "float32", -1, 1), real(gates * size, depth), real(gates * size, size)]
+    inputs = [
+        d.array((length, batch, depth), "float32", -1, 1),
+        real(gates * size, depth),
+        real(gates * size, size),
+    ]
     optional = [real(2 * gates * size), d.array(batch, "int32", 0, length), real(batch, size)]
     inputs += map(d.maybe, optional + [real(batch, size), real(3 * size)] * (operator == "LSTM"))
     attributes["clip"] = d.pick(None, None, 0.4)
@@ -241,8 +291,12 @@ def dynamic_lstm(d):
     # After the first step, a state's last bit can change its code. Ended sequences change the range too.
     tolerance = None if len(case.inputs[0]) == 1 and case.inputs[4] is None else 5e-3
     if tolerance and "activations" in case.attributes:
-        case.attributes["activations"] = [x.replace("Thresholded", "Leaky") for x in case.attributes["activations"]]
-    return case._replace(operator=f"{MS}DynamicQuantizeLSTM", inputs=case.inputs + parameters, tolerance=tolerance)
+        case.attributes["activations"] = [
+            x.replace("Thresholded", "Leaky") for x in case.attributes["activations"]
+        ]
+    return case._replace(
+        operator=f"{MS}DynamicQuantizeLSTM", inputs=case.inputs + parameters, tolerance=tolerance
+    )
 
 
 def attention(d):
@@ -254,8 +308,13 @@ def attention(d):
         shapes = [(length, count * size) for count, length, size in shapes]
         attributes |= {"q_num_heads": heads, "kv_num_heads": groups}
     inputs = [d.array((batch, *shape), dtype, -1, 1) for shape in shapes]
-    mask = d.array((*d.pick((), (heads,), (batch, 1), (batch, heads)), queries, past + keys), d.pick("bool", dtype))
-    inputs += [d.maybe(mask), *(d.array((batch, groups, past, size), dtype) if past else None for size in (depth, width))]
+    mask = d.array(
+        (*d.pick((), (heads,), (batch, 1), (batch, heads)), queries, past + keys), d.pick("bool", dtype)
+    )
+    inputs += [
+        d.maybe(mask),
+        *(d.array((batch, groups, past, size), dtype) if past else None for size in (depth, width)),
+    ]
     opset, outputs = d.pick(23, 24), d.pick(3, 3, 4) if past else 1
     if opset > 23 and not past and not d.randrange(3):
         inputs.append(d.array(batch, "int64", min(queries, keys), keys))
@@ -266,9 +325,15 @@ def attention(d):
 
 def rotary(d):
     (batch, heads, length, pairs), dtype = d.shape(4, sizes=(1, 2, 3, 5)), d.pick("float32", "float16")
-    turned, is_flat, positions = d.randint(1, pairs), d.pick(True, False), d.maybe(d.array((batch, length), "int64", 0, 6))
+    turned, is_flat, positions = (
+        d.randint(1, pairs),
+        d.pick(True, False),
+        d.maybe(d.array((batch, length), "int64", 0, 6)),
+    )
     x = d.array((batch, length, heads * 2 * pairs) if is_flat else (batch, heads, length, 2 * pairs), dtype)
-    tables = [d.array((batch, length, turned) if positions is None else (7, turned), dtype, -1, 1) for _ in "cs"]
+    tables = [
+        d.array((batch, length, turned) if positions is None else (7, turned), dtype, -1, 1) for _ in "cs"
+    ]
     attributes = {"num_heads": heads if is_flat else d.maybe(heads), "interleaved": d.pick(None, 0, 1)}
     attributes["rotary_embedding_dim"] = 2 * turned if turned < pairs else d.pick(None, 0, 2 * pairs)
     return Case("RotaryEmbedding", 23, [x, *tables, positions], attributes)
@@ -300,7 +365,12 @@ def encoder_options(d, batch, heads, queries, keys):
     attributes = {"num_heads": heads, "unidirectional": d.pick(None, 0, 1), "scale": d.pick(None, 0.0, 0.3)}
     # Scores lose bits beside the usual -10000, which shows where a query's keys are all hidden.
     hidden = d.pick(None, -3.0, -100.0)
-    return mask, bias, attributes | {"mask_filter_value": hidden}, 1e-3 if hidden is None and mask is not None else None
+    return (
+        mask,
+        bias,
+        attributes | {"mask_filter_value": hidden},
+        1e-3 if hidden is None and mask is not None else None,
+    )
 
 
 def packed_attention(d):
@@ -309,7 +379,14 @@ def packed_attention(d):
     total = sum(sizes) if sizes else 3 * heads * size
     mask, bias, attributes, tolerance = encoder_options(d, batch, heads, length, length)
     inputs = [d.array(shape, "float32", -1, 1) for shape in ((batch, length, depth), (depth, total), total)]
-    return Case(f"{MS}Attention", 21, [*inputs, mask, None, bias], attributes | {"qkv_hidden_sizes": sizes}, 1, tolerance)
+    return Case(
+        f"{MS}Attention",
+        21,
+        [*inputs, mask, None, bias],
+        attributes | {"qkv_hidden_sizes": sizes},
+        1,
+        tolerance,
+    )
 
 
 def multi_head_attention(d):

@@ -1,6 +1,13 @@
-"""onnx's own node cases: each passes natively, or is refused."""
+"""onnx's own node cases: each passes natively, or is refused. Those that are pinned must pass.
 
+`PYKERNELS_REPIN=1 pytest tests/importers/test_onnx_node_cases.py` pins those that pass now.
+"""
+
+import os
+import textwrap
 import warnings
+from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,6 +17,8 @@ from onnx_support import onnxruntime_session
 import pykernels as pk
 from pykernels import onnx_backend
 
+# "add: ~ ~_bcast" stands for test_add and test_add_bcast. A "+" adds the case's "_expanded" twin.
+PINS = Path(__file__).with_name("onnx_node_cases.txt")
 # ONNX Runtime does not give what these store, so it is their standard.
 DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 
@@ -38,18 +47,50 @@ def run_case(case):
                 np.testing.assert_array_equal(ours, expected)
 
 
+def read_pins():
+    names = set()
+    for word in PINS.read_text().split():
+        if word.endswith(":"):
+            family = f"test_{word[:-1]}"
+        else:
+            name = word.replace("~", family)
+            names |= {name.removesuffix("+"), name.replace("+", "_expanded")}
+    return names
+
+
+def write_pins(names):
+    twins = {f"{name}_expanded" for name in names if not name.endswith("_expanded")} & names
+    lines = []
+    for _, group in groupby(sorted(names - twins), lambda name: name.split("_")[1]):
+        members = list(group)
+        family = os.path.commonprefix(members).rstrip("_")  # noqa: RUF071 (these are not paths)
+        words = [
+            f"~{name.removeprefix(family)}{'+' if f'{name}_expanded' in twins else ''}" for name in members
+        ]
+        line = f"{family.removeprefix('test_')}: {' '.join(words)}"
+        lines += textwrap.wrap(
+            line, 110, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )
+    PINS.write_text("\n".join(lines) + "\n")
+
+
 def test_node_cases():
     with warnings.catch_warnings(action="ignore"):
         cases = load_model_tests(kind="node")
-    passed, wrong = 0, {}
+    passed, refused, wrong = set(), {}, {}
     for case in cases:
         try:
             run_case(case)
-            passed += 1
-        except pk.UnsupportedError:
-            pass
+            passed.add(case.name)
+        except pk.UnsupportedError as error:
+            refused[case.name] = error
         except Exception as error:
             wrong[case.name] = error
-    print(f"{passed} of {len(cases)} pass natively")
     assert not wrong
-    assert passed >= 1000
+    if os.environ.get("PYKERNELS_REPIN"):
+        write_pins(passed)
+    pinned = read_pins()
+    print(f"{len(passed)} of {len(cases)} pass natively; not pinned: {sorted(passed - pinned)}")
+    # Other releases of onnx have other cases, so a pin counts only where its case exists.
+    assert not {name: error for name, error in refused.items() if name in pinned}
+    assert len(passed & pinned) > len(cases) / 2

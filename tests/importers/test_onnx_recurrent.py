@@ -62,6 +62,7 @@ def test_threads_share_a_large_cell_and_change_nothing():
     np.testing.assert_array_equal(alone(x), shared(x))
 
 
+@pytest.mark.filterwarnings("ignore:.*Python steps")
 def test_a_cell_without_kernels_runs_in_numpy():
     single = check(BOTH_WAYS.format(3), {"x": (x := floats(4, 2, 4))}, lstm_weights(3))
     content = make_model(
@@ -77,5 +78,5 @@ def test_dynamically_quantized_lstm(rng, scales):
     constants = {name: rng.integers(-60, 60, (2, size, 24), np.int8) for name, size in (("w", 4), ("r", 6))}
     constants |= {"s": np.float32(rng.uniform(0.005, 0.01, scales)), "z": np.zeros(scales, np.int8)}
     node = 'com.microsoft.DynamicQuantizeLSTM<hidden_size=6, direction="bidirectional">'
-    # The activations are rounded to 8 bits, over different ranges.
-    check(f"y = {node}(x, w, r, , , , , , s, z, s, z)", {"x": floats(5, 3, 4)}, constants, tolerance=0.02)
+    # The last bit of a state can change its 8-bit code.
+    check(f"y = {node}(x, w, r, , , , , , s, z, s, z)", {"x": floats(5, 3, 4)}, constants, tolerance=0.005)

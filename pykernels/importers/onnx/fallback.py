@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from math import prod
+from math import isfinite, nan, prod
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,8 @@ class Computed(Untranslated):
         if self.operator in DATA_DEPENDENT and not is_constant:
             raise ValueNeeded.of_running()
         trial = [x and self._sample(x, position) for position, x in enumerate(inputs)]
-        results = self.reference(*trial)
+        # A copy of a random operator takes the trial, so that planning draws nothing from its stream.
+        results = (self if self.foldable else deepcopy(self)).reference(*trial)
         return [Spec(y.shape, y.dtype, y if is_constant and self.foldable else None) for y in results]
 
     def _sample(self, x: Spec, position: int) -> Array:
@@ -108,8 +110,8 @@ def _evaluated(node: OnnxNode) -> Callable[..., Any]:
 def _defined(node: OnnxNode) -> Callable[..., Any]:
     definition, attributes = DEFINITIONS[node.operator], {**node.attributes.defaults, **node.attributes.given}
     if node.operator.startswith(RANDOM):  # one stream for all runs
-        seed = attributes.pop("seed", None)
-        attributes["rng"] = np.random.default_rng(seed if seed is None else np.float32(seed).view(np.uint32))
+        seed = attributes.pop("seed", nan)
+        attributes["rng"] = np.random.RandomState(int(seed) % 2**32 if isfinite(seed) else None)
     if "version" in (signature := inspect.signature(definition)).parameters:
         attributes["version"] = node.opset
     try:

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
+from numpy.random import RandomState
 
 from pykernels.errors import UnsupportedError
 from pykernels.importers.onnx.tensors import numpy_type
@@ -13,7 +13,9 @@ from pykernels.native.memory import Array, check_fits
 from pykernels.ops.movement.indexing import GatherElements, GatherND, Scatter
 
 
-def random(x: Array | None = None, *, rng: Generator, shape: Any = (), dtype: int = 0, **law: float) -> Array:
+def random(
+    x: Array | None = None, *, rng: RandomState, shape: Any = (), dtype: int = 0, **law: float
+) -> Array:
     shape = shape if x is None else x.shape
     check_fits(8 * prod(shape), "its result")
     if "mean" in law:
@@ -23,7 +25,7 @@ def random(x: Array | None = None, *, rng: Generator, shape: Any = (), dtype: in
     return np.asarray(y, numpy_type(dtype) if dtype or x is None else x.dtype)
 
 
-def dropout(x: Array, ratio: Array | None = None, training: Any = False, *, rng: Generator) -> list[Array]:
+def dropout(x: Array, ratio: Array | None = None, training: Any = False, *, rng: RandomState) -> list[Array]:
     share = (0.5 if ratio is None else ratio.item()) if training else 0.0
     is_kept = np.asarray(rng.random(x.shape) >= share)
     return [np.asarray(x * is_kept / (1 - share), x.dtype), is_kept]

@@ -60,16 +60,16 @@ def _visible(keys: Value, k: Value) -> Value:
     return apply(Where(), flags, binary("greater_equal", places, index(limits, 1)), flags)
 
 
-def _attend(node: OnnxNode, q: Value, k: Value, v: Value, keys: Value | None, bias: Value | None, is_causal: bool) -> Value:
+def _attend(
+    node: OnnxNode, q: Value, k: Value, v: Value, keys: Value | None, bias: Value | None, is_causal: bool
+) -> Value:
     node.ignore("mask_filter_value")  # unless there are `keys`
     if keys:
         flags = apply(Deferred("Attention", _visible), keys, k)
         hidden = apply(Where(), flags, like(q, 0), like(q, node.get("mask_filter_value", -10000.0)))
         bias = binary("add", bias, hidden) if bias else hidden
     heads = (split_heads(x, node["num_heads"]) for x in (q, k, v))
-    y = join_heads(
-        apply(Attention(node.get("scale") or None, is_causal), *heads, bias)
-    )
+    y = join_heads(apply(Attention(node.get("scale") or None, is_causal), *heads, bias))
     y.dtype = q.dtype
     return y
 
@@ -91,7 +91,12 @@ def _multi_head_attention(node: OnnxNode, q: Value, *rest: Value | None) -> Valu
     k, v, bias, keys, scores = (*rest, *[None] * 5)[:5]
     if not (k and v) or rank_of(k) != 3 or any(rest[5:]) or node.output_count > 1:
         raise UnsupportedError("its packed forms, and those for decoders, are not supported")
-    is_causal = bool(node.get("unidirectional")) and shape_of(q)[1] > 1  # a lone query sees every key
+    is_causal = bool(node.get("unidirectional"))
+    if is_causal and (queries := shape_of(q)[1]) < (length := shape_of(k)[1]):
+        # ONNX Runtime hides later keys from every query but the last.
+        is_causal, is_visible = False, np.tri(queries, length, dtype=bool)
+        is_visible[-1] = True
+        scores = apply(Where(), constant(is_visible), scores or like(q, 0), like(q, -np.inf))
     if bias:
         dtype, widths = q.dtype, tuple(shape_of(x)[-1] for x in (q, k, v))
         q, k, v = map(partial(binary, "add"), (q, k, v), Node(Split(0, widths), [bias]).outputs)

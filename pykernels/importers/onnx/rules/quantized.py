@@ -13,7 +13,7 @@ from pykernels.importers.deferral import contents_of, dtype_of, rank_of, shape_o
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.products import gemm
 from pykernels.importers.onnx.rules.reduction import softmax
-from pykernels.importers.onnx.rules.windows import average_pool, conv
+from pykernels.importers.onnx.rules.windows import average_pool, conv, fully_padded
 from pykernels.importers.onnx.tensors import numpy_type
 from pykernels.native.memory import DType
 from pykernels.ops.checks import axis_within
@@ -22,6 +22,7 @@ from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.movement.views import Broadcast
+from pykernels.ops.pooling.op import Pool
 from pykernels.ops.quantized.convert import Dequantize, Quantize
 from pykernels.ops.quantized.dynamic.compressed import unpack_codes
 from pykernels.ops.reduction.op import Reduce
@@ -176,12 +177,13 @@ def _where(node: OnnxNode, condition: Value, *inputs: Value) -> Value:
 
 
 def _average_pool(node: OnnxNode, x: Value) -> Value:
-    if not node.get("channels_last"):
-        return average_pool(node, x)
-    rank = rank_of(x)
-    return transpose(
-        average_pool(node, transpose(x, 0, rank - 1, *range(1, rank - 1))), 0, *range(2, rank), 1
-    )
+    rank = rank_of(x) if node.get("channels_last") else None
+    planes = transpose(x, 0, rank - 1, *range(1, rank - 1)) if rank else x
+    y = average_pool(node, planes)
+    # Unlike the float operator, this one also counts what ceil mode adds.
+    if isinstance(pool := y.op, Pool) and pool.count_padding and pool.window.ceil_mode:
+        y = apply(fully_padded(pool, shape_of(x)[1:-1] if rank else shape_of(x)[2:]), planes)
+    return transpose(y, 0, *range(2, rank), 1) if rank else y
 
 
 def _global_average_pool(node: OnnxNode, x: Value) -> Value:

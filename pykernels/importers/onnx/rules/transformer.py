@@ -37,7 +37,9 @@ def _without_causality(node: OnnxNode, *inputs: Value | None) -> list[Value]:
     proto = deepcopy(node.proto)
     next(attribute for attribute in proto.attribute if attribute.name == "is_causal").i = 0
     node.ignore(*node.attributes.given)
-    return node.scope._build(replace(node, proto=proto, attributes=node.attributes.changed(is_causal=0)), inputs)
+    return node.scope._build(
+        replace(node, proto=proto, attributes=node.attributes.changed(is_causal=0)), inputs
+    )
 
 
 @rule("Attention")

@@ -136,19 +136,24 @@ def _max_unpool(node: OnnxNode, x: Value, indices: Value, output_shape: Value | 
     return reshape(apply(Scatter(GatherElements()), zeros, reshape(indices, -1), reshape(x, -1)), *full)
 
 
-@rule("LpPool")
-def _lp_pool(node: OnnxNode, x: Value) -> Value:
-    pool, p = _pool(node, "average", count_padding=True), node["p"]
-    # With all padding made explicit, even what ceil mode adds, every window has the same divisor.
-    axes = pool.window.axes(shape_of(x)[2:], pool.kernel)
+def fully_padded(pool: Pool, sizes: tuple[int, ...]) -> Pool:
+    """With all padding made explicit, even what ceil mode adds, every window has the same divisor."""
+    axes = pool.window.axes(sizes, pool.kernel)
     after = [
         max((axis.output - 1) * axis.stride + axis.extent - axis.before - axis.input, 0) for axis in axes
     ]
     window = pool.window._replace(padding=(*(axis.before for axis in axes), *after), ceil_mode=False)
+    return Pool(pool.mode, pool.kernel, window, True, True)
+
+
+@rule("LpPool")
+def _lp_pool(node: OnnxNode, x: Value) -> Value:
+    pool, p = _pool(node, "average", count_padding=True), node["p"]
+    pool = fully_padded(pool, shape_of(x)[2:])
 
     def norms(real: Value) -> Value:
         powers = binary("pow", unary("abs", real), like(real, p))
-        means = apply(Pool("average", pool.kernel, window, True, True), powers)
+        means = apply(pool, powers)
         return binary("pow", unary("affine", means, math.prod(pool.kernel), 0.0), like(real, 1 / p))
 
     return rounded_once(norms, x)
