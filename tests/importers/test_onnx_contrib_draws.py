@@ -115,7 +115,9 @@ def qgemm(d):
         (*shape[:: -1 if flip else 1],)
         for shape, flip in zip([(rows, depth), (depth, columns)], flips, strict=True)
     )
-    bias = d.array(d.pick((), (columns,), (1, columns), (rows, 1), (rows, columns)), "int32", -9999, 9999)
+    bias = d.array(
+        d.pick((), (1,), (columns,), (1, columns), (rows, 1), (rows, columns)), "int32", -9999, 9999
+    )
     result = d.pick([], [scales(d, size=0.2), codes(d, (), first)])
     inputs = [
         *coded(d, a, first),

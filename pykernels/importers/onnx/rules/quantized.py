@@ -109,7 +109,8 @@ def _quantize(x: Value, scale: Value, zero_point: Value | None, like: Value) -> 
 
 def _bias(codes: Value | None, x_scale: Value, weight_scale: Value) -> Value | None:
     scale = binary("multiply", x_scale, weight_scale)
-    if codes and rank_of(codes) != 1:
+    is_spread = codes and codes.spec and weight_scale.spec and codes.spec.shape < weight_scale.spec.shape
+    if codes and (is_spread or rank_of(codes) != 1):
         return binary("multiply", cast(codes, F32), scale)
     return codes and _dequantize(codes, scale, None, 0)
 
