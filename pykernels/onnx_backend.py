@@ -8,8 +8,8 @@ from onnx import ModelProto, NodeProto, ValueInfoProto, defs, helper
 from onnx.backend import base
 
 from pykernels.errors import UnsupportedError
-from pykernels.graph.arrays import refuse_masked
-from pykernels.graph.model import Model, load
+from pykernels.ir import refuse_masked
+from pykernels.program import Model, load
 
 
 class Prepared(base.BackendRep):

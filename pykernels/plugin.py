@@ -1,79 +1,97 @@
 """All that a plugin needs. docs/plugins.md shows each part in use."""
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.algorithms import Algorithm
-from pykernels.graph.device import Contest, Device, Timer, TunableDevice, tuned_settings
-from pykernels.graph.importing import Imported, Importer, ImportRule, Source, TensorInfo
-from pykernels.graph.ir import Graph, Node, Value, apply, constant
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.options import Options
-from pykernels.graph.regions import Region, plan_regions
-from pykernels.graph.rewriting import Editor, Stage, rewrite
-from pykernels.graph.site import Builder, NodeRecord, Site
-from pykernels.graph.traced_programs import operator_cache
 from pykernels.importers.deferral import contents_of, dtype_of, rank_of, shape_of
+from pykernels.ir import (
+    Editor,
+    Graph,
+    Node,
+    Op,
+    Options,
+    Spec,
+    Stage,
+    Target,
+    Value,
+    apply,
+    constant,
+    optimize_for_any_device,
+    rewrite,
+)
+from pykernels.lowering import (
+    Algorithm,
+    Builder,
+    Cast,
+    Contest,
+    Device,
+    NodeRecord,
+    Region,
+    Site,
+    Timer,
+    TunableDevice,
+    plan_regions,
+    tuned_settings,
+)
 from pykernels.native.cpu import Cpu
 from pykernels.native.library import Library
-from pykernels.ops.window.geometry import Axis
-from pykernels.plan.schedule import Schedule
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.hooks import Register, collect, hookimpl
-from pykernels.registry.kernels import Contract, Kernel, kernels_of
-from pykernels.registry.plugins import use_plugin
-from pykernels.registry.selection import Declined
+from pykernels.native.rates import Rates
+from pykernels.ops import PACKAGES
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
+from pykernels.ops.gemm.op import Weighted
+from pykernels.ops.linear.matmul_op import MatMul
+from pykernels.ops.linear.op import Linear
+from pykernels.ops.movement.assembly import Concatenate, Tile
+from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Scatter
+from pykernels.ops.movement.padding import Pad
+from pykernels.ops.movement.shuffles import ChannelShuffle, DepthToSpace, SpaceToDepth
+from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose
+from pykernels.ops.normalization.norm_op import LayerNorm
+from pykernels.ops.normalization.softmax_op import Softmax
+from pykernels.ops.pooling.op import Pool
+from pykernels.ops.ranking.op import TopK
+from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.reduction.scans import ArgReduce, CumSum
+from pykernels.ops.resize.op import Resize
+from pykernels.ops.transformer.attention_op import Attention
+from pykernels.ops.transformer.rotary_op import Rotary
+from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.ops.unary.op import Unary
+from pykernels.ops.window.geometry import Axis, Window
+from pykernels.plan import Schedule, Tensor
+from pykernels.program import Imported, Importer, ImportRule, Source, TensorInfo, operator_cache
+from pykernels.quantization import Dequantize, Quantize
+from pykernels.registry import (
+    API_VERSION,
+    Contract,
+    Declined,
+    Kernel,
+    Register,
+    collect,
+    hookimpl,
+    kernels_of,
+    use_plugin,
+)
 
 __all__ = [
-    "Algorithm",
-    "Axis",
-    "Builder",
-    "Contest",
-    "Contract",
-    "Cpu",
-    "Declined",
-    "Device",
-    "Editor",
-    "Graph",
-    "ImportRule",
-    "Imported",
-    "Importer",
-    "Kernel",
-    "Library",
-    "Node",
-    "NodeRecord",
-    "Op",
-    "Options",
-    "Region",
-    "Register",
-    "Schedule",
-    "Site",
-    "Source",
-    "Spec",
-    "Stage",
-    "Tensor",
-    "TensorInfo",
-    "Timer",
-    "TunableDevice",
-    "Value",
-    "apply",
-    "built_in_op",
-    "constant",
-    "contents_of",
-    "dtype_of",
-    "hookimpl",
-    "kernels_of",
-    "operator_cache",
-    "plan_regions",
-    "rank_of",
-    "rewrite",
-    "shape_of",
-    "tuned_settings",
+    "API_VERSION", "Algorithm", "ArgReduce", "Attention", "Axis", "Binary", "Broadcast", "Builder", "Cast",
+    "ChannelShuffle", "Concatenate", "Contest", "Contract", "Conv", "ConvTranspose", "Cpu", "CumSum",
+    "Declined", "DepthToSpace", "Dequantize", "Device", "Editor", "Epilogue", "Gather", "GatherElements",
+    "GatherND", "Graph", "ImportRule", "Imported", "Importer", "Kernel", "LayerNorm", "Library", "Linear",
+    "MatMul", "MultiplyAdd", "Node", "NodeRecord", "Op", "Options", "Pad", "Pool", "Quantize", "Rates",
+    "Reduce", "Region", "Register", "Reshape", "Resize", "Rotary", "Scatter", "Schedule", "Site", "Slice",
+    "Softmax", "Source", "SpaceToDepth", "Spec", "Split", "Stage", "Target", "Tensor", "TensorInfo", "Tile",
+    "Timer", "TopK", "Transpose", "TunableDevice", "Unary", "Value", "Weighted", "Where", "Window", "apply",
+    "built_in_op", "constant", "contents_of", "dtype_of", "hookimpl", "kernels_of", "operator_cache",
+    "optimize_for_any_device", "plan_regions", "rank_of", "rewrite", "shape_of", "tuned_settings",
     "use_plugin",
-]
+]  # fmt: skip
 
 
 def built_in_op(name: str) -> type[Op]:
     """A built-in operator's class, such as "Conv", to write an algorithm or a rewrite for."""
-    ops: dict[str, type[Op]] = {op.name: op for op in collect("pykernels.ops", Op)}
+    ops: dict[str, type[Op]] = {op.name: op for op in collect(PACKAGES, Op)}
     if name not in ops:
         raise ArgumentError(f"the operator name is {name!r}; expected one of {', '.join(sorted(ops))}")
     return ops[name]

@@ -50,10 +50,6 @@ void pk_gemm_block(const pk_gemm_args *args, const pk_context *context, int64_t 
         // The last block takes a short remainder with it, which saves a pass over the weights.
         call.rows = row_end - row < args->block_rows * 3 / 2 ? row_end - row : args->block_rows;
         char *c = PK_AT(context, args->c) + offset.c + row * call.c_stride;
-        if (args->line_rows) {
-            call.rows = PK_MIN(call.rows, args->line_rows - row % args->line_rows);
-            c += row / args->line_rows * (args->line_stride - args->line_rows * call.c_stride);
-        }
         if (args->gather) {
             const char **table = (const char **)(context->scratch + args->table_offset);
             pk_gather_rows(args->gather, a, row, call.rows, table, context->scratch + args->patches_offset);

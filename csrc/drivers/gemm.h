@@ -23,7 +23,6 @@ typedef struct {
     int64_t unit_rows, unit_panels;
     int64_t block_rows;                           // rows that meet each panel together
     int64_t block_taps, block_depth, block_bytes; // the part of a panel that stays in cache meanwhile
-    int64_t line_rows, line_stride;               // if set, c jumps to a new line after so many rows
     int64_t table_offset, patches_offset;         // in scratch, after the partial sums
     int64_t ahead_bytes;     // of `a` that a tile uses per step, if the next rows are worth prefetching
     const pk_gather *gather; // absent for a plain matrix

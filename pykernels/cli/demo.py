@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from pykernels import api as pk
-from pykernels.graph.op import Spec
-from pykernels.graph.reference import evaluate
-from pykernels.graph.report import Report
+from pykernels.ir import Spec, evaluate
+from pykernels.program import Report
 
 # Expansion, output channels, blocks, and the first block's stride.
 STAGES = (
@@ -75,6 +74,6 @@ def run_demo(**options: Any) -> Demo:
     logits = network(image)
     seconds = float(np.median(timeit.repeat(network.bind(image), number=1, repeat=RUNS)))
     # The graph as recorded, so that the rewrites are checked along with the kernels.
-    (expected,) = evaluate(network.trace([Spec(image.shape, image.dtype)]), [image])
+    (expected,) = evaluate(network.trace([Spec(image.shape, image.dtype)]).graph, [image])
     error = float(np.abs(logits - expected).max() / np.abs(expected).max())
     return Demo(network.explain(image), error, error <= TOLERANCE, seconds)

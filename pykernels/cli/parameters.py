@@ -7,9 +7,8 @@ from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
-from pykernels.graph.device import TunableDevice
-from pykernels.registry.cpus import named_cpus
-from pykernels.registry.plugins import get_registry
+from pykernels.lowering import TunableDevice
+from pykernels.registry import get_registry, named_cpus
 
 Command = TypeVar("Command", bound=Callable[..., None])
 

@@ -15,10 +15,8 @@ import numpy as np
 
 from pykernels import api as pk
 from pykernels.errors import ArgumentError, ModelError
-from pykernels.graph.importing import TensorInfo
-from pykernels.graph.model import Model
-from pykernels.graph.program import Program
 from pykernels.native.memory import Array, check_fits
+from pykernels.program import Model, Program, TensorInfo
 
 SHAPE = re.compile(r"(\d+(?:[x,]\d+)*)(?::(\w+))?")
 SHORT_TYPES = {"f": "float", "i": "int", "u": "uint"}

@@ -7,11 +7,11 @@ from textwrap import indent
 from pykernels.cli.running import OutputSummary
 from pykernels.cli.scaffold import Project
 from pykernels.cli.terminal import print_table, say, size, state, text
-from pykernels.graph.report import Report
 from pykernels.inspection.checking import CheckResult
 from pykernels.inspection.inventory import CpuInfo, KernelInfo, PluginInfo
 from pykernels.inspection.profiling import Profile
 from pykernels.inspection.racing import TuningResult
+from pykernels.program import Report
 
 MOST_NAMES = 3
 

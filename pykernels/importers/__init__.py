@@ -5,10 +5,10 @@ from functools import partial
 from importlib import import_module
 
 from pykernels.errors import UnsupportedError
-from pykernels.graph.importing import Imported, Importer, ImportRule, Source
-from pykernels.graph.options import Options
-from pykernels.importers.onnx.unbundling import starts_like_a_model, unbundle
-from pykernels.registry.hooks import Register, hookimpl
+from pykernels.importers.onnx.external_data import externalize, starts_like_a_model
+from pykernels.ir import Options
+from pykernels.program import Imported, Importer, ImportRule, Source
+from pykernels.registry import Register, hookimpl
 
 
 def _read(format: str, source: Source, rules: Mapping[str, ImportRule], options: Options) -> Imported:
@@ -33,6 +33,6 @@ def _is_onnx(content: bytes) -> bool:
 @hookimpl
 def register_importers(register: Register) -> None:
     register(
-        Importer("onnx", _is_onnx, partial(_read, "onnx"), unbundle),
+        Importer("onnx", _is_onnx, partial(_read, "onnx"), externalize),
         Importer("tflite", _is_tflite, partial(_read, "tflite")),
     )

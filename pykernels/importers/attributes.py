@@ -4,13 +4,16 @@ An importer gives each run of a rule `attributes.unread()`, and calls `check_han
 attribute that the file sets, and that the rule neither reads nor ignores by name, refuses the node.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from pykernels.errors import ModelError, UnsupportedError
+from pykernels.ir import Value
+from pykernels.native.memory import DType
+from pykernels.quantization import NARROW_TYPES
 
 
 class UnhandledError(UnsupportedError):
@@ -71,3 +74,11 @@ class HasAttributes:
     def ignore(self, *names: str) -> None:
         """States that these attributes cannot change this node's results."""
         self.attributes.handled.update(names)
+
+
+def check_result_types(results: Iterable[Value], declared: Iterable[DType | None]) -> None:
+    for position, (value, wanted) in enumerate(zip(results, declared, strict=False)):
+        if wanted is not None and wanted.name in NARROW_TYPES:
+            wanted = NARROW_TYPES[wanted.name][0]
+        if wanted is not None and (found := value.dtype) is not None and found != wanted:
+            raise UnsupportedError(f"its output {position} must have dtype {wanted}; its rule gives {found}")

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.graph.arrays import F16, F32
-from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.deferral import dtype_of, rank_of
+from pykernels.ir import F16, F32, Value, apply, constant
+from pykernels.lowering import Cast
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.movement.views import Reshape, Slice, Transpose
-from pykernels.ops.quantized.convert import Dequantize
-from pykernels.ops.unary_op import Unary
-from pykernels.plan.tensor import Shape
+from pykernels.ops.unary.op import Unary
+from pykernels.plan import Shape
+from pykernels.quantization import Dequantize
 
 ALL = slice(None)
 
@@ -32,10 +31,7 @@ def cast(x: Value, dtype: Any) -> Value:
 
 def widened(x: Value) -> Value:
     """x as floats that hold its sums and squares."""
-    dtype = np.promote_types(dtype_of(x), np.float32)
-    y = cast(x, dtype)
-    y.dtype = dtype
-    return y
+    return cast(x, np.promote_types(dtype_of(x), np.float32))
 
 
 def as_float32(x: Value) -> Value:

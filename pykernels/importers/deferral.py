@@ -11,10 +11,9 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
 from pykernels.errors import Error, ModelError, OutOfMemoryError
-from pykernels.graph.ir import Graph, Value
-from pykernels.graph.op import Op
+from pykernels.ir import Graph, Op, Value
 from pykernels.native.memory import Array, DType
-from pykernels.plan.tensor import Shape
+from pykernels.plan import Shape
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -6,7 +6,7 @@ from pykernels.inspection.inventory import describe_cpu, describe_kernel, descri
 from pykernels.inspection.limits import measure_limits
 from pykernels.inspection.profiling import profile
 from pykernels.inspection.racing import tune
-from pykernels.registry.cpus import named_cpu, named_cpus
+from pykernels.registry import named_cpu, named_cpus
 
 __all__ = [
     "check",

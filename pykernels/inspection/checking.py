@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
 from pykernels.inspection.inventory import describe_kernel
-from pykernels.registry.kernels import Kernel
-from pykernels.registry.plugins import get_registry
+from pykernels.registry import Kernel, get_registry
 from pykernels.testing import check_kernel
 
 

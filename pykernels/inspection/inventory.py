@@ -8,9 +8,7 @@ from pykernels.errors import ArgumentError
 from pykernels.native.cpu import ISAS, Cpu, host_cpu
 from pykernels.native.library import Library
 from pykernels.native.threads import get_threads
-from pykernels.registry.kernels import Kernel
-from pykernels.registry.plugins import KINDS, get_registry
-from pykernels.registry.selection import library_obstacle
+from pykernels.registry import KINDS, Kernel, get_registry, library_obstacle
 
 
 @dataclass(frozen=True)

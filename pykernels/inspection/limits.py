@@ -5,16 +5,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from pykernels.native.cpu import host_cpu
 from pykernels.native.memory import allocate, round_up
 from pykernels.native.threads import check_threads
-from pykernels.registry.kernels import Kernel
-from pykernels.registry.plugins import get_registry
-from pykernels.registry.selection import select, shortlist
+from pykernels.registry import Kernel, get_registry, select, shortlist, until_plugins_change
 from pykernels.testing import call_kernel
 
 MIB = 1 << 20
@@ -37,7 +34,7 @@ class Limits:
         )
 
 
-@cache
+@until_plugins_change
 def measure_limits(threads: int = 1, max_isa: str | None = None) -> Limits:
     """Takes about half a second, once for each set of arguments."""
     registry, cpu = get_registry(), host_cpu().capped(max_isa)

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.graph.program import Program
-from pykernels.graph.report import NodeReport, StepReport
 from pykernels.inspection.limits import Limits, measure_limits
 from pykernels.native.memory import Array
-from pykernels.plan.running import Plan
+from pykernels.plan import Plan
+from pykernels.program import NodeReport, Program, StepReport
 
 MIN_RUNS = 3
 

@@ -12,16 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pykernels.graph.algorithms import algorithms_by_op, node_key
-from pykernels.graph.device import Contest, Timer, TunableDevice, find_device
-from pykernels.graph.op import Spec
-from pykernels.graph.program import Program
-from pykernels.graph.report import describe_spec
-from pykernels.graph.site import Builder, NodeRecord
-from pykernels.graph.tuning import Hint, Tuning, cpu_key
 from pykernels.inspection.profiling import time_steps
-from pykernels.plan.running import Plan, Workspaces
-from pykernels.plan.schedule import Schedule
+from pykernels.ir import Hint, Spec, Tuning, cpu_key
+from pykernels.lowering import Builder, Contest, NodeRecord, Timer, TunableDevice, algorithms_for, find_device
+from pykernels.plan import Plan, Schedule, Workspaces
+from pykernels.program import Program, describe_spec, write_tuning
 
 MIN_GAIN = 1.03  # less than this is within the noise
 MAX_ESTIMATE = 1.6  # a kernel does not race if its estimate is this many times the best of its algorithm
@@ -76,23 +71,18 @@ class Racetrack:
 
     def enter(self, hints: Iterable[Hint]) -> Entrant:
         _, schedule = self.schedule(hints)
-        nodes = [set(map(node_key, step.nodes)) for step in schedule.steps]
+        nodes = [{record.key for record in step.nodes} for step in schedule.steps]
         return Entrant(Plan(schedule, len(self.arrays), self.workspaces), nodes)
 
     def candidates(self, defaults: dict[str, NodeRecord]) -> list[Hint]:
         """Plans once with each algorithm, to learn where it applies and how it ranks its kernels."""
-        table = algorithms_by_op(self.program.registry)
-        names = {
-            algorithm.name
-            for record in defaults.values()
-            if record.op
-            for algorithm in table.get(type(record.op), ())
-        }
+        ops = [record.op for record in defaults.values() if record.op]
+        names = {algorithm.name for op in ops for algorithm in algorithms_for(self.program.registry, op)}
         found: dict[Hint, None] = {}
         for algorithm in (None, *sorted(names)):
             builder, _ = self.schedule(Hint(self.cpu, key, algorithm, None) for key in defaults)
             for record in builder.records:
-                key = node_key(record)
+                key = record.key
                 if key in defaults and _choice(record)[0] == algorithm:
                     choices = [(algorithm, kernel) for kernel in _plausible_kernels(record)]
                     found |= {
@@ -182,7 +172,7 @@ def tune(
     builder, _ = track.schedule(())
     nodes: dict[str, list[NodeRecord]] = {}
     for record in builder.records:
-        nodes.setdefault(node_key(record), []).append(record)
+        nodes.setdefault(record.key, []).append(record)
     defaults = {key: records[0] for key, records in nodes.items()}
     candidates = track.candidates(defaults)
     untuned = best = track.enter(())
@@ -194,7 +184,7 @@ def tune(
             best, winners[hint.node] = challenger, hint
             speedups[hint.node] *= gain
     device_hints, device_races = _race_on_device(program, nodes, progress)
-    Tuning(hints := [*winners.values(), *device_hints]).save(output)
+    write_tuning(hints := [*winners.values(), *device_hints], output)
 
     def race(key: str, record: NodeRecord, rivals: int) -> Race:
         won = (winners[key].algorithm, winners[key].kernel) if key in winners else _choice(record)

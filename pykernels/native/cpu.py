@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pykernels.errors import ArgumentError
+from pykernels.native.rates import Rates
 from pykernels.native.runtime import BUILT_FOLDER, ffi, runtime
 from pykernels.native.topology import little_cores
 
@@ -33,7 +34,7 @@ ISAS = _read_isas()
 
 
 class Cpu(NamedTuple):
-    """All that selection knows about a machine."""
+    """All that planning knows about a machine."""
 
     name: str
     arch: str
@@ -45,6 +46,7 @@ class Cpu(NamedTuple):
     max_isa: str | None = None
     is_host: bool = False
     little_cores: frozenset[int] = frozenset()
+    rates: Rates = Rates()
 
     def obstacle(self, isa_name: str) -> str | None:
         """Why this CPU may not run an ISA, or None if it may."""

@@ -23,6 +23,7 @@ class Library:
         manifest = json.loads((self.folder / "manifest.json").read_bytes())
         self.name: str = manifest["name"]
         self.manifest: list[list[Any]] = manifest["kernels"]
+        self.parts = [part for part in manifest["libraries"] if self.path(part).exists()]
         self.opened: dict[str, Any] = {}
         self._symbols: dict[str, Any] = {}
         if package is not built:

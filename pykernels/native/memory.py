@@ -31,8 +31,12 @@ _POINTERS, _LOW_BYTES = ffi.cast("uintptr_t *", DATA_OFFSET), ffi.cast("uint8_t 
 _POINTER_BYTES = ffi.sizeof("uintptr_t")
 
 
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
 def round_up(size: int, multiple: int = ALIGNMENT) -> int:
-    return -(-size // multiple) * multiple
+    return ceil_div(size, multiple) * multiple
 
 
 def address_of(array: Array) -> int:

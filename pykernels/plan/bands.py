@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from pykernels.native.cpu import Cpu
 from pykernels.native.library import core
-from pykernels.native.memory import round_up
+from pykernels.native.memory import ceil_div, round_up
+from pykernels.plan.cutting import barrier_cycles, cheapest_cut, spill_cycles
 from pykernels.plan.schedule import balanced_unit
 from pykernels.plan.steps import PythonStep, Rows, Step
 from pykernels.plan.tensor import ARENA_SLOT, Buffer
@@ -18,13 +19,9 @@ MAX_STAGES = 8
 HEADER_BYTES = 128
 WINDOW_SHARE = 0.4  # of the L2 cache
 RESIDENT_SHARE = 0.7  # the windows and all the stages' weights
-SPILL_CYCLES_PER_BYTE = 0.05
-MOVE_CYCLES_PER_BYTE = 0.03
-STAGE_CYCLES_PER_BAND = 300
-BARRIER_CYCLES = 2000
 
 
-class Stage(NamedTuple):
+class Link(NamedTuple):
     step: Step
     rows: Rows
     height: int
@@ -32,7 +29,7 @@ class Stage(NamedTuple):
     weight_bytes: int
 
     @classmethod
-    def of(cls, step: Step) -> "Stage":
+    def of(cls, step: Step) -> "Link":
         assert step.rows
         target = step.rows.target
         weight_bytes = sum(tensor.buffer.nbytes for tensor in step.tensors if tensor.is_constant)
@@ -44,7 +41,7 @@ class Banding(NamedTuple):
     extra_cycles: float  # on each thread's clock
 
 
-def _row_counts(stages: Sequence[Stage], band_rows: int, warm: bool) -> list[int]:
+def _row_counts(stages: Sequence[Link], band_rows: int, warm: bool) -> list[int]:
     """The rows that each stage's window holds for one band. A warm band finds its overlap computed."""
     counts, fresh = [band_rows], band_rows
     for stage, reader in reversed(list(pairwise(stages))):
@@ -53,12 +50,12 @@ def _row_counts(stages: Sequence[Stage], band_rows: int, warm: bool) -> list[int
     return counts[::-1]
 
 
-def _window_bytes(stages: Sequence[Stage], band_rows: int) -> int:
+def _window_bytes(stages: Sequence[Link], band_rows: int) -> int:
     counts = _row_counts(stages, band_rows, warm=True)
     return sum(count * stage.row_bytes for count, stage in zip(counts, stages[:-1], strict=False))
 
 
-def _unit_rows(stages: Sequence[Stage], threads: int) -> int:
+def _unit_rows(stages: Sequence[Link], threads: int) -> int:
     """The fewest rows of the last stage that give every stage the multiple that it likes."""
     unit = scale = 1
     for stage in reversed(stages):
@@ -66,38 +63,40 @@ def _unit_rows(stages: Sequence[Stage], threads: int) -> int:
     return balanced_unit(unit, stages[-1].height * stages[-1].rows.target.shape[0], threads)
 
 
-def _banding(stages: Sequence[Stage], threads: int, cpu: Cpu) -> Banding | None:
+def _banding(stages: Sequence[Link], threads: int, cpu: Cpu) -> Banding | None:
     """The band height for a chain and what chaining costs, or None if it would not stay in cache."""
     unit, last = _unit_rows(stages, threads), stages[-1]
     least = _window_bytes(stages, unit)
     if least + sum(stage.weight_bytes for stage in stages) > RESIDENT_SHARE * cpu.l2:
         return None
     growth = max(_window_bytes(stages, 2 * unit) - least, 1)
-    band_rows = unit * min(1 + max(int(WINDOW_SHARE * cpu.l2 - least), 0) // growth, -(-last.height // unit))
+    band_rows = unit * min(
+        1 + max(int(WINDOW_SHARE * cpu.l2 - least), 0) // growth, ceil_div(last.height, unit)
+    )
     images = last.rows.target.shape[0]
-    units = images * -(-last.height // unit)
+    units = images * ceil_div(last.height, unit)
     overlap = sum(
         max(reader.rows.extent - reader.rows.stride, 0) * stage.row_bytes
         for stage, reader in pairwise(stages)
     )
-    per_band = overlap * MOVE_CYCLES_PER_BYTE + len(stages) * STAGE_CYCLES_PER_BAND
-    cycles = images * -(-last.height // band_rows) * per_band / threads
+    per_band = overlap / cpu.rates.l2_bytes + cpu.rates.cycles(calls=12 * len(stages))
+    cycles = images * ceil_div(last.height, band_rows) * per_band / threads
     if threads > 1:  # the shares may be uneven, and neighbours both compute the rows at their border
-        cycles += sum(stage.step.cycles for stage in stages) * (-(-units // threads) / units - 1 / threads)
+        cycles += sum(stage.step.cycles for stage in stages) * (
+            ceil_div(units, threads) / units - 1 / threads
+        )
         for stage, count in zip(stages, _row_counts(stages, 1, warm=False), strict=True):
             repeated = max(count - stage.height / last.height, 0)
             cycles += repeated * stage.step.cycles / (images * stage.height)
     return Banding(band_rows, cycles)
 
 
-def _cut_cycles(stage: Stage, threads: int, cpu: Cpu) -> float:
+def _cut_cycles(stage: Link, threads: int, cpu: Cpu) -> float:
     """What it costs to write a stage's whole output before anything reads it."""
-    share = stage.rows.target.nbytes / threads
-    spilled = min(max(2 * share / cpu.l2 - 0.5, 0), 1)
-    return share * spilled * SPILL_CYCLES_PER_BYTE + (BARRIER_CYCLES if threads > 1 else 0)
+    return 2 * spill_cycles(stage.rows.target.nbytes / threads, cpu) + barrier_cycles(threads, cpu)
 
 
-def _make_chain(stages: Sequence[Stage], band_rows: int, threads: int) -> Step:
+def _make_chain(stages: Sequence[Link], band_rows: int, threads: int) -> Step:
     windows = [stage.rows.target.buffer for stage in stages[:-1]]
     first_slot = 1 + max(tensor.buffer.slot for stage in stages for tensor in stage.step.tensors)
     offset, described = HEADER_BYTES, []
@@ -132,7 +131,7 @@ def _make_chain(stages: Sequence[Stage], band_rows: int, threads: int) -> Step:
     return Step(
         CHAIN,
         args,
-        images * -(-last.height // unit),
+        images * ceil_div(last.height, unit),
         cycles,
         flops=sum(stage.step.flops for stage in stages),
         scratch=offset + max(stage.step.scratch for stage in stages),
@@ -144,26 +143,18 @@ def _make_chain(stages: Sequence[Stage], band_rows: int, threads: int) -> Step:
 
 def _chain_run(run: Sequence[Step], threads: int, cpu: Cpu) -> list[Step]:
     """The cheapest way to cut a run of linked steps into chains."""
-    stages = [Stage.of(step) for step in run]
+    stages = [Link.of(step) for step in run]
     cuts = [_cut_cycles(stage, threads, cpu) for stage in stages]
-    best: list[tuple[float, int, int]] = [
-        (0, 0, 0)
-    ]  # for each prefix: cycles, its last chain's start, band rows
-    for end in range(1, len(stages) + 1):
-        options = [(best[end - 1][0], end - 1, 0)]
-        for start in reversed(range(max(end - MAX_STAGES, 0), end - 1)):
-            banding = _banding(stages[start:end], threads, cpu) if cuts[start] else None
-            if banding is None:
-                break
-            options.append((best[start][0] + banding.extra_cycles, start, banding.band_rows))
-        cycles, start, band_rows = min(options)
-        best.append((cycles + cuts[end - 1], start, band_rows))
-    steps, end = [], len(stages)
-    while end:
-        _, start, band_rows = best[end]
-        steps.append(_make_chain(stages[start:end], band_rows, threads) if band_rows else run[start])
-        end = start
-    return steps[::-1]
+
+    def offer(start: int, end: int) -> tuple[float, tuple[list[Link], int]] | None:
+        chained = stages[start:end]
+        banding = (
+            Banding(0, 0) if len(chained) == 1 else _banding(chained, threads, cpu) if cuts[start] else None
+        )
+        return banding and (banding.extra_cycles + cuts[end - 1], (chained, banding.band_rows))
+
+    chains = cheapest_cut(len(stages), MAX_STAGES, offer)
+    return [_make_chain(chained, rows, threads) if rows else chained[0].step for chained, rows in chains]
 
 
 def _is_link(writer: Step | PythonStep, reader: Step | PythonStep, uses: Counter[Buffer]) -> bool:

@@ -15,12 +15,11 @@ from pykernels.native.memory import (
     array_at,
     check_fits,
     output_maker,
-    round_up,
 )
 from pykernels.native.runtime import ffi, runtime
-from pykernels.plan.schedule import FAULT_BYTES, Schedule, share_out
+from pykernels.plan.constants import fill_constants
+from pykernels.plan.schedule import FAULT_BYTES, Schedule
 from pykernels.plan.steps import Linker, PythonStep, Step
-from pykernels.plan.tensor import Buffer
 
 CYCLES_PER_CALL = 150e6  # about 50 ms; between calls, Python can act on Ctrl-C
 
@@ -42,16 +41,6 @@ class Workspaces:
     def give_back(self, workspace: Array) -> None:
         if len(workspace) <= self._keep_bytes:
             self._idle.append(workspace)
-
-
-def fill_constants(buffers: Sequence[Buffer]) -> None:
-    """Packs the weights that no earlier plan has, into one block so that they share huge pages."""
-    pending = [(buffer, fill) for buffer in buffers if (fill := buffer.fill)]
-    block = allocate(sum(round_up(buffer.nbytes) for buffer, _ in pending))
-    for buffer, fill in pending:
-        data, block = block[: buffer.nbytes], block[round_up(buffer.nbytes) :]
-        fill(data)
-        buffer.hold(data)
 
 
 def _segments(schedule: Schedule) -> Iterator[list[Step] | PythonStep]:
@@ -105,7 +94,7 @@ class Plan:
     def _link(self, steps: list[Step], schedule: Schedule, layout: dict[str, int]) -> Any:
         entries = []
         for step in steps:
-            threads, chunks = share_out(step, schedule.threads, uneven=bool(schedule.little_cores))
+            threads, chunks = schedule.share_out(step)
             entries.append(
                 self._linker.step(step) | {"units": step.units, "threads": threads, "chunks": chunks}
             )
@@ -113,7 +102,7 @@ class Plan:
                 self._linker.alive.append(linker := Linker(step.little))
                 entries[-1] |= {
                     "little_args": linker.step(step)["args"],
-                    "is_little": _core_table(schedule.little_cores),
+                    "is_little": _core_table(schedule.cpu.little_cores),
                 }
         self._linker.alive.append(table := ffi.new("pk_step[]", entries))
         return ffi.new("pk_plan *", layout | {"steps": table, "step_count": len(steps)})

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pykernels.errors import Error
-from pykernels.native.memory import round_up
+from pykernels.native.cpu import Cpu
+from pykernels.native.memory import ceil_div, round_up
 from pykernels.plan.arena import place_buffers
 from pykernels.plan.steps import PythonStep, Step
 from pykernels.plan.tensor import Buffer, Tensor
 
-MIN_CYCLES_PER_THREAD = 6_000  # below this, handing work over costs more than it saves
-CYCLES_PER_CHUNK = 30_000
 MAX_CHUNKS_PER_THREAD = 8
 FAULT_BYTES = 16
 
@@ -24,24 +23,8 @@ class Fault(NamedTuple):
 
 def balanced_unit(preferred: int, rows: int, threads: int) -> int:
     """The rows in a unit: `preferred`, unless there would be too few units for threads to share evenly."""
-    units = -(-rows // preferred)
+    units = ceil_div(rows, preferred)
     return 1 if units % threads and units < MAX_CHUNKS_PER_THREAD * threads else preferred
-
-
-def share_out(step: Step, threads: int, uneven: bool = False) -> tuple[int, int]:
-    """How many threads a step gets, and how many chunks they take it in.
-
-    Threads of `uneven` speed always get small chunks, so that the last on a slow one is soon over.
-    """
-    threads = max(1, min(threads, step.units, int(step.cycles // MIN_CYCLES_PER_THREAD)))
-    if threads == 1:
-        return 1, 1
-    each = (
-        MAX_CHUNKS_PER_THREAD
-        if uneven
-        else step.cycles / threads // max(CYCLES_PER_CHUNK, 50 * step.chunk_cycles)
-    )
-    return threads, min(step.units, threads * int(min(max(each, 1), MAX_CHUNKS_PER_THREAD)))
 
 
 class Schedule:
@@ -52,12 +35,14 @@ class Schedule:
         steps: Sequence[Step | PythonStep],
         outputs: Sequence[Tensor],
         threads: int,
+        cpu: Cpu,
         faults: Sequence[Fault] = (),
-        little_cores: frozenset[int] = frozenset(),
     ) -> None:
-        self.little_cores = little_cores
+        self.cpu = cpu
         self.steps, self.outputs, self.threads, self.faults = steps, outputs, threads, faults
-        self.arena_bytes = place_buffers(steps, round_up(len(faults) * FAULT_BYTES))
+        self.arena_bytes = place_buffers(
+            (step.tensors for step in steps), round_up(len(faults) * FAULT_BYTES)
+        )
         for index, fault in enumerate(faults):
             fault.record.buffer.offset = index * FAULT_BYTES
         self.scratch_bytes = round_up(
@@ -67,6 +52,20 @@ class Schedule:
     @property
     def workspace_bytes(self) -> int:
         return self.arena_bytes + self.threads * self.scratch_bytes
+
+    def share_out(self, step: Step) -> tuple[int, int]:
+        """How many threads a step gets, and how many chunks they take it in.
+
+        A thread must get much more work than it costs to wait for it. Threads of uneven speed always get small
+        chunks, so that the last on a slow one is soon over.
+        """
+        barrier = self.cpu.rates.barrier
+        threads = max(1, min(self.threads, step.units, int(step.cycles // (3 * barrier))))
+        if threads == 1:
+            return 1, 1
+        each = step.cycles / threads // max(15 * barrier, 50 * step.chunk_cycles)
+        each = MAX_CHUNKS_PER_THREAD if self.cpu.little_cores else min(max(each, 1), MAX_CHUNKS_PER_THREAD)
+        return threads, min(step.units, threads * int(each))
 
     def constants(self) -> list[Buffer]:
         return list(

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pykernels.native.library import Driver
-from pykernels.native.memory import address_of
+from pykernels.native.library import Driver, core
+from pykernels.native.memory import Array, address_of
 from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Kernel
+from pykernels.registry import Kernel
 
 # The fields of a C struct. A value is a number, a Tensor (as a pk_ref), a kernel, an ndarray or a Struct
 # (as pointers), a list, nested Fields, or None (left zero).
@@ -126,3 +126,7 @@ class Linker:
         if self._substitutes and isinstance(value, Kernel):
             value = self._substitutes.get(value, value)
         return getattr(value, "address", value)
+
+
+def struct_bytes(ctype: str, fields: Fields) -> Array:
+    return np.frombuffer(core.ffi.buffer(Linker().struct(core.ffi, ctype, fields)), np.uint8).copy()

@@ -17,7 +17,7 @@ CONSTANT_SLOT, ARENA_SLOT, FIRST_ARRAY_SLOT = 0, 1, 2
 class Buffer:
     """Memory at `offset` in a slot. A constant holds `data`, or the `fill` that will write it."""
 
-    __slots__ = ("data", "derived", "fill", "nbytes", "offset", "slot")
+    __slots__ = ("data", "derivatives", "fill", "name", "nbytes", "offset", "slot")
 
     def __init__(
         self, nbytes: int, slot: int = ARENA_SLOT, fill: Callable[[Array], None] | None = None
@@ -25,7 +25,8 @@ class Buffer:
         self.nbytes, self.slot, self.fill = nbytes, slot, fill
         self.offset = 0
         self.data: Array | None = None
-        self.derived: dict[Hashable, Any] = {}
+        self.derivatives: Callable[[], Any] | None = None  # a weak reference; see plan/constants.py
+        self.name: Hashable = ()
 
     def hold(self, data: Array) -> None:
         self.data, self.offset = data, address_of(data)

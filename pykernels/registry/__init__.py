@@ -1,1 +1,14 @@
 """Plugins, what they register, and the choice among kernels."""
+
+from pykernels.registry.cpus import named_cpu, named_cpus
+from pykernels.registry.hooks import API_VERSION, Register, collect, hookimpl
+from pykernels.registry.kernels import Contract, Kernel, kernels_of
+from pykernels.registry.plugins import (
+    KINDS,
+    Registry,
+    get_registry,
+    kept_by_registry,
+    until_plugins_change,
+    use_plugin,
+)
+from pykernels.registry.selection import Decision, Declined, library_obstacle, select, shortlist

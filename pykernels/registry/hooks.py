@@ -1,13 +1,14 @@
 """The five hooks. Each hands a plugin a `register` callback that takes any number of items."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any
 
 import pluggy
 
 PROJECT = "pykernels"
+API_VERSION = 1  # of `pykernels.plugin`. It rises when a plugin that follows the docs would break.
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
 
@@ -39,13 +40,13 @@ def register_devices(register: Register) -> None:
     """Register `Device`s."""
 
 
-def collect(package_name: str, kind: type) -> list[Any]:
-    """The instances and subclasses of `kind` that a package's modules define, each once."""
-    package = import_module(package_name)
+def collect(packages: Iterable[str], kind: type) -> list[Any]:
+    """The instances and subclasses of `kind` that the packages' modules define, each once."""
     found: dict[int, Any] = {}
-    for module in pkgutil.walk_packages(package.__path__, f"{package_name}."):
-        for item in vars(import_module(module.name)).values():
-            is_subclass = isinstance(item, type) and item.__module__ == module.name and issubclass(item, kind)
-            if is_subclass or isinstance(item, kind):
-                found[id(item)] = item
+    for package in packages:
+        for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
+            for item in vars(import_module(module.name)).values():
+                is_own_class = isinstance(item, type) and item.__module__ == module.name
+                if isinstance(item, kind) or (is_own_class and item is not kind and issubclass(item, kind)):
+                    found[id(item)] = item
     return list(found.values())

@@ -2,12 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from functools import cache, partial
+from functools import cache, lru_cache, partial, wraps
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
+from weakref import WeakSet
 
 import pluggy
 
@@ -26,8 +27,12 @@ TAKES = {
 }
 KINDS = tuple(TAKES)
 HOOKS = [f"register_{kind}" for kind in KINDS]
-BUILT_IN = ("pykernels.graph.cpu_device", "pykernels.ops", "pykernels.rewrites", "pykernels.importers")
+BUILT_IN = ("pykernels.lowering.cpu_device", "pykernels.ops", "pykernels.rewrites", "pykernels.importers")
 
+MAX_ANSWERS = 16384
+
+T = TypeVar("T")
+Question = TypeVar("Question", bound=Callable[..., Any])
 Loader = tuple[str, Callable[[], object]]  # a plugin's name, and what imports it
 
 
@@ -66,12 +71,12 @@ class Registry:
     def __init__(self, loaders: Iterable[Loader], disabled: Collection[str] = ()) -> None:
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
         self.plugins: list[PluginStatus] = []
+        self.answers: dict[Hashable, Any] = {}  # see `kept_by_registry`
         for name, load in loaders:
             self.plugins.append(
                 PluginStatus(name, "disabled") if name in disabled else self._load(name, load)
             )
         self.contracts = {item.name: item for item in self.items("kernels") if isinstance(item, Contract)}
-        self._contract_by_flavor: dict[str, Contract] = {}
         self.kernels: dict[str, list[Kernel]] = {}
         for item in self.items("kernels"):
             if isinstance(item, Kernel):
@@ -86,9 +91,7 @@ class Registry:
         return entry and entry.item
 
     def contract_of(self, kernel: Kernel) -> Contract:
-        if kernel.contract not in self._contract_by_flavor:
-            self._contract_by_flavor[kernel.contract] = _find_contract(self.contracts, kernel)
-        return self._contract_by_flavor[kernel.contract]
+        return _find_contract(self.contracts, kernel)
 
     def plugin_of(self, kind: str, item: Any) -> str:
         entry = self.entries[kind].get(_key(item))
@@ -110,6 +113,10 @@ class Registry:
         return PluginStatus(name, "loaded")
 
     def _ask(self, name: str, plugin: object) -> dict[str, dict[str, Entry]]:
+        if (version := getattr(plugin, "pykernels_api_version", 1)) != hooks.API_VERSION:
+            raise PluginError(
+                f"it is for version {version!r} of the plugin API, but this is {hooks.API_VERSION}"
+            )
         manager = pluggy.PluginManager(hooks.PROJECT)
         manager.add_hookspecs(hooks)
         manager.register(plugin, name)
@@ -151,6 +158,21 @@ class Registry:
                 )
 
 
+def kept_by_registry(function: Question) -> Question:
+    """Caches a function in the registry that is its first argument, so that the two go together."""
+
+    @wraps(function)
+    def lookup(registry: Registry, *arguments: Any) -> Any:
+        answers, key = registry.answers, (function, arguments)
+        if (answer := answers.get(key)) is None:
+            if len(answers) > MAX_ANSWERS:
+                answers.clear()
+            answer = answers[key] = function(registry, *arguments)
+        return answer
+
+    return cast(Question, lookup)
+
+
 def _build_registry(extra: Iterable[Loader]) -> Registry:
     """The built-in plugins, then the installed ones by name. Install order never decides."""
     from importlib.metadata import entry_points
@@ -172,6 +194,18 @@ def _installed_registry() -> Registry:
 
 
 _trials: list[tuple[Loader, Registry]] = []
+_caches: WeakSet[Any] = WeakSet()
+
+
+def until_plugins_change(function: Callable[..., T]) -> Callable[..., T]:
+    """Caches a function whose results hold the registry that was in use."""
+    _caches.add(cached := lru_cache(maxsize=128, typed=True)(function))
+    return cached
+
+
+def _clear_caches() -> None:
+    for cached in list(_caches):
+        cached.cache_clear()
 
 
 def get_registry() -> Registry:
@@ -189,7 +223,9 @@ def use_plugin(name: str, plugin: object) -> Iterator[None]:
     if (status := registry.plugins[-1]).state == "failed":
         raise PluginError(f"plugin {name!r}: {status.cause}")
     _trials.append((loader, registry))
+    _clear_caches()
     try:
         yield
     finally:
         _trials.pop()
+        _clear_caches()

@@ -1,13 +1,12 @@
 """Chooses a kernel. Selection is a pure function of (contract, problem, CPU), and keeps its reasons."""
 
-from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from pykernels.errors import UnsupportedError
 from pykernels.native.cpu import ISAS, Cpu
 from pykernels.native.library import Library
 from pykernels.registry.kernels import Kernel
-from pykernels.registry.plugins import Registry
+from pykernels.registry.plugins import Registry, kept_by_registry
 
 
 class Declined(UnsupportedError):
@@ -56,13 +55,12 @@ def _priority(kernel: Kernel) -> int:
     return kernel.traits.get("priority", 0)
 
 
-@cache
 def library_obstacle(library: Library, isa: str, cpu: Cpu) -> str | None:
     """Why `cpu` may not load a library's kernels for an ISA, or None if it may."""
-    return cpu.obstacle(isa) or ("not built" if cpu.is_host and not library.path(isa).exists() else None)
+    return cpu.obstacle(isa) or ("not built" if cpu.is_host and isa not in library.parts else None)
 
 
-@cache
+@kept_by_registry
 def shortlist(registry: Registry, contract: str, cpu: Cpu) -> Shortlist:
     judged = [
         (kernel, library_obstacle(kernel.library, kernel.isa, cpu))
@@ -81,7 +79,7 @@ def _mismatch(kernel: Kernel, problem: Any) -> str | None:
     return None
 
 
-@lru_cache(maxsize=4096)
+@kept_by_registry
 def select(registry: Registry, contract: str, problem: Any, cpu: Cpu, forced: str | None = None) -> Decision:
     """`problem` is a NamedTuple or None. `forced` is ignored unless it names a kernel that applies."""
     usable, unusable = shortlist(registry, contract, cpu)

@@ -1,9 +1,9 @@
 """The built-in plugin of rewrites. It registers whatever its modules define."""
 
-from pykernels.graph.rewriting import Rewrite
-from pykernels.registry.hooks import Register, collect, hookimpl
+from pykernels.ir import Rewrite
+from pykernels.registry import Register, collect, hookimpl
 
 
 @hookimpl
 def register_rewrites(register: Register) -> None:
-    register(*collect(__name__, Rewrite))
+    register(*collect([__name__], Rewrite))

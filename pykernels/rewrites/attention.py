@@ -5,19 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from pykernels.errors import Error
-from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.graph.op import Op
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import Editor, Node, Op, Stage, Value, apply, constant, rewrite
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.ternary import Where
-from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.movement.views import Transpose
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.transformer.attention_op import HIDES, Attention
-from pykernels.ops.unary_op import Unary
-from pykernels.rewrites.spelling import affine_forms, either_way, inputs_of, operands, scalar_beside
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.ops.unary.op import Unary
+from pykernels.rewrites.patterns import affine_forms, either_way, inputs_of, operands, scalar_beside
 
 
 def _swap_last_axes(x: Value, rank: int) -> Value:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykernels.graph.ir import Value
+from pykernels.ir import Value
 from pykernels.native.memory import Array
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.ternary import MultiplyAdd
-from pykernels.ops.epilogue import Epilogue
-from pykernels.ops.unary_op import Unary
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.ops.unary.op import Unary
 
 
 class ChannelMap(NamedTuple):

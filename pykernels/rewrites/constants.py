@@ -1,9 +1,6 @@
 """Computes nodes whose inputs are all constant."""
 
-from pykernels.graph.ir import Node, Value, constant
-from pykernels.graph.op import Op
-from pykernels.graph.rewriting import Editor, Stage, rewrite
-from pykernels.graph.shapes import Specializer
+from pykernels.ir import Editor, Node, Op, Specializer, Stage, Value, constant, rewrite
 
 
 @rewrite(Stage.SIMPLIFY, Op, priority=100)

@@ -5,30 +5,19 @@ from math import prod
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.graph.rewriting import Editor, Stage, rewrite
-from pykernels.graph.shapes import infer
+from pykernels.ir import F32, Editor, Node, Stage, Value, apply, constant, infer, rewrite
 from pykernels.native.memory import Array
 from pykernels.ops.convolution.op import Conv
+from pykernels.ops.gemm.op import Channels, Weighted
+from pykernels.ops.gemm.schemes.dynamic import DynamicProduct
+from pykernels.ops.gemm.schemes.lowbit import LowBitProduct
+from pykernels.ops.integer_product.dynamic import DynamicMatMul
+from pykernels.ops.integer_product.op import MIN_GROUP_CHANNELS
 from pykernels.ops.linear.matmul_op import MatMul
-from pykernels.ops.linear.op import Dense
-from pykernels.ops.quantized.convert import Dequantize
-from pykernels.ops.quantized.dynamic.compressed import Decompress, compress
-from pykernels.ops.quantized.dynamic.convolution import DynamicConv, DynamicConvTranspose
-from pykernels.ops.quantized.dynamic.int8 import Channels, Dynamic, DynamicDense
-from pykernels.ops.quantized.dynamic.lowbit import LowBitDense
-from pykernels.ops.quantized.dynamic.matmul import DynamicMatMul
-from pykernels.ops.quantized.formats import INT8
-from pykernels.ops.quantized.integer import MIN_GROUP_CHANNELS
+from pykernels.ops.linear.op import Linear
 from pykernels.ops.transposed_convolution.op import ConvTranspose
-from pykernels.ops.weighted import Weighted
+from pykernels.quantization import INT8, Decompress, Dequantize, compress
 
-DYNAMIC_FORMS: dict[type[Weighted], type[Dynamic]] = {
-    Dense: DynamicDense,
-    Conv: DynamicConv,
-    ConvTranspose: DynamicConvTranspose,
-}
 MAX_SUM = 2**31 - 1
 MIN_PRODUCTS_PER_INPUT = 32  # quantizing an input costs about as much as half that many float products
 
@@ -48,13 +37,13 @@ def _sums_fit(matrix: Array, zero_point: Array) -> bool:
 
 def dynamic_form(
     op: Weighted, codes: Array, scale: Array, zero_point: Array | None, per_tensor: bool = False
-) -> tuple[Dynamic, Value] | None:
+) -> tuple[DynamicProduct, Value] | None:
     """`op` and its weight, for 8-bit codes with one scale and zero point, or one for each output channel.
 
     None where the sums could overflow, or where there is no kernel that gains on the float one.
     """
     zero_point = np.zeros(1, np.int32) if zero_point is None else zero_point.astype(np.int32)
-    if type(op) not in DYNAMIC_FORMS or codes.itemsize > 1 or codes.ndim < 2 or not codes.size:
+    if codes.itemsize > 1 or codes.ndim < 2 or not codes.size:
         return None
     if any(parameter.size not in (1, len(codes)) for parameter in (scale, zero_point)):
         return None
@@ -65,7 +54,7 @@ def dynamic_form(
     if isinstance(op, Conv | ConvTranspose) and (zero_point.any() or not _pays(op, codes, per_tensor)):
         return None
     channels = (np.broadcast_to(x.reshape(-1), len(codes)) for x in (scale.astype(F32), zero_point))
-    return DYNAMIC_FORMS[type(op)](op, Channels(*channels), per_tensor, epilogue=op.epilogue), constant(codes)
+    return DynamicProduct(op, Channels(*channels), per_tensor, epilogue=op.epilogue), constant(codes)
 
 
 def constant_codes(weight: Value | None) -> tuple[Dequantize, Array, Array, Array | None] | None:
@@ -84,14 +73,14 @@ def _is_float(x: Value | None) -> bool:
     return x is not None and not isinstance(x.op, Dequantize)
 
 
-@rewrite(Stage.QUANTIZE, *DYNAMIC_FORMS)
+@rewrite(Stage.QUANTIZE, Linear, Conv, ConvTranspose)
 def quantize_dynamically(editor: Editor, node: Node) -> Value | None:
     op, (x, weight, *rest) = node.op, node.inputs
     assert isinstance(op, Weighted)
     if not _is_float(x) or (found := constant_codes(weight)) is None:
         return None
     conversion, codes, scale, zero_point = found
-    if isinstance(op, Dense) and (compressed := compress(*found)):
+    if isinstance(op, Linear) and (compressed := compress(*found)):
         return apply(op, x, apply(compressed[0], constant(compressed[1])), *rest)
     is_per_tensor = all(parameter is None or parameter.size == 1 for parameter in (scale, zero_point))
     if not is_per_tensor and (conversion.block_size or conversion.axis % codes.ndim):
@@ -100,13 +89,15 @@ def quantize_dynamically(editor: Editor, node: Node) -> Value | None:
     return form and apply(form[0], x, form[1], *rest)
 
 
-@rewrite(Stage.QUANTIZE, Dense)
+@rewrite(Stage.QUANTIZE, Linear)
 def keep_weights_compressed(editor: Editor, node: Node) -> Value | None:
     op, (x, weight, *rest) = node.op, node.inputs
-    assert isinstance(op, Dense)
+    assert isinstance(op, Linear)
     if not (weight and weight.producer and isinstance(conversion := weight.op, Decompress)):
         return None
-    return apply(LowBitDense(op, conversion.blocks, epilogue=op.epilogue), x, *weight.producer.inputs, *rest)
+    return apply(
+        LowBitProduct(op, conversion.blocks, epilogue=op.epilogue), x, *weight.producer.inputs, *rest
+    )
 
 
 @rewrite(Stage.QUANTIZE, MatMul)
@@ -120,5 +111,5 @@ def quantize_matmul_dynamically(editor: Editor, node: Node) -> Value | None:
     if (found := constant_codes(b)) and found[1].ndim == 2:
         transposed = (None if x is None else constant(x.T) for x in found[1:])
         weight = apply(replace(conversion, axis=1 - conversion.axis % 2), *transposed)
-        return apply(Dense(epilogue=op.epilogue), a, weight, None, None)
+        return apply(Linear(epilogue=op.epilogue), a, weight, None, None)
     return apply(DynamicMatMul(conversion, epilogue=op.epilogue), a, *b.producer.inputs)

@@ -1,27 +1,20 @@
 """Dynamic quantization as ONNX spells it: quantize, multiply the codes, scale, and add the bias."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import F32, Editor, Node, Stage, Value, apply, constant, rewrite
+from pykernels.lowering import Cast
 from pykernels.native.memory import Array
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.elementwise.cast import Cast
-from pykernels.ops.epilogue import Epilogue
+from pykernels.ops.gemm.op import Weighted, WeightOnlyProduct
+from pykernels.ops.integer_product.op import IntegerProduct
 from pykernels.ops.linear.matmul_op import MatMul
-from pykernels.ops.linear.op import Dense
-from pykernels.ops.quantized.dynamic.activations import DynamicQuantize
-from pykernels.ops.quantized.dynamic.int8 import Channels, DynamicDense
-from pykernels.ops.quantized.dynamic.op import OnCodes
-from pykernels.ops.quantized.integer import IntegerProduct
-from pykernels.ops.unary_op import Unary
-from pykernels.ops.weighted import Weighted
+from pykernels.ops.linear.op import Linear
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.ops.unary.op import Unary
+from pykernels.quantization import DynamicQuantize
 from pykernels.rewrites.dynamic import dynamic_form
-from pykernels.rewrites.siblings import MAX_JOINED_BYTES, is_finished, share_out
-from pykernels.rewrites.spelling import either_way
+from pykernels.rewrites.patterns import either_way
 
 MULTIPLY = Binary("multiply")
 
@@ -61,7 +54,7 @@ def _fused(converted: Value | None, scales: Value | None) -> Value | None:
     if [codes, zero_point] != quantizer.outputs[::2] or scale is None or matrix is None:
         return None
     if op == MatMul() and matrix.ndim == 2:
-        op, matrix = Dense(), matrix.T
+        op, matrix = Linear(), matrix.T
     if not isinstance(op, Weighted) or not _is_per_channel(scale, op.channel_axis):
         return None
     if weight_zero and (weight_zeros is None or weight_zeros.ndim > 1):
@@ -81,46 +74,14 @@ def recover_dynamic_product(editor: Editor, node: Node) -> Value | None:
 @rewrite(Stage.SIMPLIFY, Binary, priority=10)
 def fold_bias_after_codes(editor: Editor, node: Node) -> Value | None:
     for y, shift in either_way(node.outputs[0], "add"):
-        if not (y.producer and isinstance(op := y.op, OnCodes) and shift.data is not None):
+        if not (y.producer and isinstance(op := y.op, WeightOnlyProduct) and shift.data is not None):
             continue
         x, weight, *rest = y.producer.inputs
         is_bare = op.epilogue == Epilogue() and not any(rest) and editor.is_private(y)
         assert weight
         assert weight.spec
         along_channels = (weight.spec.shape[0], *[1] * (-1 - op.channel_axis))
-        shapes = [along_channels] if isinstance(op.op, Dense) else [along_channels, (1, *along_channels)]
+        shapes = [along_channels] if isinstance(op.op, Linear) else [along_channels, (1, *along_channels)]
         if is_bare and shift.data.shape in shapes:
             return apply(op, x, weight, constant(shift.data.reshape(-1)), None)
     return None
-
-
-def _projection(node: Node, like: DynamicDense) -> tuple[Array, ...] | None:
-    """The weight, bias, scales and zero points of a product that quantizes as `like` does, and no more."""
-    op = node.op
-    if not isinstance(op, DynamicDense) or op.per_tensor != like.per_tensor or op.epilogue != Epilogue():
-        return None
-    _, weight, bias, residual = node.inputs
-    assert weight
-    assert weight.data is not None
-    offsets = bias.data if bias else np.zeros(len(weight.data), F32)
-    if residual or offsets is None or offsets.shape != weight.data.shape[:1]:
-        return None
-    return weight.data, offsets, op.channels.scale, op.channels.zero_point
-
-
-@rewrite(Stage.FUSE, DynamicDense, priority=-10)
-def join_dynamic_projections(editor: Editor, node: Node) -> dict[Node, Value] | None:
-    """Products of one input quantize it once, and become one product."""
-    op, x = node.op, node.inputs[0]
-    assert isinstance(op, DynamicDense)
-    assert x
-    readers = [reader for reader in editor.readers(x) if reader.inputs[0] is x]
-    found = {reader: parts for reader in readers if (parts := _projection(reader, op))}
-    if len(found) < 2 or node not in found or not all(is_finished(editor, sibling) for sibling in found):
-        return None
-    weights = [parts[0] for parts in found.values()]
-    if len({w.shape[1:] for w in weights}) > 1 or sum(w.nbytes for w in weights) > MAX_JOINED_BYTES:
-        return None
-    weight, bias, *channels = map(np.concatenate, zip(*found.values(), strict=True))
-    joined = apply(replace(op, channels=Channels(*channels)), x, constant(weight), constant(bias), None)
-    return share_out(joined, list(found), [len(w) for w in weights])

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import Editor, Node, Stage, Value, apply, rewrite
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.epilogue import Epilogue, WithEpilogue
-from pykernels.ops.unary_op import Unary
-from pykernels.ops.weighted import Weighted
+from pykernels.ops.gemm.op import Weighted
+from pykernels.ops.unary.epilogue import Epilogue, WithEpilogue
+from pykernels.ops.unary.op import Unary
 from pykernels.rewrites.exactness import may_reorder
 
 
@@ -48,5 +47,9 @@ def fuse_residual(editor: Editor, node: Node) -> Value | None:
 
 
 # Rewrites that need shapes bring new pairs of nodes together.
-fuse_exposed_activation = replace(fuse_activation, name="fuse_exposed_activation", stage=Stage.SHAPED)
-fuse_exposed_residual = replace(fuse_residual, name="fuse_exposed_residual", stage=Stage.SHAPED)
+fuse_exposed_activation = replace(
+    fuse_activation, name="fuse_exposed_activation", stage=Stage.SHAPED, any_device=True
+)
+fuse_exposed_residual = replace(
+    fuse_residual, name="fuse_exposed_residual", stage=Stage.SHAPED, any_device=True
+)

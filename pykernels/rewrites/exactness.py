@@ -9,31 +9,26 @@ import math
 
 import numpy as np
 
-from pykernels.graph.ir import Node, Value
-from pykernels.graph.op import Op
-from pykernels.graph.rewriting import Editor
+from pykernels.ir import Editor, Node, Op, Value, are_round
+from pykernels.lowering import Cast
 from pykernels.native.memory import Array
 from pykernels.ops.elementwise.binary import DEFINITIONS, Binary
-from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise.fused import Fused
 from pykernels.ops.elementwise.ternary import MultiplyAdd
-from pykernels.ops.epilogue import WithEpilogue
+from pykernels.ops.gemm.op import Weighted, WeightOnlyProduct
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.movement.shuffles import Shuffle
 from pykernels.ops.movement.views import Slice, Split, Transpose
 from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.pooling.op import Pool
-from pykernels.ops.quantized.convert import Dequantize
-from pykernels.ops.quantized.dynamic.op import OnCodes
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.resize.op import Resize
-from pykernels.ops.unary_op import Unary
-from pykernels.ops.weighted import Weighted
+from pykernels.ops.unary.epilogue import WithEpilogue
+from pykernels.ops.unary.op import Unary
+from pykernels.quantization import Dequantize
 
 MAX_VISITS = 32
-ROUND_BITS = 12
-SAMPLE_SIZE = 256
 STEP_FUNCTIONS = {
     "ceil",
     "floor",
@@ -56,23 +51,16 @@ def is_power_of_two(numbers: Array | float) -> bool:
     return bool((abs(np.frexp(numbers)[0]) == 0.5).all())
 
 
-def _are_round(numbers: Array) -> bool:
-    """Whether they are whole numbers or short binary fractions, as in a box filter or a counting matrix."""
-    peak = min(float(abs(numbers).max(initial=0)), 1)
-    units = np.ldexp(numbers.astype(np.float64), ROUND_BITS - math.frexp(peak)[1])
-    return bool((units == np.rint(units)).all())
-
-
 def rounds_products(node: Node) -> bool:
     """Whether it is a layer with weights of many digits, as training leaves them."""
-    if isinstance(node.op, OnCodes):
+    if isinstance(node.op, WeightOnlyProduct):
         return True
     weight = node.inputs[1] if isinstance(node.op, Weighted) else None
     if weight and weight.producer and isinstance(weight.op, Dequantize):
         weight = weight.producer.inputs[1]  # the scale
     if weight is None or (data := weight.data) is None:
         return False
-    return not (_are_round(data.flat[:SAMPLE_SIZE]) and _are_round(data))
+    return not are_round(data)
 
 
 def parts_of(op: Op) -> list[Op]:

@@ -4,26 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import Editor, Node, Op, Spec, Stage, Value, apply, broadcast_shapes, constant, rewrite
 from pykernels.native.memory import Array, DType
-from pykernels.ops.checks import broadcast_shapes
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.ternary import MultiplyAdd
-from pykernels.ops.epilogue import Epilogue
-from pykernels.ops.linear.op import Dense
+from pykernels.ops.linear.op import Linear
 from pykernels.ops.movement.views import Broadcast
-from pykernels.ops.quantized.convert import Dequantize
 from pykernels.ops.transposed_convolution.op import ConvTranspose
-from pykernels.ops.unary_op import Unary
-from pykernels.plan.tensor import Shape
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.ops.unary.op import Unary
+from pykernels.plan import Shape
+from pykernels.quantization import Dequantize
 from pykernels.rewrites.channel_maps import as_channel_map
 from pykernels.rewrites.exactness import feeds_step, is_power_of_two, may_reorder, rounds_products
-from pykernels.rewrites.spelling import max_shift
+from pykernels.rewrites.patterns import max_shift
 
-LAYERS = (Conv, ConvTranspose, Dense)
+LAYERS = (Conv, ConvTranspose, Linear)
 # A shift that moves past a product is no longer cancelled before rounding, which costs its size in ULP.
 # The limit holds for the shift, and for its product with any weight.
 MAX_LEADING_SHIFT = 16
@@ -106,14 +103,14 @@ def fold_affine_after_layer(editor: Editor, node: Node) -> Value | None:
     if not new_weight or not (new_bias := _fitted(old_bias * scale + shift, spec.dtype)):
         return None
     y = apply(op, x, new_weight, new_bias, None)
-    least_rank = affine.x.rank or (1 if isinstance(op, Dense) else spec.ndim)
+    least_rank = affine.x.rank or (1 if isinstance(op, Linear) else spec.ndim)
     return y if affine.scale.ndim <= least_rank else apply(BroadcastWith(affine.scale.shape), y)
 
 
 def _reads_only_its_input(op: Op, kernel: Shape) -> bool:
     """Whether every tap of every output meets a real input, and so a shifted one."""
     if not isinstance(op, Conv):
-        return isinstance(op, Dense)
+        return isinstance(op, Linear)
     padding = op.window.padding
     return set(kernel) == {1} if isinstance(padding, str) else not any(padding)
 

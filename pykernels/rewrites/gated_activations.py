@@ -5,12 +5,11 @@ from itertools import product
 from math import inf, isclose
 from typing import NamedTuple
 
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import Editor, Node, Stage, Value, apply, rewrite
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.unary_op import Unary
+from pykernels.ops.unary.op import Unary
 from pykernels.rewrites.exactness import feeds_step, is_inexact, may_approximate
-from pykernels.rewrites.spelling import affine_forms, as_affine, either_way, operands
+from pykernels.rewrites.patterns import affine_forms, as_affine, either_way, operands
 
 
 class Ramp(NamedTuple):
@@ -68,7 +67,6 @@ def recover_hardswish(editor: Editor, node: Node) -> Value | None:
             )
             if matches and may_approximate(editor, x, node.outputs[0]):
                 y, gain = apply(Unary("hardswish"), x), scale * ramp.gain
-                y.dtype, y.rank = x.dtype, x.rank
                 return y if _is_close(gain, 1) else apply(Unary("affine", (gain, -0.0)), y)
     return None
 

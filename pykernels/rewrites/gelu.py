@@ -5,12 +5,11 @@ import math
 import numpy as np
 from numpy.polynomial import polynomial
 
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import Editor, Node, Stage, Value, apply, rewrite
 from pykernels.native.memory import Array
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.unary_op import Unary
-from pykernels.rewrites.spelling import affine_forms, as_affine, either_way, operands, power_of
+from pykernels.ops.unary.op import Unary
+from pykernels.rewrites.patterns import affine_forms, as_affine, either_way, operands, power_of
 
 # gelu(x) is x / 2 * (1 + f(p(x))). By f: the name of that form, and the coefficients of p.
 FORMS = {
@@ -53,6 +52,5 @@ def recover_gelu(editor: Editor, node: Node) -> Value | None:
                 with np.errstate(all="ignore"):
                     if not shift and _is_close(_polynomial(argument[0], x), expected, x):
                         y = apply(Unary(name), x)
-                        y.dtype, y.rank = x.dtype, x.rank
                         return apply(Unary("affine", (2 * scale * gate_scale, -0.0)), y)
     return None

@@ -4,11 +4,9 @@ from math import prod
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import F32, Editor, Node, Stage, Value, apply, constant, rewrite
+from pykernels.lowering import Cast
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.rewrites.exactness import feeds_step, rounds_products
 from pykernels.rewrites.images import shape
@@ -22,9 +20,7 @@ FEW_CHANNELS = 48  # float32 has kernels that fill their vectors with fewer outp
 def _widened(value: Value | None) -> Value | None:
     if value is None or (data := value.data) is None:
         return value and apply(Cast(F32), value)
-    shared = value.tensor.buffer.derived  # between plans, so that it is packed once
-    wide: Value = shared.get("float32") or shared.setdefault("float32", constant(data.astype(F32)))
-    return wide
+    return value.derivatives.once("float32", lambda: constant(data.astype(F32)))
 
 
 @rewrite(Stage.SHAPED, Conv, ConvTranspose, priority=-50)

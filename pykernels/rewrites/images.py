@@ -1,10 +1,10 @@
 """Questions that rewrites of convolution networks ask once shapes are known."""
 
-from pykernels.graph.ir import Value
+from pykernels.ir import Value
 from pykernels.native.memory import Array
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.epilogue import Epilogue, WithEpilogue
-from pykernels.plan.tensor import Shape
+from pykernels.ops.unary.epilogue import Epilogue, WithEpilogue
+from pykernels.plan import Shape
 
 
 def shape(value: Value | None) -> Shape:

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
-from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.graph.rewriting import Editor, Stage, rewrite
-from pykernels.ops.checks import broadcast_shapes
+from pykernels.ir import Editor, Node, Stage, Value, apply, broadcast_shapes, constant, rewrite
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.movement.views import Transpose
 from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.reduction.op import Reduce
-from pykernels.plan.tensor import Shape
+from pykernels.plan import Shape
 from pykernels.rewrites.exactness import may_approximate
 from pykernels.rewrites.images import shape
-from pykernels.rewrites.spelling import affine_forms, either_way, inputs_of, operands, power_of
+from pykernels.rewrites.patterns import affine_forms, either_way, inputs_of, operands, power_of
 
 
 def _mean(value: Value) -> tuple[Value, Shape] | None:
@@ -103,9 +101,7 @@ def recover_distributed_layer_norm(editor: Editor, node: Node) -> Value | None:
                     and may_approximate(editor, x, node.outputs[0])
                     and (y := spread.normalize())
                 ):
-                    y.dtype, y.rank = x.dtype, x.rank
                     y = apply(Binary("multiply"), y, weight)
-                    y.dtype, y.rank = gain.dtype, gain.rank
                     return apply(Binary("add"), y, difference[0])
     return None
 

@@ -1,9 +1,8 @@
 """Makes linear layers of matrix products, so that they get all that layers do."""
 
-from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import Editor, Node, Stage, Value, apply, constant, rewrite
 from pykernels.ops.linear.matmul_op import MatMul
-from pykernels.ops.linear.op import Dense
+from pykernels.ops.linear.op import Linear
 
 
 @rewrite(Stage.SIMPLIFY, MatMul)
@@ -12,4 +11,4 @@ def matmul_as_linear(editor: Editor, node: Node) -> Value | None:
     assert isinstance(op, MatMul)
     if b is None or b.data is None or b.data.ndim != 2 or b.data.dtype.kind != "f":
         return None
-    return apply(Dense(epilogue=op.epilogue), a, constant(b.data.T, b.name), None, None)
+    return apply(Linear(epilogue=op.epilogue), a, constant(b.data.T, b.name), None, None)

@@ -3,21 +3,21 @@
 One float64 image or constant would otherwise keep the work between two layers from fusing into them.
 """
 
+from functools import partial
+
 import numpy as np
 
-from pykernels.graph.arrays import F32, F64, converted
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import F32, F64, Editor, Node, Stage, Value, apply, converted, rewrite
+from pykernels.lowering import Cast
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise.ternary import MultiplyAdd
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.views import Reshape, Transpose
-from pykernels.ops.unary_op import Unary
+from pykernels.ops.unary.op import Unary
 from pykernels.rewrites.exactness import feeds_step, is_inexact
-from pykernels.rewrites.spelling import inputs_of
+from pykernels.rewrites.patterns import inputs_of
 
 NARROW = Cast(F32)
 MAX_SCALE = 2.0**30  # keeps products far from the ends of float32's range
@@ -80,23 +80,17 @@ def _commutes(value: Value) -> bool:
     return False
 
 
-def _narrowed(x: Value) -> Value:
-    y = apply(NARROW, x)
-    y.dtype, y.rank = F32, x.rank
-    return y
-
-
 @rewrite(Stage.SIMPLIFY, Cast)
 def narrow_early(editor: Editor, node: Node) -> Value | None:
     (x,), (y,) = inputs_of(node.outputs[0]), node.outputs
     if node.op != NARROW or x.dtype != F64 or x.data is not None:
         return None
     if source := _before_widening(x):
-        return _narrowed(source)
+        return apply(NARROW, source)
     if (first := next(reader for reader in editor.readers(x) if reader.op == NARROW)) is not node:
         return first.outputs[0]
     if x.op is None or not editor.is_private(x):
         return None
     if _commutes(x) or (_absorbs_rounding(x) and not feeds_step(editor, y)):
-        return apply(x.op, *map(_narrowed, inputs_of(x)))
+        return apply(x.op, *map(partial(apply, NARROW), inputs_of(x)))
     return None

@@ -2,17 +2,15 @@
 
 import math
 
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.op import Op
-from pykernels.graph.rewriting import Editor, Stage, rewrite
-from pykernels.ops.elementwise.cast import Cast
+from pykernels.ir import Editor, Node, Op, Stage, Value, apply, rewrite
+from pykernels.lowering import Cast
+from pykernels.ops.gemm.op import Weighted
 from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.views import Reshape, Transpose
-from pykernels.ops.unary_op import Unary
-from pykernels.ops.weighted import Weighted
+from pykernels.ops.unary.op import Unary
 from pykernels.rewrites.exactness import may_reorder
-from pykernels.rewrites.spelling import inputs_of
+from pykernels.rewrites.patterns import inputs_of
 
 IDENTITIES = (Unary("affine", (1, 0)), Unary("clamp", (-math.inf, math.inf)))
 SAME_FOR_EITHER_ZERO = ("abs", "square", "exp", "cos", "cosh", "sigmoid", "softplus")
@@ -41,7 +39,7 @@ def _settles_a_sign(editor: Editor, x: Value, y: Value) -> bool:
     op = y.op
     if not isinstance(op, Unary) or op.function != "affine" or math.copysign(1, op.params[1]) < 0:
         return False
-    is_hidden = y not in editor.graph.outputs and all(
+    is_hidden = not editor.is_output(y) and all(
         isinstance(reader.op, Weighted) or reader.op.label in SAME_FOR_EITHER_ZERO
         for reader in editor.readers(y)
     )

@@ -2,12 +2,11 @@
 
 import math
 
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import Editor, Node, Stage, Value, apply, rewrite
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.unary_op import Unary
+from pykernels.ops.unary.op import Unary
 from pykernels.rewrites.exactness import is_power_of_two, may_reorder
-from pykernels.rewrites.spelling import Affine, as_affine
+from pykernels.rewrites.patterns import Affine, as_affine
 
 
 def _apply(form: Affine) -> Value:

@@ -1,13 +1,12 @@
 """Finds softmax and log-softmax in their spelled-out forms."""
 
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import Editor, Node, Stage, Value, apply, rewrite
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce
 from pykernels.rewrites.exactness import may_approximate
-from pykernels.rewrites.spelling import inputs_of
-from pykernels.rewrites.spelling import operands_of_any_type as operands
+from pykernels.rewrites.patterns import inputs_of
+from pykernels.rewrites.patterns import operands_of_any_type as operands
 
 
 def _reduced(value: Value, function: str) -> tuple[Value, int] | None:

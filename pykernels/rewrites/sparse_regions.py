@@ -2,19 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from math import inf, prod
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
-from pykernels.graph.algorithms import algorithms_by_op
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
-from pykernels.graph.site import Builder, NodeRecord, Site
+from pykernels.ir import F32, Editor, Node, Stage, Target, Value, apply, rewrite
+from pykernels.lowering import Elementwise, Site, algorithms_for
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.elementwise_op import Elementwise
 from pykernels.ops.movement.shuffles import DepthToSpace
-from pykernels.ops.quantized.convert import Conversion
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.sparse.algorithms import (
@@ -25,13 +20,20 @@ from pykernels.ops.sparse.algorithms import (
     total_cycles,
     trial_site,
 )
-from pykernels.ops.sparse.layers import TRANSPOSE_CYCLES
+from pykernels.ops.sparse.layers import transposing_cycles
 from pykernels.ops.sparse.pattern import looks_sparse
-from pykernels.ops.sparse.region import CHANNELS_LAST, ChannelMajor, FromChannelMajor, Region, ToChannelMajor
-from pykernels.ops.sparse.stages import empty_planes
-from pykernels.plan.tensor import Shape, Tensor
-from pykernels.registry.plugins import get_registry
-from pykernels.registry.selection import Declined
+from pykernels.ops.sparse.region import (
+    CHANNELS_LAST,
+    ChannelMajor,
+    FromChannelMajor,
+    SparseRegion,
+    ToChannelMajor,
+    strips_of,
+)
+from pykernels.ops.sparse.strips import empty_planes
+from pykernels.plan import Shape, Tensor
+from pykernels.quantization import Conversion
+from pykernels.registry import Declined
 from pykernels.rewrites.exactness import parts_of
 
 C_ORDER = (0, 1, 2, 3)
@@ -53,7 +55,7 @@ def _is_pruned(site: Site, node: Node) -> bool:
     return bool(weight and weight.data is not None and looks_sparse(site, weight.tensor))
 
 
-def _offer(site: Site, region: Region, node: Node) -> Offer:
+def _offer(site: Site, region: SparseRegion, node: Node) -> Offer:
     """Raises Declined if the node has no channel-major form."""
     op, result, specs = node.op, node.outputs[0].spec, node.input_specs
     assert result
@@ -79,10 +81,10 @@ def _offer(site: Site, region: Region, node: Node) -> Offer:
         return Tensor.empty(shape, F32, op.order if isinstance(op, Conv) and len(shape) == 4 else None)
 
     inputs = [stand_in(value, i in images) if value else None for i, value in enumerate(node.inputs)]
-    stages = region.stages(site, op, *inputs)
+    stages = strips_of(op, site, region, *inputs)
     cycles = dense = total_cycles(stages)
     margin, note = caution(stages[-1].pixels), "channel-major, beside sparse layers"
-    if type(op) in algorithms_by_op(site.registry):
+    if algorithms_for(site.registry, op):
         site.outputs = [result]
         dense = dense_cycles(site, op, [stand_in(value, False) if value else None for value in node.inputs])
     if _is_pruned(site, node) and inputs[1]:
@@ -96,14 +98,14 @@ class Choice:
 
     def __init__(self, editor: Editor, site: Site, pruned: list[Node]) -> None:
         assert isinstance(pruned[0].op, Conv)
-        self.outputs = list(editor.graph.outputs)
+        self.outputs = set(editor.graph.outputs)
         self.readers = {
             value: list(editor.readers(value))
             for node in editor.graph.nodes()
             for value in filter(None, (*node.inputs, *node.outputs))
         }
-        self.region = Region(pruned[0].op.channels_first)
-        self.lanes = site.kernel("move.any").traits["lanes"]
+        self.region = SparseRegion(pruned[0].op.channels_first)
+        self.site, self.lanes = site, site.kernel("move.any").traits["lanes"]
         self.offers: dict[Node, Offer] = {}
         for node in editor.graph.nodes():
             try:
@@ -140,7 +142,7 @@ class Choice:
         for value in values:
             inside, outside = self._reads(value)
             if value.spec and (outside if value.producer in self.offers else inside):
-                cycles += prod(value.spec.shape) / self.lanes * TRANSPOSE_CYCLES
+                cycles += transposing_cycles(self.site, prod(value.spec.shape) / self.lanes)
         return cycles
 
     def _drop(self, nodes: Iterable[Node]) -> dict[Node, Offer]:
@@ -165,7 +167,8 @@ class Choice:
         for first in self.offers:
             group, found = set[Node](), {first} & left
             while found:
-                group, left = group | found, left - found
+                group |= found
+                left -= found
                 found = {
                     user for node in found for value in self._values(node) for user in users[value]
                 } & left
@@ -203,14 +206,11 @@ class Choice:
         return apply(FromChannelMajor(self.region, 0, self._order(node.outputs[0])), planes)
 
 
-_choices: WeakKeyDictionary[Editor, Choice | None] = WeakKeyDictionary()
-
-
 def _choose(editor: Editor) -> Choice | None:
     options = editor.options
     if options.device != "cpu" or options.algorithm not in (None, NAME):
         return None
-    site = Site(Builder(get_registry(), options.cpu(), 1, options), NodeRecord("", None))
+    site = trial_site(Target(editor.registry, editor.cpu, options))
     nodes = editor.graph.nodes()
     pruned = [node for node in nodes if _is_pruned(site, node)] if len(nodes) > 1 else []
     return Choice(editor, site, pruned) if pruned else None
@@ -218,7 +218,5 @@ def _choose(editor: Editor) -> Choice | None:
 
 @rewrite(Stage.LAYOUT, *KINDS)
 def keep_channel_major(editor: Editor, node: Node) -> Value | None:
-    if editor not in _choices:
-        _choices[editor] = _choose(editor)
-    choice = _choices[editor]
+    choice = editor.once("sparse regions", partial(_choose, editor))
     return choice.replacement(node) if choice and node in choice.offers else None

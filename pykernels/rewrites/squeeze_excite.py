@@ -4,19 +4,18 @@ from math import prod
 
 import numpy as np
 
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import Editor, Node, Stage, Value, apply, rewrite
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.movement.views import Reshape, Transpose
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.resize.op import Resize
-from pykernels.ops.unary_op import Unary
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.ops.unary.op import Unary
 from pykernels.rewrites.exactness import feeds_step, is_inexact, parts_of, rounds_products
 from pykernels.rewrites.images import is_plain, pointwise_weight, shape
-from pykernels.rewrites.spelling import MAX_SCALE, either_way, inputs_of, operands
+from pykernels.rewrites.patterns import MAX_SCALE, either_way, inputs_of, operands
 
 # Scaling and packing a weight costs about as much as scaling this many elements of an image.
 WEIGHT_COST = 4
@@ -61,7 +60,7 @@ def _can_scale(editor: Editor, conv: Value, gate: Value, image: Value) -> bool:
 
 def _scaled_outputs(editor: Editor, x: Value, gate: Value, readers: int) -> Value | None:
     """x * gate, by way of the weights of the convolution that makes x, which has only these `readers`."""
-    if len(editor.readers(x)) != readers or x in editor.graph.outputs or not _can_scale(editor, x, gate, x):
+    if len(editor.readers(x)) != readers or editor.is_output(x) or not _can_scale(editor, x, gate, x):
         return None
     assert x.producer
     source, weight, bias, residual = x.producer.inputs
@@ -108,7 +107,7 @@ def fold_shortcut_into_gate(editor: Editor, node: Node) -> Value | None:
     return None
 
 
-@rewrite(Stage.SHAPED, Pool)
+@rewrite(Stage.SHAPED, Pool, any_device=True)
 def whole_pool_as_mean(editor: Editor, node: Node) -> Value | None:
     op = node.op
     assert isinstance(op, Pool)

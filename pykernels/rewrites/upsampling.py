@@ -3,16 +3,15 @@
 from dataclasses import replace
 from math import prod
 
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import Editor, Node, Stage, Value, apply, rewrite
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.resize.op import Resize
+from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.rewrites.exactness import feeds_step, rounds_products
 from pykernels.rewrites.images import is_plain, pointwise_weight, shape
 
 
-@rewrite(Stage.SHAPED, Conv)
+@rewrite(Stage.SHAPED, Conv, any_device=True)
 def convolve_before_upsampling(editor: Editor, node: Node) -> Value | None:
     """Interpolation mixes pixels with weights that sum to one, so it commutes with a mix of channels."""
     (large, weight, bias, residual), y = node.inputs, node.outputs[0]

@@ -5,15 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
-from pykernels.ops.checks import MAX_PARAMETER
+from pykernels.ir import MAX_PARAMETER, Editor, Node, Stage, Value, apply, rewrite
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.pooling.op import Pool
-from pykernels.ops.quantized.convert import Dequantize
-from pykernels.ops.unary_op import Unary
+from pykernels.ops.unary.op import Unary
 from pykernels.ops.window.geometry import Window
+from pykernels.quantization import Dequantize
 
 
 def _as_padded(value: Value | None) -> tuple[Value, Pad] | None:

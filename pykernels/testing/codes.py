@@ -7,15 +7,15 @@ import numpy as np
 
 from pykernels.native.memory import Array
 from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.codes import CodeBinary
+from pykernels.ops.normalization.codes import CodeSoftmax
 from pykernels.ops.normalization.softmax_op import Softmax
-from pykernels.ops.quantized.averaging import CodeMean, CodeSoftmax
-from pykernels.ops.quantized.coding import Coding, code_params, struct_bytes
-from pykernels.ops.quantized.convert import Dequantize, Quantize
-from pykernels.ops.quantized.elementwise import CodeBinary
-from pykernels.ops.quantized.formats import BYTES, INT32, UINT8, code_range
-from pykernels.ops.quantized.resize import WHOLE_WEIGHT
+from pykernels.ops.reduction.codes import CodeMean
 from pykernels.ops.reduction.op import Reduce
-from pykernels.registry.kernels import Kernel
+from pykernels.ops.resize.codes import WHOLE_WEIGHT
+from pykernels.plan import struct_bytes
+from pykernels.quantization import BYTES, INT32, UINT8, Coding, Dequantize, Quantize, code_params, code_range
+from pykernels.registry import Kernel
 from pykernels.testing.harness import FLOATS, assert_untouched, call_kernel, guarded, junk
 
 WIDTHS = (1, 3, 4, 8, 15, 16, 17, 32, 33, 64, 70, 200, 4099)

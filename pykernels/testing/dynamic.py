@@ -4,22 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.native.memory import Array, address_of, round_up
-from pykernels.ops.quantized.dynamic.activations import CODE_RANGE, DynamicQuantize
-from pykernels.ops.quantized.dynamic.compressed import Blocks, in_blocks
-from pykernels.ops.quantized.dynamic.int8 import column_layout, fill_columns, in_panels
-from pykernels.ops.quantized.dynamic.lowbit import (
-    LONGEST_SPAN,
-    Spans,
-    fill_panels,
-    panel_layout,
-    rounded_in_spans,
-)
-from pykernels.ops.quantized.formats import BYTES, code_range
-from pykernels.plan.steps import Struct
-from pykernels.registry.kernels import Kernel
+from pykernels.ir import F32
+from pykernels.native.memory import Array, address_of, ceil_div, round_up
+from pykernels.ops.gemm.schemes.dynamic import column_layout, fill_columns
+from pykernels.ops.gemm.schemes.lowbit import LONGEST_SPAN, Spans, fill_panels, panel_layout, rounded_in_spans
+from pykernels.plan import Struct
+from pykernels.quantization import BYTES, CODE_RANGE, Blocks, DynamicQuantize, code_range, in_blocks
+from pykernels.registry import Kernel
 from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, guarded, junk
+from pykernels.testing.int8 import int8_panel
 
 ANCHOR = 1.5 * 2**23  # in units of a term's scale
 
@@ -73,7 +66,7 @@ def _values(terms: Array) -> Array:
 def _check_blocks(kernel: Kernel, x: Array, call: dict[str, Any]) -> None:
     for block, count, bits in ((32, 1, 4), (5, 3, 2), (100, 2, 8)):
         room, layout = round_up(block, 32 // bits), _term_layout(round_up(block, 32 // bits))
-        y = junk((len(x), -(-x.shape[1] // block), count * layout.itemsize), np.uint8).view(layout)
+        y = junk((len(x), ceil_div(x.shape[1], block), count * layout.itemsize), np.uint8).view(layout)
         form = {"block": block, "block_room": room, "terms": count, "weight_bits": bits}
         call_kernel(kernel, **call, **form, y=y, y_stride=y.strides[0])
         expected = in_blocks(rounded_in_spans(x, block, count), block, room)
@@ -113,7 +106,7 @@ def check_dynamic(kernel: Kernel, rng: np.random.Generator) -> None:
         ranges["sum"] = steps.sum(1)
         scale, bias = rng.normal(size=(2, width)).astype(F32) * [[1], [1000]]
         zero_point = rng.integers(-128, 128, width) * has_zero_points
-        columns = guarded(np.zeros((1, 1, width // lanes), column_layout(lanes)))
+        columns = guarded(np.zeros((1, width // lanes), column_layout(lanes)))
         fill_columns(columns, scale=scale, bias=bias, sum=weight.sum((2, 3)), zero_point=zero_point)
         table = address_of(a) + np.arange(rows * taps).reshape(rows, taps).T.copy() * depth
         params = {"range_stride": ranges.strides[0], "has_zero_points": has_zero_points}
@@ -124,7 +117,7 @@ def check_dynamic(kernel: Kernel, rng: np.random.Generator) -> None:
             taps=taps,
             depth=depth,
             **({"table": table, "table_stride": rows} if taps > 1 else {"a": a, "a_stride": depth}),
-            weights=guarded(in_panels(weight, width)),
+            weights=guarded(int8_panel(weight[0], width)),
             initial=guarded(np.zeros(width, np.int32)),
             row_data=ranges,
             column_data=columns,

@@ -5,14 +5,13 @@ from itertools import product
 
 import numpy as np
 
-from pykernels.graph.op import Op, run_reference
+from pykernels.ir import BOOL, FLAVORS, Op, run_reference, widened
 from pykernels.native.memory import Array, DType
-from pykernels.ops.checks import BOOL, FLAVORS, widened
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
-from pykernels.ops.unary_functions import DEFINITIONS
-from pykernels.ops.unary_op import Unary
-from pykernels.registry.kernels import Kernel
+from pykernels.ops.unary.definitions import DEFINITIONS
+from pykernels.ops.unary.op import Unary
+from pykernels.registry import Kernel
 from pykernels.testing.harness import FLOATS, TOLERANCES, assert_untouched, call_kernel, guarded, junk
 
 WIDTHS = (1, 3, 7, 8, 16, 17, 70, 277)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pykernels.native.memory import Array, address_of
-from pykernels.registry.kernels import Kernel
+from pykernels.native.memory import Array, address_of, ceil_div
+from pykernels.registry import Kernel
 from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, guarded, junk
 
 
@@ -41,7 +41,7 @@ def check_gemm(kernel: Kernel, rng: np.random.Generator) -> None:
         weights = (
             padded.reshape(-1, step, width)
             .transpose(0, 2, 1)
-            .reshape(1, taps, -(-depth // step), width * step)
+            .reshape(1, taps, ceil_div(depth, step), width * step)
         )
         residual = guarded(rng.normal(size=(rows, columns)), dtype)
         bias = guarded(rng.normal(size=width), np.float32)

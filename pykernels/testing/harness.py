@@ -9,10 +9,8 @@ import numpy as np
 
 from pykernels.native.cpu import host_cpu
 from pykernels.native.memory import Array, DType, address_of, round_up
-from pykernels.plan.steps import Linker
-from pykernels.registry.kernels import Kernel
-from pykernels.registry.plugins import get_registry
-from pykernels.registry.selection import shortlist
+from pykernels.plan import Linker
+from pykernels.registry import Kernel, get_registry, shortlist
 
 JUNK_BYTE = 0xFB  # as a float of any width, a large negative number
 FLOATS: dict[str, DType] = {"f32": np.dtype(np.float32), "f16": np.dtype(np.float16)}

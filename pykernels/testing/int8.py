@@ -3,22 +3,27 @@
 import numpy as np
 
 from pykernels.native.memory import Array, address_of
+from pykernels.ops.convolution.depthwise_int8 import depthwise_params, pack_int8_depthwise
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.codes import CodeBinary
+from pykernels.ops.gemm.packing import in_panels
+from pykernels.ops.gemm.schemes.int8 import OUTPUT_CODES, OUTPUT_F32, OUTPUT_INT32
+from pykernels.ops.gemm.schemes.int8_columns import STEP, find_outliers, pack_column_data
+from pykernels.ops.pooling.codes import CodePool
 from pykernels.ops.pooling.op import Pool
-from pykernels.ops.quantized.averaging import CodePool
-from pykernels.ops.quantized.coding import code_params
-from pykernels.ops.quantized.depthwise import depthwise_params, pack_depthwise
-from pykernels.ops.quantized.elementwise import CodeBinary
-from pykernels.ops.quantized.formats import INT8, INT32, UINT8
-from pykernels.ops.quantized.panels import STEP, find_outliers, pack_column_data, pack_weights
-from pykernels.ops.quantized.step import OUTPUT_CODES, OUTPUT_F32, OUTPUT_INT32
-from pykernels.plan.steps import Fields, Struct
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Kernel
+from pykernels.plan import Fields, Struct, Tensor
+from pykernels.quantization import INT8, INT32, UINT8, code_params
+from pykernels.registry import Kernel
 from pykernels.testing.codes import random_codes, random_coding
 from pykernels.testing.harness import assert_untouched, call_kernel, guarded, junk
 from pykernels.testing.window import run_window, window_cases
+
+
+def int8_panel(weights: Array, width: int) -> Array:
+    """[N, taps, K] as one panel of [taps, steps, width * STEP]."""
+    steps = in_panels(in_panels(weights, width, 0), STEP)
+    return np.ascontiguousarray(np.moveaxis(steps, 1, -2)).reshape(1, *steps.shape[2:4], width * STEP)
 
 
 def _assert_gemm(kernel: Kernel, fields: Fields, params: Fields, expected: Array) -> None:
@@ -49,7 +54,7 @@ def check_gemm(kernel: Kernel, rng: np.random.Generator) -> None:
         plain = np.einsum("rtk,ctk->rc", a, weights, dtype=int) + initial[:columns]
         sums = plain + np.einsum("rtk,ctk->rc", a, excess, dtype=int) + row_data * factors * (case % 5 == 0)
         table = address_of(a) + np.arange(rows * taps).reshape(rows, taps).T.copy() * depth
-        packed = pack_weights(weights, width, depth)
+        packed = int8_panel(weights, width)
         outliers = find_outliers(excess, width, depth) or {}
         fields = {
             "rows": rows,
@@ -96,7 +101,7 @@ def check_depthwise(kernel: Kernel, rng: np.random.Generator) -> None:
                 rng.integers(-most, most, (channels, *size), endpoint=True),
             )
             bias, scales = rng.integers(-9999, 9999, channels), rng.uniform(0.001, 0.003, channels)
-            packed = pack_depthwise(kernel, weights, bias, scales, source)
+            packed = pack_int8_depthwise(kernel, weights, bias, scales, source)
             packed = guarded(kernel.packer(packed) if kernel.packer else packed)
             params = depthwise_params(kernel, Tensor.constant(x), packed.strides[0], source, target)
             y = run_window(kernel, window, size, x, target.dtype, weights=packed, params=params)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pykernels.registry.kernels import Kernel
+from pykernels.registry import Kernel
 from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, float_type, guarded, junk
 
 

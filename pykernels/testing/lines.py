@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.graph.op import Spec, run_reference
+from pykernels.ir import FLAVORS, INT64, Spec, run_reference, widened
 from pykernels.native.memory import Array, DType
-from pykernels.ops.checks import FLAVORS, INT64, widened
 from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce, kernel_result_type
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
-from pykernels.registry.kernels import Kernel
+from pykernels.registry import Kernel
 from pykernels.testing.elementwise import WIDTHS, sample, split_flavor
 from pykernels.testing.harness import assert_close, call_kernel, guarded, junk
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from pykernels.native.memory import Array
-from pykernels.plan.steps import Struct
-from pykernels.registry.kernels import Kernel
+from pykernels.plan import Struct
+from pykernels.registry import Kernel
 from pykernels.testing.harness import assert_untouched, call_kernel, guarded, junk
 
 LENGTHS = (1, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 70, 128, 150)

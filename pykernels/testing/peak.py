@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pykernels.registry.kernels import Kernel
+from pykernels.registry import Kernel
 from pykernels.testing.harness import call_kernel, guarded, junk
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from pykernels.ops.pooling.argmax import ArgmaxPool
 from pykernels.ops.pooling.op import Pool
-from pykernels.registry.kernels import Kernel
+from pykernels.registry import Kernel
 from pykernels.testing.harness import float_type, guarded
 from pykernels.testing.window import run_window, window_cases
 

@@ -5,8 +5,8 @@ import numpy as np
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.resize.sampling import Sampling
 from pykernels.ops.resize.step import image_fields, line_fields, pixel_fields, scratch_bytes
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Kernel
+from pykernels.plan import Tensor
+from pykernels.registry import Kernel
 from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, float_type, guarded, junk
 
 

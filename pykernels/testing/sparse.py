@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.native.memory import Array, round_up
-from pykernels.ops.sparse.int8 import CHANNEL, pack_steps
-from pykernels.ops.sparse.layers import edge_bits
+from pykernels.native.memory import Array, ceil_div, round_up
+from pykernels.ops.convolution.sparse import edge_bits
+from pykernels.ops.linear.sparse_int8 import CHANNEL, pack_steps
 from pykernels.ops.sparse.pattern import TEAM, pack_rows
-from pykernels.ops.sparse.stages import margin_bytes
-from pykernels.registry.kernels import Kernel
+from pykernels.ops.sparse.strips import margin_bytes
+from pykernels.registry import Kernel
 from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, guarded, junk
 
 CHANNELS, HEIGHT = 4, 6
@@ -94,7 +94,7 @@ def check_sparse_dot(kernel: Kernel, rng: np.random.Generator) -> None:
 
 def _shifted(x: Array, stride: int, top: int, left: int) -> Array:
     """[..., row, column] is x[..., row * stride - top, column * stride - left], or zero."""
-    height, width = (-(-size // stride) for size in x.shape[-2:])
+    height, width = (ceil_div(size, stride) for size in x.shape[-2:])
     padded = np.pad(x, [(0, 0)] * (x.ndim - 2) + [(8, 8)] * 2)
     return padded[..., 8 - top :: stride, 8 - left :: stride][..., :height, :width]
 
@@ -160,7 +160,7 @@ def check_planes(kernel: Kernel, rng: np.random.Generator) -> None:
         y_width, valid = expected.shape[2], expected[0].size
         # A flat kernel works in whole vectors, and the others in rows.
         granule, step = (kernel.traits["lanes"],) * 2 if kernel.flavor.startswith("flat") else (y_width, 1)
-        count = -(-valid // granule)
+        count = ceil_div(valid, granule)
         begin, end = (0, count) if width % 3 else sorted(map(int, rng.choice(count + 1, 2, replace=False)))
         y, span = (
             junk((len(expected), count * granule), np.float32),

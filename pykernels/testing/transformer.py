@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
+from pykernels.ir import F32
 from pykernels.ops.transformer.rotary_op import Rotary
-from pykernels.registry.kernels import Kernel
+from pykernels.registry import Kernel
 from pykernels.testing.elementwise import WIDTHS, sample, split_flavor
 from pykernels.testing.harness import assert_close, call_kernel, guarded, junk
 

@@ -10,8 +10,8 @@ from pykernels.ops.convolution.depthwise import by_turn
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.window.geometry import Window, axis_fields
-from pykernels.plan.tensor import Shape, Tensor
-from pykernels.registry.kernels import Kernel
+from pykernels.plan import Shape, Tensor
+from pykernels.registry import Kernel
 from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, float_type, guarded, junk
 
 

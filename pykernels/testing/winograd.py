@@ -3,8 +3,7 @@
 import numpy as np
 
 from pykernels.native.memory import Array, round_up
-from pykernels.registry.kernels import Kernel
-from pykernels.registry.plugins import get_registry
+from pykernels.registry import Kernel, get_registry
 from pykernels.testing.harness import assert_close, call_kernel, guarded, junk
 
 

@@ -61,3 +61,14 @@ def test_inverted_residual_never_stores_its_expansion():
     )
     assert [step.driver for step in report.steps] == ["chain"]
     assert report.arena_bytes == 0
+
+
+def test_a_dynamically_quantized_convolution_joins_a_chain(always_chain):
+    layers = [
+        pk.Conv2d(noise(48, 3, 3, 16), padding=1, weights="int8"),
+        pk.Conv2d(noise(48, 3, 3, 1), groups=48),
+    ]
+    x, network = noise(2, 20, 24, 16), pk.compile(lambda x: run_in_turn(layers, x))
+    report = network.explain(x)
+    assert [report.nodes[index].algorithm for index in report.steps[-1].nodes] == ["first_layer", "depthwise"]
+    np.testing.assert_array_equal(network(x), run_in_turn(layers, x))

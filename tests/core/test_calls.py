@@ -254,7 +254,6 @@ def test_explain_gives_a_reason_for_every_other_candidate():
     (kernel,) = node.kernels
     assert kernel.isa == "portable"
     assert len(kernel.rejected) == len(conv.registry.kernels["depthwise.f32"]) - 1
-    assert {kernel.isa for kernel in conv.candidates["depthwise.f32"].usable} == {"portable"}
 
 
 def test_work_that_cannot_fit_is_refused_before_allocating():

@@ -8,12 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, basic_indices
+from support import noise
 
+import pykernels as pk
 from pykernels.native.cpu import ISAS, Cpu
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.plan.arena import place_buffers
-from pykernels.plan.steps import PythonStep
 from pykernels.plan.tensor import Tensor
+from pykernels.registry.cpus import named_cpu
 from pykernels.registry.plugins import get_registry
 from pykernels.registry.selection import select
 
@@ -36,9 +38,7 @@ def test_tensor_views_agree_with_numpy(data, shape):
 @given(st.lists(st.tuples(st.integers(1, 500), st.integers(0, 9), st.integers(0, 9)), max_size=20))
 def test_buffers_that_live_together_never_overlap(requests):
     lives = [(Tensor.empty((size,), np.uint8), min(ends), max(ends)) for size, *ends in requests]
-    end = place_buffers(
-        [PythonStep(print, [tensor for tensor, *ends in lives if index in ends]) for index in range(10)]
-    )
+    end = place_buffers([[tensor for tensor, *ends in lives if index in ends] for index in range(10)])
     assert all(tensor.buffer.offset + tensor.nbytes <= end for tensor, _, _ in lives)
     for (a, a_first, a_last), (b, b_first, b_last) in itertools.combinations(lives, 2):
         if a_first <= b_last and b_first <= a_last:
@@ -82,3 +82,26 @@ def test_isa_cap(cap, expected):
 )
 def test_thread_cap(cap, expected):
     assert expected in run_with("[pk.get_threads()]", PYKERNELS_THREADS=cap)
+
+
+@pytest.mark.parametrize("name", ["haswell", "neoverse-v1"])
+def test_explain_for_another_cpu_rewrites_for_that_cpu(name):
+    codes = pk.Quantization(0.1, 3, "uint8" if name == "neoverse-v1" else "int8")
+    exact = pk.Conv2d(pk.quantize(noise(16, 1, 1, 16), axis=0, symmetric=True))
+    pruned = pk.Conv2d(pk.prune(noise(256, 1, 1, 256), 0.95))
+    for function, channels in (
+        (lambda x: pk.dequantize(exact(exact(pk.quantize(x, codes), out=codes), out=codes)), 16),
+        (lambda x: pruned(pk.relu(pruned(x))), 256),
+    ):
+        report = pk.compile(function).explain((1, 32, 32, channels), cpu=named_cpu(name))
+        kernels = [kernel for node in report.nodes for kernel in node.kernels]
+        assert not any(named_cpu(name).obstacle(kernel.isa) for kernel in kernels)
+        assert "codes.flip" not in [kernel.contract for kernel in kernels]
+    assert "ToChannelMajor" in [node.op for node in report.nodes]
+
+
+def test_cost_models_read_the_rates_of_the_cpu():
+    conv, cpu = pk.Conv2d(noise(256, 3, 3, 256), padding=1), named_cpu("zen4")
+    starved = cpu._replace(rates=cpu.rates._replace(memory_bytes=0.01))
+    fed, hungry = (conv.explain((1, 28, 28, 256), cpu=each).nodes[0].algorithm for each in (cpu, starved))
+    assert (fed, hungry) == ("winograd_4x4", "indirect")

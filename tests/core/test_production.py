@@ -13,10 +13,8 @@ import threadpoolctl
 from support import noise
 
 import pykernels as pk
-from pykernels.graph import options
 from pykernels.native import topology
 from pykernels.native.cpu import host_cpu
-from pykernels.registry import selection
 from pykernels.registry.plugins import get_registry
 
 PRELUDE = """
@@ -163,15 +161,13 @@ def test_each_core_class_runs_its_own_kernel(monkeypatch, threads):
     x = noise(1, 200, 64, 16)
     for cores, expected in ((os.sched_getaffinity(0), pk.avg_pool2d), ({1023}, pk.max_pool2d)):
         cpu = host_cpu()._replace(name="described", little_cores=frozenset(cores))
-        monkeypatch.setattr(options, "host_cpu", lambda cpu=cpu: cpu)
+        monkeypatch.setattr("pykernels.ir.target.host_cpu", lambda cpu=cpu: cpu)
         net = pk.compile(lambda x: pk.max_pool2d(x, 2), threads=threads)
         assert f"little cores use {little.name}" in str(net.explain(x))
         reference = x.reshape(1, 100, 2, 32, 2, 16)
         np.testing.assert_allclose(
             net(x), reference.mean((2, 4)) if expected is pk.avg_pool2d else reference.max((2, 4)), atol=1e-6
         )
-    selection.select.cache_clear()
-    selection.shortlist.cache_clear()
 
 
 def test_threadpoolctl_sets_the_default():

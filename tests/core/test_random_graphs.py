@@ -12,8 +12,8 @@ from random_graphs import ExactChain, RandomNetwork, WideningChain
 from support import ISAS, laid_out, noise
 
 import pykernels as pk
-from pykernels.graph.op import Spec
-from pykernels.graph.reference import evaluate
+from pykernels.ir.op import Spec
+from pykernels.ir.reference import evaluate
 
 SEEDS = range(*map(int, os.environ.get("PYKERNELS_TEST_GRAPHS", "0:100").split(":")))
 
@@ -30,7 +30,7 @@ def run_both(seed, quantized):
     outputs = alone(x)
     for y, other in zip(outputs, shared(x), strict=True):
         np.testing.assert_array_equal(other, y, "the thread count changed the result")
-    return zip(outputs, evaluate(alone.trace([Spec(x.shape, x.dtype)]), [x]), strict=True)
+    return zip(outputs, evaluate(alone.trace([Spec(x.shape, x.dtype)]).graph, [x]), strict=True)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

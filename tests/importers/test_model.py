@@ -99,7 +99,7 @@ def test_external_data_travels_with_a_pickled_model(proto, tmp_path):
     copy = pickle.loads(pickle.dumps(model))
     close(copy(X)[0], np.maximum(X @ W, 0))
     assert copy.options.threads == 1
-    assert b"pykernels.graph" not in pickle.dumps(model)
+    assert b"pykernels." not in pickle.dumps(model)
 
 
 def test_external_data_may_be_given_as_bytes(proto, tmp_path):

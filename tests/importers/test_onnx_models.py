@@ -11,7 +11,7 @@ from onnx_support import assert_agrees, floats, make_model, onnxruntime_session
 from PIL import Image
 
 import pykernels as pk
-from pykernels.graph.ir import Value
+from pykernels.ir.graph import Value
 from pykernels.plan.running import Plan
 from pykernels.plan.tensor import Buffer
 

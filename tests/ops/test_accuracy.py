@@ -11,7 +11,7 @@ from scipy import special
 from support import ISAS, run_native
 
 import pykernels as pk
-from pykernels.ops.unary_functions import DEFINITIONS, SELU
+from pykernels.ops.unary.definitions import DEFINITIONS, SELU
 
 STRIDE = int(os.environ.get("PYKERNELS_SWEEP_STRIDE", "32749"))  # through all float32 bit patterns
 VANISHING = dict.fromkeys(["sigmoid", "silu", "mish"], 2e-36)  # their exponentials leave the range first

@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 from support import floats, isas, laid_out, layouts, noise, run_native, thread_counts
 
 import pykernels as pk
-from pykernels.graph.tracing import record
+from pykernels.ir.tracing import record
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.resize.sampling import Sampling
 from pykernels.testing import assert_close

@@ -34,7 +34,7 @@ def convolve(x, weight, bias=0, stride=1, padding=0, dilation=1):
 def small_cache(l2_kib):
     """Makes bands of small images."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pykernels.graph.options.host_cpu", lambda: host_cpu()._replace(l2=l2_kib * KIB))
+        patch.setattr("pykernels.ir.target.host_cpu", lambda: host_cpu()._replace(l2=l2_kib * KIB))
         yield
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import pykernels as pk
-from pykernels.graph.op import run_reference
-from pykernels.graph.tracing import record
-from pykernels.ops.ranking import TopK
-from pykernels.ops.unary_functions import DEFINITIONS
-from pykernels.ops.unary_op import Unary
+from pykernels.ir.op import run_reference
+from pykernels.ir.tracing import record
+from pykernels.ops.ranking.op import TopK
+from pykernels.ops.unary.definitions import DEFINITIONS
+from pykernels.ops.unary.op import Unary
 from tests.onnx_support import check, make_model
 from tests.support import ISAS, laid_out, noise, run_native
 
@@ -184,8 +184,8 @@ def test_nothing_widens_its_whole_input(call, dtype, monkeypatch):
     if dtype is bool and call.__name__ == "<lambda>":
         dtype = np.int8
     x, needs = np.ones(2_000_000, dtype), []
-    make_plan = pk.graph.program.Plan
-    monkeypatch.setattr(pk.graph.program, "Plan", lambda *args: needs.append(make_plan(*args)) or needs[-1])
+    make_plan = pk.program.program.Plan
+    monkeypatch.setattr(pk.program.program, "Plan", lambda *args: needs.append(make_plan(*args)) or needs[-1])
     run_native(call, x)
     assert needs[0].workspace_bytes < x.nbytes / 50
 

@@ -146,3 +146,11 @@ def test_ordinary_images_are_not_redone_directly(channels):
     fast, direct = (pk.Conv2d(weight, padding=1, algorithm=name)(x) for name in ("winograd_4x4", "indirect"))
     is_blank = ~direct.any(-1)
     np.testing.assert_array_equal((fast == direct).all(-1), is_blank)  # the two methods round differently
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_whole_numbers_give_exact_sums_by_default(rng, stride):
+    x, weight = rng.integers(0, 16, (1, 56, 56, 64)), rng.integers(-3, 4, (64, 3, 3, 64))
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))[:, ::stride, ::stride]
+    expected = np.tensordot(windows.astype(float), weight.transpose(3, 1, 2, 0), 3)
+    np.testing.assert_array_equal(pk.Conv2d(weight, stride=stride)(x), expected)

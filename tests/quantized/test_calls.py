@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import pykernels as pk
+from pykernels.program.program import Program
 
 FINE, COARSE = pk.Quantization(0.5, 1), pk.Quantization(2, -3)
 X = np.arange(-12, 12, 2, dtype=np.float32).reshape(3, 4)
@@ -40,8 +41,7 @@ def test_a_repeated_call_is_confirmed_without_the_general_path(monkeypatch):
     x = pk.quantize(X, 0.5, 1)
     for _ in range(3):
         pk.add(x, x, out=COARSE)
-    monkeypatch.delattr(pk.Quantization, "__pykernels_call__")
-    monkeypatch.delattr(pk.QuantizedArray, "__pykernels_call__")
+    monkeypatch.delattr(Program, "_call_generally")
     assert_holds(pk.add(x, pk.QuantizedArray(x.values, 0.5, 1), out=pk.Quantization(2, -3)), 2 * X, COARSE)
 
 

@@ -126,7 +126,7 @@ CODES, TABLE = np.zeros((2, 3), np.int8), np.arange(256).astype(np.int8)
         (lambda: pk.quantize([1], dtype=CODES), "the codes' type"),
         (lambda: pk.dequantize(pk.QuantizedArray(CODES, 1), CODES), "expected float32"),
         (lambda: pk.compile(lambda x: pk.QuantizedArray(x, [1, 1, 1]))(CODES), "scale has shape"),
-        (lambda: pk.compile(lambda x: pk.Quantization(1))(CODES), "returned a Quantization"),
+        (lambda: pk.compile(lambda x: pk.Quantization(1))(CODES), "result is Quantization"),
         (
             lambda: pk.lookup(CODES, pk.QuantizedArray(TABLE, 1), out=pk.QuantizedArray(+CODES, 2)),
             "same as out",

@@ -5,7 +5,7 @@ import pytest
 from onnx_support import floats, make_model
 
 import pykernels as pk
-from pykernels.ops.quantized.dynamic.compressed import pack_fields
+from pykernels.quantization.compressed import pack_fields
 
 
 @pytest.mark.parametrize("outlier", [-9999, 1e9, 1e36, np.inf])

@@ -6,25 +6,25 @@ import numpy as np
 import pytest
 from support import noise
 
-from pykernels.graph.ir import Graph, Value, apply, constant
-from pykernels.graph.op import Spec
-from pykernels.graph.options import Options
-from pykernels.graph.reference import evaluate
-from pykernels.graph.rewriting import Editor, Stage
-from pykernels.graph.shapes import specialize
+from pykernels.ir.graph import Graph, Value, apply, constant
+from pykernels.ir.op import Spec
+from pykernels.ir.reference import evaluate
+from pykernels.ir.rewriting import Editor, Stage
+from pykernels.ir.shapes import specialize
+from pykernels.ir.target import Options, Target
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.ternary import MultiplyAdd
-from pykernels.ops.linear.op import Dense
+from pykernels.ops.linear.op import Linear
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.pooling.op import Pool
-from pykernels.ops.quantized.convert import Dequantize, Quantize
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.resize.sampling import Sampling
 from pykernels.ops.transposed_convolution.op import ConvTranspose
-from pykernels.ops.unary_op import Unary
+from pykernels.ops.unary.op import Unary
 from pykernels.ops.window.geometry import Window
+from pykernels.quantization.convert import Dequantize, Quantize
 from pykernels.rewrites import (
     epilogues,
     folded_weights,
@@ -62,7 +62,7 @@ def conv(x, outputs=6, taps=1, padding=0, groups=1, kind=Conv, stride=1, first=F
 
 
 def dense(x):
-    return node(Dense(), x, noise(5, 6), None, None)
+    return node(Linear(), x, noise(5, 6), None, None)
 
 
 def pool(mode, x, taps=3, padding=0):
@@ -100,7 +100,7 @@ def rewritten(rule, build, shape):
     source = Value("x", x.dtype, x.ndim)
     graph = Graph([source], [build(source)])
     changed = specialize(graph, specs) if rule.stage is Stage.SHAPED else graph.copy()
-    Editor(changed, Options()).run([rule])
+    Editor(changed, Target.of_host(Options())).run([rule])
     (got,), (want,) = evaluate(changed, [x]), evaluate(graph, [x])
     assert got.shape == want.shape
     np.testing.assert_allclose(got, want, rtol=1e-5, atol=2e-5)

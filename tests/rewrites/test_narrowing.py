@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pykernels as pk
+from pykernels.ir.op import Spec
 from tests.support import noise
 
 FIRST, SECOND = (pk.Conv2d(noise(8, 3, 3, 8, seed=seed) / 8, padding=1) for seed in (0, 1))
@@ -23,7 +24,7 @@ NETWORKS = {
 
 
 def plan_of(program, x):
-    return [record.op.label for record in program.schedule([pk.graph.op.Spec.of(x)], [x.strides])[0].records]
+    return [record.op.label for record in program.schedule([Spec.of(x)], [x.strides])[0].records]
 
 
 @pytest.mark.parametrize("network", NETWORKS.values(), ids=NETWORKS)

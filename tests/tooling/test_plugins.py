@@ -103,6 +103,7 @@ class Conv(Op):
     [
         (offering("kernal"), "register_kernal is not a hook"),
         (SimpleNamespace(register_kernels=lambda register: None), "lacks the @hookimpl decorator"),
+        (SimpleNamespace(pykernels_api_version=2), "for version 2 of the plugin API, but this is 1"),
         (SimpleNamespace(), "implements none of the hooks"),
         (SimpleNamespace(register_kernels=hookimpl(lambda registry: None)), "registry"),
         (offering("operators", Conv), "'Conv' is already registered by pykernels.ops"),

@@ -8,8 +8,8 @@ from support import noise
 
 import pykernels as pk
 from pykernels import inspection
-from pykernels.graph.options import Options
 from pykernels.inspection import racing
+from pykernels.program.options import parse_options
 from pykernels.testing import assert_close
 
 X, WEIGHT = noise(1, 8, 8, 32), noise(32, 1, 1, 32)
@@ -57,7 +57,7 @@ def test_the_command_writes_a_file_that_load_takes(inspector, model_file, monkey
 
 
 def test_options_pickle_without_the_file(tuned):
-    options = Options.parse({"tuning": tuned[0]})
+    options = parse_options({"tuning": tuned[0]})
     tuned[0].unlink()
     assert pickle.loads(pickle.dumps(options)).tuning.hints == options.tuning.hints != {}
 
@@ -86,7 +86,7 @@ def test_a_hint_that_does_not_fit_its_node_changes_nothing(tuned):
     [
         ("", "not valid JSON"),
         ("[]", 'lacks "format"'),
-        ('{"format": "pykernels-tuning", "version": 2}', "has version 2; expected 1"),
+        ('{"format": "pykernels-tuning", "version": 3}', "has version 3; expected 1 to 2"),
         ('{"format": "pykernels-tuning", "version": 1}', "lacks its list"),
         (
             '{"format": "pykernels-tuning", "version": 1, "entries": [{"machine": 3}]}',

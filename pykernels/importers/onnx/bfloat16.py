@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from pykernels.graph.ir import Value
-from pykernels.graph.op import as_list
 from pykernels.importers.building import as_float32, cast
 from pykernels.importers.onnx.node import OnnxNode, Rule
+from pykernels.ir import Value, as_list
 
 DO_NO_ARITHMETIC = frozenset(
     """BitCast Cast CastLike Concat Dropout Expand Flatten Gather Identity If Loop OneHot Pad Range Reshape

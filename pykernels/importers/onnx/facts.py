@@ -1,28 +1,13 @@
-"""Types and ranks that hold for every input shape. Rules and rewrites that need them run at load."""
+"""What ONNX's schemas say of types and ranks, which also holds for nodes that wait for their shapes."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from pykernels.graph.ir import Node, Value
-from pykernels.graph.op import Op
 from pykernels.importers.onnx.node import OnnxNode
-from pykernels.importers.onnx.sizes import Reshaped, ShapeOf, length_of
-from pykernels.importers.result_types import evident_dtype
+from pykernels.importers.onnx.sizes import length_of
+from pykernels.ir import Value
 from pykernels.native.memory import DType
-from pykernels.ops.convolution.op import Conv
-from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.elementwise.cast import Cast
-from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
-from pykernels.ops.linear.matmul_op import MatMul
-from pykernels.ops.linear.op import Dense
-from pykernels.ops.movement.indexing import Gather
-from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Transpose
-from pykernels.ops.pooling.op import Pool
-from pykernels.ops.quantized.convert import Conversion
-from pykernels.ops.reduction.op import Reduce
-from pykernels.ops.transposed_convolution.op import ConvTranspose
-from pykernels.ops.unary_op import Unary
 
 # ONNX operators whose first output has the rank of their first input, however they are translated.
 KEEPS_RANK = frozenset(
@@ -37,49 +22,9 @@ KEEPS_RANK = frozenset(
 )
 
 
-def _rank(op: Op, inputs: Sequence[Value]) -> int | None:
-    match op:
-        case Reshape(shape=axes) | Broadcast(shape=axes) | Transpose(perm=tuple(axes)):
-            return len(axes)
-        case Conv(window=window) | ConvTranspose(window=window) | Pool(window=window):
-            return window.rank + 2
-        case Reshaped():
-            return op.rank
-        case ShapeOf():
-            return 1
-        case Unary() | Cast() | Conversion() | Transpose() | Dense() | Reduce(keepdims=True):
-            return inputs[0].rank
-    ranks = [value.rank for value in inputs if value.rank is not None]
-    match op:
-        case _ if len(ranks) < len(inputs):
-            return None
-        case Binary() | Where() | MultiplyAdd():
-            return max(ranks)
-        case MatMul():
-            return max(ranks) - (min(ranks) == 1)
-        case Slice(parts=parts):
-            return ranks[0] + parts.count(None) - sum(isinstance(part, int) for part in parts)
-        case Gather():
-            return sum(ranks) - 1 - op.batch_rank
-        case Reduce(axes=reduced):
-            return 0 if reduced is None else ranks[0] - len(reduced)
-    return None
-
-
 def _note(value: Value, dtype: DType | None, rank: int | None) -> None:
     value.dtype = dtype if value.dtype is None else value.dtype
     value.rank = rank if value.rank is None and rank is not None and rank >= 0 else value.rank
-
-
-def note_facts(node: Node) -> None:
-    """By the kind of graph operator."""
-    if (inputs := [value for value in node.inputs if value]) and node.outputs:
-        y = node.outputs[0]
-        _note(
-            y,
-            inputs[0].dtype if isinstance(node.op, Reshaped) else evident_dtype(y, 1),
-            _rank(node.op, inputs),
-        )
 
 
 def _first_rank(operator: str, inputs: Sequence[Value]) -> int | None:

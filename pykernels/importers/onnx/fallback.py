@@ -12,13 +12,12 @@ import numpy as np
 from onnx import ValueInfoProto, helper
 
 from pykernels.errors import ArgumentError, Error, UnsupportedError
-from pykernels.graph.importing import Untranslated
-from pykernels.graph.ir import Node, Value
-from pykernels.graph.op import Spec, ValueNeeded, as_list
 from pykernels.importers.onnx.definitions import DEFINITIONS
 from pykernels.importers.onnx.node import OnnxNode, captured_names
 from pykernels.importers.onnx.tensors import is_plain
+from pykernels.ir import Node, Spec, Value, ValueNeeded, as_list
 from pykernels.native.memory import Array, check_fits
+from pykernels.program import Untranslated
 
 # The evaluator has faults, and mostly knows only an operator's newest form. So it runs nothing but these
 # versions, each of which a test compares with ONNX Runtime. None of them has a subgraph.

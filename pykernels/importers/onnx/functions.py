@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from onnx import FunctionProto, helper
 from onnx.shape_inference import InferenceError
 
-from pykernels.graph.ir import Value
 from pykernels.importers.deferral import NotYet, dtype_of
 from pykernels.importers.onnx.node import OnnxNode
+from pykernels.ir import Value
 
 
 def _type_of(value: Value | None) -> bytes:

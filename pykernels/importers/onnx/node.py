@@ -6,18 +6,17 @@ functions of `importers.deferral`, and raises UnsupportedError for a form that i
 An attribute that it overlooks refuses the node (`importers.attributes`), and so does a result's wrong type.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from pykernels.graph.ir import Value
 from pykernels.importers.attributes import Attributes, HasAttributes
+from pykernels.ir import Graph, Options, Value
 
 if TYPE_CHECKING:  # plugins import this module without the onnx extra
-    from onnx import NodeProto
+    from onnx import GraphProto, NodeProto
 
     from pykernels.importers.onnx.signatures import Signature
-    from pykernels.importers.onnx.translation import Scope
 
 Rule = Callable[..., Value | Sequence[Value]]
 AnyRule = TypeVar("AnyRule", bound=Rule)
@@ -35,6 +34,23 @@ def rule(*operators: str) -> Callable[[AnyRule], AnyRule]:
     return add
 
 
+class Surroundings(Protocol):
+    """The graph that a node lies in."""
+
+    opsets: Mapping[str, int]
+
+    @property
+    def options(self) -> Options: ...
+
+    def lookup(self, name: str) -> Value: ...
+
+    def build(self, node: "OnnxNode", inputs: Sequence[Value | None]) -> list[Value]: ...
+
+    def inline(self, graph: "GraphProto", inputs: Sequence[Value] = ()) -> list[Value]: ...
+
+    def separate(self, graph: "GraphProto", inputs: Sequence[Value] = ()) -> tuple[Graph, list[Value]]: ...
+
+
 @dataclass(eq=False, slots=True)
 class OnnxNode(HasAttributes):
     """`node["axis"]` is an attribute, or its default in this opset. Strings are str, lists are tuples,
@@ -47,7 +63,7 @@ class OnnxNode(HasAttributes):
     output_count: int  # up to the last one that is used; a rule may return more
     proto: "NodeProto"
     signature: "Signature | None"  # None outside ONNX's own domains
-    scope: "Scope"
+    scope: Surroundings
 
 
 def captured_names(proto: "NodeProto") -> list[str]:

@@ -7,13 +7,12 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from pykernels.errors import ModelError
-from pykernels.graph.importing import Imported, ImportRule, QuantizationInfo, Source, Untranslated
-from pykernels.graph.ir import Graph, Node, Value
-from pykernels.graph.options import Options
 from pykernels.importers.onnx import rules
 from pykernels.importers.onnx.tensors import describe, obstacle_in
 from pykernels.importers.onnx.translation import File, Scope, opsets_of
-from pykernels.ops.quantized.convert import Conversion, Quantize
+from pykernels.ir import Graph, Node, Options, Value
+from pykernels.program import Imported, ImportRule, QuantizationInfo, Source, Untranslated
+from pykernels.quantization import Conversion, Quantize
 
 
 def read(source: Source, plugin_rules: Mapping[str, ImportRule], options: Options) -> Imported:

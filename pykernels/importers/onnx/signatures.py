@@ -8,10 +8,10 @@ import onnx
 from onnx import AttributeProto, defs, helper
 
 from pykernels.errors import ModelError, UnsupportedError
-from pykernels.graph.importing import Source
-from pykernels.graph.ir import Value
 from pykernels.importers.onnx.tensors import numpy_type, read_sparse_tensor, read_tensor
+from pykernels.ir import Value
 from pykernels.native.memory import DType
+from pykernels.program import Source
 
 OLDEST_OPSET = 7
 

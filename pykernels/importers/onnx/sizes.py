@@ -1,20 +1,18 @@
 """Shape arithmetic. Exporters spell "keep this size" as Shape, Gather and Concat; this reads it back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pykernels.graph.ir import Value, apply
-from pykernels.graph.op import Op, Spec
 from pykernels.importers.deferral import reporting_nonsense, shape_of
-from pykernels.native.memory import Array
-from pykernels.ops.elementwise.cast import Cast
-from pykernels.ops.elementwise_op import Elementwise
+from pykernels.ir import INT64, Op, Spec, Value, apply
+from pykernels.lowering import Cast, Elementwise
+from pykernels.native.memory import Array, DType
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.movement.views import Reshape, Slice
-from pykernels.plan.tensor import Shape
+from pykernels.plan import Shape
 
 MAX_SIZES = 64
 MAX_STEPS = 6
@@ -24,6 +22,12 @@ MAX_STEPS = 6
 class ShapeOf(Op):
     start: int = 0
     end: int | None = None
+
+    def result_dtype(self, dtypes: Sequence[DType | None]) -> DType | None:
+        return INT64
+
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        return 1
 
     def infer(self, x: Spec) -> Spec:
         return Spec.of(np.array(x.shape[self.start : self.end], np.int64))
@@ -35,6 +39,10 @@ class Reshaped(Op):
 
     target: Callable[..., Shape]
     rank: int | None = None
+    keeps_dtype = True
+
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        return self.rank
 
     @property
     def label(self) -> str:

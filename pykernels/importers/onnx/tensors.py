@@ -8,9 +8,9 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from pykernels.errors import ModelError
-from pykernels.graph.importing import Source, TensorInfo
-from pykernels.graph.shapes import MAX_ELEMENTS, MAX_RANK
+from pykernels.ir import MAX_ELEMENTS, MAX_RANK
 from pykernels.native.memory import Array, DType, check_fits
+from pykernels.program import Source, TensorInfo
 
 
 def numpy_type(code: int) -> DType:

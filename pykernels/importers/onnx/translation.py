@@ -8,23 +8,18 @@ from functools import partial
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 
 from pykernels.errors import Error, ModelError, UnsupportedError
-from pykernels.graph.importing import Source, Untranslated
-from pykernels.graph.ir import Graph, Node, Value, ancestors, constant
-from pykernels.graph.options import Options
-from pykernels.graph.rewriting import optimize
-from pykernels.graph.shapes import specialize
-from pykernels.importers.attributes import Attributes, UnhandledError
+from pykernels.importers.attributes import Attributes, UnhandledError, check_result_types
 from pykernels.importers.deferral import Deferred, NotYet, reporting_nonsense, running_order
 from pykernels.importers.onnx.bfloat16 import apply_widened
-from pykernels.importers.onnx.facts import declared_types, note_facts, note_output_facts
+from pykernels.importers.onnx.facts import declared_types, note_output_facts
 from pykernels.importers.onnx.fallback import fall_back
 from pykernels.importers.onnx.functions import body_of
 from pykernels.importers.onnx.node import OnnxNode, Rule, captured_names
 from pykernels.importers.onnx.signatures import attribute_value, find_signature, is_standard
 from pykernels.importers.onnx.tensors import is_plain, read_sparse_tensor, read_tensor
-from pykernels.importers.result_types import check_result_types
-from pykernels.ops.elementwise_op import Elementwise
-from pykernels.registry.plugins import get_registry
+from pykernels.ir import Graph, Node, Options, Target, Value, ancestors, constant, optimize, specialize
+from pykernels.lowering import Elementwise
+from pykernels.program import Source, Untranslated
 
 MAX_NESTING = 32
 OLDER_IN_ONNX_RUNTIME = ("LayerNormalization", "ThresholdedRelu")  # it has them in every opset
@@ -64,6 +59,10 @@ class Scope:
     def __post_init__(self) -> None:
         if self.depth > MAX_NESTING:
             raise ModelError(f"functions and subgraphs are nested more than {MAX_NESTING} deep")
+
+    @property
+    def options(self) -> Options:
+        return self.file.options
 
     def define(self, name: str, value: Value) -> None:
         if name in self.values:
@@ -108,7 +107,7 @@ class Scope:
         captured: dict[Value, Value] = {}
         outputs = self._inner(captured)._translate_graph(graph, inputs)
         translated = Graph([*inputs, *captured.values()], outputs)
-        return optimize(translated, get_registry().items("rewrites"), self.file.options), list(captured)
+        return optimize(translated, Target.of_host(self.file.options)), list(captured)
 
     def _inner(self, captured: dict[Value, Value] | None) -> "Scope":
         return Scope(self.file, self.opsets, self.depth + 1, self.arguments, self, captured)
@@ -159,13 +158,13 @@ class Scope:
         given = {item.name: attribute_value(item, self.file.source) for item in proto.attribute}
         attributes = Attributes(given, signature.defaults if signature else {})
         node = OnnxNode(operator, _name_of(proto), opset, attributes, count, proto, signature, self)
-        results = node.scope._build(node, inputs)
+        results = self.build(node, inputs)
         if any(value.producer for value in results) and all(x is None or x.data is not None for x in inputs):
             results = _folded(results)
         note_output_facts(node, inputs, results)
         return results
 
-    def _build(self, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:
+    def build(self, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:
         try:
             with reporting_nonsense():
                 results = self._apply_rule(node, inputs)
@@ -182,7 +181,6 @@ class Scope:
             if isinstance(new.op, Elementwise) and not all(new.inputs[:2]):
                 raise ModelError("it omits an input that it needs")
             new.name = node.name
-            note_facts(new)
         return results
 
     def _apply_rule(self, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:
@@ -224,7 +222,7 @@ class Scope:
         return Deferred(node.operator, partial(scope._build_later, waiting), node.output_count)
 
     def _build_later(self, node: OnnxNode, *inputs: Value | None) -> list[Value]:
-        return self._build(node, inputs)
+        return self.build(node, inputs)
 
 
 def _checked_results(rule: Rule, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:

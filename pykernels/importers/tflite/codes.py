@@ -3,13 +3,11 @@
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.graph.arrays import F32, F64
-from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.building import binary, cast, unary
 from pykernels.importers.tflite.file import Quantization, TensorRecord
+from pykernels.ir import F32, F64, Value, apply, constant
 from pykernels.native.memory import DType
-from pykernels.ops.quantized.convert import Dequantize, Quantize
-from pykernels.ops.quantized.formats import INT32, code_range
+from pykernels.quantization import INT32, Dequantize, Quantize, code_range
 
 
 def real(x: Value, tensor: TensorRecord, dtype: DType = F32, dynamic: bool = False) -> Value:

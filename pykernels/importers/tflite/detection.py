@@ -6,16 +6,15 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from pykernels.errors import ModelError, UnsupportedError
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.building import ALL, binary, cast, index, reshape, transpose, unary
 from pykernels.importers.deferral import reporting_nonsense, shape_of
 from pykernels.importers.tflite.node import Rule, TfliteNode
+from pykernels.ir import F32, Value, apply, constant
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.indexing import Gather, GatherElements
 from pykernels.ops.movement.padding import Pad
-from pykernels.ops.ranking import Suppress, TopK
+from pykernels.ops.ranking.op import Suppress, TopK
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.reduction.scans import ArgReduce
 

@@ -5,19 +5,19 @@ from functools import reduce
 
 import numpy as np
 
-from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.building import binary, like, unary, widened
 from pykernels.importers.deferral import integers_of, rank_of
 from pykernels.importers.tflite.codes import converted
 from pykernels.importers.tflite.node import Rule, TfliteNode, integer_of
-from pykernels.ops.elementwise.cast import Cast
+from pykernels.ir import Value, apply, constant
+from pykernels.lowering import Cast
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.views import Slice
 from pykernels.ops.normalization.softmax_op import Softmax
-from pykernels.ops.quantized.formats import code_range
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
-from pykernels.ops.unary_op import Unary
+from pykernels.ops.unary.op import Unary
+from pykernels.quantization import code_range
 
 
 def _same_names(names: str) -> dict[str, str]:

@@ -16,7 +16,7 @@ from pykernels.errors import Error, ModelError, UnsupportedError
 from pykernels.importers.attributes import Attributes
 from pykernels.importers.tflite.sparse import stored_positions
 from pykernels.native.memory import Array, DType, check_fits
-from pykernels.plan.tensor import Shape
+from pykernels.plan import Shape
 
 SCHEMA_VERSION = 3
 MAX_RANK = 32

@@ -6,26 +6,23 @@ import numpy as np
 import tflite
 
 from pykernels.errors import ModelError, UnsupportedError
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.building import binary, unary
 from pykernels.importers.deferral import dtype_of, rank_of
 from pykernels.importers.tflite.elementwise import activated
 from pykernels.importers.tflite.node import Rule, TfliteNode, exactly
-from pykernels.ops.checks import whole_numbers
+from pykernels.ir import F32, Value, apply, constant, whole_numbers
+from pykernels.lowering import Cast
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.elementwise.cast import Cast
+from pykernels.ops.gemm.op import Weighted
+from pykernels.ops.integer_product.op import IntegerProduct
 from pykernels.ops.linear.matmul_op import MatMul
-from pykernels.ops.linear.op import Dense
+from pykernels.ops.linear.op import Linear
 from pykernels.ops.movement.views import Reshape, Transpose
 from pykernels.ops.pooling.op import Pool
-from pykernels.ops.quantized.convert import Dequantize
-from pykernels.ops.quantized.formats import INT8, INT32
-from pykernels.ops.quantized.integer import IntegerProduct
 from pykernels.ops.transposed_convolution.op import ConvTranspose
-from pykernels.ops.weighted import Weighted
 from pykernels.ops.window.geometry import Window
-from pykernels.plan.tensor import Shape
+from pykernels.plan import Shape
+from pykernels.quantization import INT8, INT32, Dequantize
 
 PADDINGS = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}
 CHANNEL_AXES = {"DEPTHWISE_CONV_2D": 3, "CONV_3D": 4, "CONV_3D_TRANSPOSE": 3}  # of weights; 0 for the others
@@ -68,7 +65,7 @@ def _weighted(
             raise UnsupportedError(f"an operand has scales along axis {codes.axis}, not its output channels")
     y = apply(op, x, weight, bias and _real_bias(node, bias, x_position), None)
     # LiteRT's other kernels skip or refuse this activation.
-    is_hybrid_dense = isinstance(op, Dense) and weight_codes and not x_codes
+    is_hybrid_dense = isinstance(op, Linear) and weight_codes and not x_codes
     if is_hybrid_dense and node["fused_activation_function"] == tflite.ActivationFunctionType.TANH:
         return unary("tanh", y)
     return activated(node, y)
@@ -127,7 +124,7 @@ def _fully_connected(node: TfliteNode, x: Value, weight: Value, bias: Value | No
     depth = _weight_shape(node, 2)[1]
     if not node["keep_num_dims"] and node.declared(0).signature[1:] != (depth,):
         x = apply(Reshape((-1, depth)), x)
-    return _weighted(node, Dense(), x, weight, bias)
+    return _weighted(node, Linear(), x, weight, bias)
 
 
 def _batch_matmul(node: TfliteNode, a: Value, b: Value) -> Value:

@@ -7,22 +7,21 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ModelError, UnsupportedError
-from pykernels.graph.ir import Node, Value, apply, constant
 from pykernels.importers.building import ALL, binary
 from pykernels.importers.deferral import integers_of, number_of, rank_of, shape_of
 from pykernels.importers.tflite.codes import converted
 from pykernels.importers.tflite.node import Rule, TfliteNode, exactly, integer_of
+from pykernels.ir import Node, Value, apply, axis_within, broadcast_shapes, constant, whole_numbers
+from pykernels.lowering import Cast
 from pykernels.native.memory import DType, check_fits
-from pykernels.ops.checks import axis_within, broadcast_shapes, whole_numbers
-from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Scatter
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.shuffles import DepthToSpace, SpaceToDepth
 from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose
-from pykernels.ops.ranking import TopK
-from pykernels.plan.tensor import Shape
+from pykernels.ops.ranking.op import TopK
+from pykernels.plan import Shape
 
 MAX_AXIS = 32
 

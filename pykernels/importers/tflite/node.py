@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pykernels.errors import ModelError
-from pykernels.graph.ir import Value
 from pykernels.importers.attributes import Attributes, HasAttributes
 from pykernels.importers.deferral import integers_of
 from pykernels.importers.tflite.file import TensorRecord
-from pykernels.plan.tensor import Shape
+from pykernels.ir import Value
+from pykernels.plan import Shape
 
 Rule = Callable[..., Value | Sequence[Value]]
 

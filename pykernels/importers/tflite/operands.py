@@ -5,15 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.graph.arrays import F16, F32
-from pykernels.graph.ir import Value, constant
 from pykernels.importers.building import cast
 from pykernels.importers.tflite.codes import real
 from pykernels.importers.tflite.file import Quantization, TensorRecord
 from pykernels.importers.tflite.node import TfliteNode
 from pykernels.importers.tflite.signatures import Codes, Signature
+from pykernels.ir import F16, F32, Value, constant
 from pykernels.native.memory import DType
-from pykernels.ops.quantized.formats import INT8, INT32, UINT8
+from pykernels.quantization import INT8, INT32, UINT8
 
 PLAIN_KINDS = {"i": "iu", "b": "b", "n": "fiu"}
 

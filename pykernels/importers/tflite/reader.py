@@ -8,18 +8,16 @@ from functools import cache
 import numpy as np
 
 from pykernels.errors import Error, ModelError, UnsupportedError
-from pykernels.graph.importing import Imported, ImportRule, QuantizationInfo, Source, TensorInfo, Untranslated
-from pykernels.graph.ir import Graph, Node, Value, constant
-from pykernels.graph.op import as_list
-from pykernels.graph.options import Options
+from pykernels.importers.attributes import check_result_types
 from pykernels.importers.deferral import Deferred, NotYet, reporting_nonsense
-from pykernels.importers.result_types import check_result_types
 from pykernels.importers.tflite import detection, elementwise, layers, movement, resize
 from pykernels.importers.tflite.codes import coded
 from pykernels.importers.tflite.file import OperatorRecord, Subgraph, TensorRecord, parse
 from pykernels.importers.tflite.node import Rule, TfliteNode
 from pykernels.importers.tflite.operands import Operands
 from pykernels.importers.tflite.signatures import SIGNATURES
+from pykernels.ir import Graph, Node, Options, Value, as_list, constant
+from pykernels.program import Imported, ImportRule, QuantizationInfo, Source, TensorInfo, Untranslated
 
 RULES = detection.RULES | elementwise.RULES | layers.RULES | movement.RULES | resize.RULES
 MAX_NESTING = 4

@@ -3,13 +3,11 @@
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.building import binary
 from pykernels.importers.deferral import shape_of
 from pykernels.importers.tflite.node import Rule, TfliteNode, exactly
+from pykernels.ir import F32, Value, apply, constant, whole_numbers
 from pykernels.native.memory import Array, check_fits
-from pykernels.ops.checks import whole_numbers
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.resize.sampling import Sampling

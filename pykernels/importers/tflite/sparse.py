@@ -8,7 +8,7 @@ import tflite
 
 from pykernels.errors import ModelError
 from pykernels.native.memory import Array, check_fits
-from pykernels.plan.tensor import Shape
+from pykernels.plan import Shape
 
 INDEX_VECTORS = {1: tflite.Int32Vector, 2: tflite.Uint16Vector, 3: tflite.Uint8Vector}
 

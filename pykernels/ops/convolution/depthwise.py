@@ -4,23 +4,20 @@ from math import prod
 
 import numpy as np
 
-from pykernels.graph.algorithms import Algorithm
-from pykernels.graph.arrays import F32
-from pykernels.graph.site import Site
-from pykernels.native.memory import Array
-from pykernels.ops.checks import flavor
+from pykernels.ir import F32, flavor
+from pykernels.lowering import Algorithm, Cast, Site
+from pykernels.native.memory import Array, ceil_div
 from pykernels.ops.convolution.op import Conv, ConvOperands
-from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.gemm.packing import repack
 from pykernels.ops.window.step import WindowProblem, emit_window
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.selection import Declined
+from pykernels.plan import Tensor
+from pykernels.registry import Declined
 
 
 def pack_depthwise(site: Site, weight: Tensor, bias: Tensor | None, lanes: int) -> Tensor:
     """[blocks, 1 + taps, lanes] of f32: each block of channels has its bias, then its taps."""
     channels, taps = weight.shape[0], prod(weight.shape[1:])
-    blocks = -(-channels // lanes)
+    blocks = ceil_div(channels, lanes)
     if weight.is_constant and (bias is None or bias.is_constant):
 
         def fill(packed: Array) -> None:
@@ -31,9 +28,7 @@ def pack_depthwise(site: Site, weight: Tensor, bias: Tensor | None, lanes: int) 
             )
             packed[...] = table.reshape(blocks, lanes, 1 + taps).transpose(0, 2, 1)
 
-        return site.packed(
-            weight, ("depthwise", bias and (bias.buffer, bias.offset)), (blocks, 1 + taps, lanes), F32, fill
-        )
+        return site.packed(weight, ("depthwise", site.digest(bias)), (blocks, 1 + taps, lanes), F32, fill)
     table = site.copy(Tensor.constant(np.zeros((), F32)), Tensor.empty((blocks * lanes, 1 + taps), F32))
     for part, place in (
         (bias, table[:channels, 0]),

@@ -3,18 +3,17 @@
 from typing import Any, ClassVar
 
 from pykernels.errors import ArgumentError
-from pykernels.ops.checks import is_channels_first, whole_number
+from pykernels.ir import is_channels_first, whole_number
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.epilogue import Epilogue
-from pykernels.ops.layer import Layer
-from pykernels.ops.weighted import Weighted
+from pykernels.ops.gemm.layer import Layer
+from pykernels.ops.gemm.op import Weighted
+from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.geometry import Window
 
 
 class WindowedLayer(Layer):
     """A convolution or its transpose. Both take the weight that `forward` would."""
 
-    families = ("gemm", "depthwise")
     kernel_axes: ClassVar[tuple[str, ...]]
 
     def __init__(self, op: Weighted, forward: Conv, weight: Any, bias: Any, options: dict[str, Any]) -> None:

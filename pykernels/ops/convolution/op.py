@@ -1,16 +1,18 @@
 """The convolution operator, in one to three spatial dimensions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.site import Site
+from pykernels.ir import Op
+from pykernels.lowering import Site
 from pykernels.native.memory import Array
-from pykernels.ops.weighted import Weighted
+from pykernels.ops.gemm.op import Weighted
 from pykernels.ops.window.geometry import Axis, Window, channels_last, join_shape, split_shape, tap_views
-from pykernels.plan.tensor import Shape, Tensor
+from pykernels.plan import Shape, Tensor
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,9 @@ class Conv(Weighted):
     window: Window
     groups: int = 1
     channels_first: bool = False
+
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        return self.window.rank + 2
 
     @property
     def channel_axis(self) -> int:
@@ -87,8 +92,10 @@ class ConvOperands(NamedTuple):
 
     @classmethod
     def of(
-        cls, op: Conv, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None
+        cls, form: Op, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None
     ) -> "ConvOperands":
+        op = form.base
+        assert isinstance(op, Conv)
         x, residual = x.transpose(op.order), residual and residual.transpose(op.order)
         return cls(op, x, weight, bias, residual, op.window.axes(x.shape[1:-1], weight.shape[1:-1]))
 

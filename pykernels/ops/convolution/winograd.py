@@ -6,28 +6,24 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.graph.site import Site
+from pykernels.ir import F32, are_round
+from pykernels.lowering import Site
 from pykernels.native.library import core
-from pykernels.native.memory import ALIGNMENT, Array, round_up
+from pykernels.native.memory import ALIGNMENT, Array, ceil_div, round_up
 from pykernels.ops.convolution.by_gemm import GemmConvolution
 from pykernels.ops.gemm import bf16
-from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.gemm.packing import pack_panels
-from pykernels.ops.gemm.step import Product
-from pykernels.plan.steps import Rows
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Contract
-from pykernels.registry.selection import Declined
+from pykernels.ops.gemm.schemes.float import select_gemm
+from pykernels.ops.gemm.step import GemmStep
+from pykernels.plan import Rows, Tensor
+from pykernels.registry import Contract, Declined
 
 WINOGRAD = Contract("winograd", 2, "pykernels.testing.winograd:check_winograd")
 CONVOLVE, TRANSFORM_WEIGHTS = core.driver("winograd"), core.driver("winograd_weights")
 
 LEAST_BLOCK, LARGEST_BLOCK = 16, 64  # tiles that share one pass over the weights
 BLOCK_SHARE = 0.5  # of the L2 cache, for a block's transformed inputs and products
-TRANSFORM_CYCLES = 3.5  # per vector of each position
-MEMORY_BYTES_PER_CYCLE = 9
 WINDOWS_BYTES = 4  # of a pk_winograd_windows
 
 
@@ -61,6 +57,7 @@ class Winograd(GemmConvolution):
     """One product per position of a transformed tile. `decision` is for the direct method, which uses the
     same kernel to redo the tiles that the transforms reject."""
 
+    forms = ()
     form: ClassVar[Form]
     stride: ClassVar[int] = 1
 
@@ -71,26 +68,32 @@ class Winograd(GemmConvolution):
 
     def choose(self, problem: GemmProblem) -> None:
         site, form, weight, n, k = self.site, self.form, self.conv.weight, problem.n, problem.k
-        self.tiles = self.conv.x.shape[0] * prod(-(-axis.output // form.tile) for axis in self.conv.axes)
+        self.tiles = self.conv.x.shape[0] * prod(ceil_div(axis.output, form.tile) for axis in self.conv.axes)
         if weight.dtype != F32 or not weight.is_constant or not self.tiles * n * k:
             raise Declined("needs constant f32 weights")
+        if (
+            form.tile == 4
+            and site.options.algorithm != self.name
+            and site.derived(weight, "round", lambda: are_round(weight.array))
+        ):
+            raise Declined("its sixths would round sums that these weights leave exact")
         fitting = int(BLOCK_SHARE * site.cpu.l2) // (4 * form.positions * (k + min(n, 64)))
-        self.blocks = -(-self.tiles // min(max(fitting, LEAST_BLOCK), LARGEST_BLOCK))
-        block = GemmProblem(-(-self.tiles // self.blocks), n, k)
+        self.blocks = ceil_div(self.tiles, min(max(fitting, LEAST_BLOCK), LARGEST_BLOCK))
+        block = GemmProblem(ceil_div(self.tiles, self.blocks), n, k)
         # Only the transforms of the small tiles are mild enough for bf16 products.
         product = select_gemm(site, weight, block, may_round=form.tile == 2)
         if product.kernel.packer or {"m", "n", "k", "taps"} & product.kernel.traits.keys():
             raise Declined(f"kernel {product.kernel.name} is too specialized to redo tiles directly")
-        self.decision = product._replace(problem=problem)
+        self.decision = self.scheme.decision = product._replace(problem=problem)
         self.transforms = {
             part: site.kernel(f"winograd.{part}", form) for part in ("input", "output", "weights")
         }
         lanes = self.transforms["input"].traits["lanes"]
-        vectors = self.tiles * form.positions * (-(-k // lanes) + -(-n // lanes) + 1)
+        vectors = self.tiles * form.positions * (ceil_div(k, lanes) + ceil_div(n, lanes) + 1)
         multiplying = self.blocks * form.positions * product.cycles
         weight_bytes = (2 if product.kernel.flavor == "bf16" else 4) * form.positions * n * k
-        shorter, longer = sorted((multiplying, weight_bytes / MEMORY_BYTES_PER_CYCLE))
-        self.cycles = longer + shorter**2 / longer / 4 + vectors * TRANSFORM_CYCLES
+        shorter, longer = sorted((multiplying, weight_bytes / site.rates.memory_bytes))
+        self.cycles = longer + shorter**2 / longer / 4 + site.rates.cycles(operations=7 * vectors)
 
     def _transform_weights(self, taps: Tensor) -> Tensor:
         form, kernel = self.form, self.transforms["weights"]
@@ -119,14 +122,14 @@ class Winograd(GemmConvolution):
 
         return self.site.prepared(taps, form, (panels, form.positions, round_up(size, 16)), build)
 
-    def emit_product(self, product: Product, rows: Rows | None) -> None:
+    def emit_step(self, step: GemmStep, rows: Rows | None) -> None:
         site, form, (kernel, problem) = self.site, self.form, (self.decision.kernel, self.decision.problem)
-        direct, direct_scratch = product.arguments(site)
-        weights = self._transform_weights(product.weights)
+        direct, direct_scratch = step.arguments(site)
+        weights = self._transform_weights(step.panels.weights)
         panels, width = weights.shape[0], kernel.traits["columns"]
         # Threads take whole blocks where there are enough, and otherwise share a block's panels.
         blocks = min(round_up(self.blocks, site.threads), self.tiles) if self.blocks > 1 or panels == 1 else 1
-        most = -(-self.tiles // blocks)
+        most = ceil_div(self.tiles, blocks)
         input_stride, product_stride = _odd_lines(4 * problem.k), round_up(4 * width)
         input_position, product_position = _odd_lines(most * input_stride), _odd_lines(most * product_stride)
         windows_offset = form.positions * (input_position + product_position)

@@ -1,26 +1,24 @@
 """The broadcasting binary operator. Each function is a definition here and an expression in binary.c."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pykernels.graph.op import Spec
-from pykernels.graph.sweep import Operand, Sweep
-from pykernels.native.memory import Array
-from pykernels.ops.checks import BOOL, FLAVORS, broadcast_shapes, flavor, require_kind
-from pykernels.ops.elementwise_op import Elementwise, exact_stages, scalar
-from pykernels.ops.epilogue import WithEpilogue
-from pykernels.ops.unary_op import Unary
-from pykernels.plan.tensor import Tensor
+from pykernels.ir import BOOL, FLAVORS, Spec, broadcast_shapes, flavor, require_kind
+from pykernels.lowering import Elementwise, FusedLoop, Operand, exact_stages, first_known, scalar
+from pykernels.native.memory import Array, DType
+from pykernels.ops.unary.epilogue import Epilogue, WithEpilogue
+from pykernels.ops.unary.op import Unary
+from pykernels.plan import Tensor
 
 
 class Definition(NamedTuple):
     reference: Callable[[Array, Array], Array]
     kinds: str = "fiu"  # the NumPy type kinds that it takes
-    cycles: float = 1.5  # per vector
+    operations: float = 3  # per vector
     is_test: bool = False  # its result is bool
 
 
@@ -40,13 +38,13 @@ DEFINITIONS = {
     "add": Definition(np.add),
     "subtract": Definition(np.subtract),
     "multiply": Definition(np.multiply),
-    "divide": Definition(_divide, cycles=3),
-    "floor_divide": Definition(np.floor_divide, cycles=20),
-    "mod": Definition(np.mod, cycles=15),  # has the sign of b
-    "fmod": Definition(np.fmod, cycles=15),  # has the sign of a
+    "divide": Definition(_divide, operations=6),
+    "floor_divide": Definition(np.floor_divide, operations=40),
+    "mod": Definition(np.mod, operations=30),  # has the sign of b
+    "fmod": Definition(np.fmod, operations=30),  # has the sign of a
     "minimum": Definition(np.minimum, "fiub"),
     "maximum": Definition(np.maximum, "fiub"),
-    "pow": Definition(_power, cycles=40),
+    "pow": Definition(_power, operations=80),
     "atan2": Definition(np.arctan2, "f", 14),
     "copysign": Definition(np.copysign, "f"),
     "squared_difference": Definition(lambda a, b: np.square(a - b)),
@@ -73,9 +71,16 @@ class Binary(WithEpilogue, Elementwise):
     function: str
     takes_activation = False
 
+    def result_dtype(self, dtypes: Sequence[DType | None]) -> DType | None:
+        return BOOL if DEFINITIONS[self.function].is_test else first_known(dtypes)
+
     @property
     def label(self) -> str:
         return self.function
+
+    @property
+    def selects_from(self) -> int:
+        return 2 if self.function in ("minimum", "maximum") and self.epilogue == Epilogue() else 0
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         definition = DEFINITIONS[self.function]
@@ -85,30 +90,30 @@ class Binary(WithEpilogue, Elementwise):
     def reference(self, a: Array, b: Array) -> Array:
         return self.epilogue.reference(DEFINITIONS[self.function].reference(a, b))
 
-    def stages(self, sweep: Sweep, a: Operand, b: Operand) -> Operand:
+    def stages(self, fused: FusedLoop, a: Operand, b: Operand) -> Operand:
         definition, function = DEFINITIONS[self.function], self.function
         if function == "pow" and isinstance(b, Tensor) and b.is_constant and b.size == 1:
             if b.array.item() == 2:
-                return replace(self, function="multiply").stages(sweep, a, a)
+                return replace(self, function="multiply").stages(fused, a, a)
             if b.array.item() == 3 and a.dtype.itemsize > 2:
-                return replace(self, function="multiply").stages(sweep, Unary("square").stages(sweep, a), a)
+                return replace(self, function="multiply").stages(fused, Unary("square").stages(fused, a), a)
         if a.dtype in FLAVORS and not definition.is_test:
             contract = f"binary.{function}_{flavor(a.dtype)}"
-            return sweep.apply(
-                contract, a, b, dtype=a.dtype, params=self.epilogue[:2], cycles=definition.cycles
+            return fused.apply(
+                contract, a, b, dtype=a.dtype, params=self.epilogue[:2], operations=definition.operations
             )
-        y = self._exact_stages(sweep, a, b)
+        y = self._exact_stages(fused, a, b)
         for op in self.epilogue.unary_ops():
-            y = op.stages(sweep, y)
+            y = op.stages(fused, y)
         return y
 
-    def _exact_stages(self, sweep: Sweep, a: Operand, b: Operand) -> Operand:
-        binary = partial(exact_stages, sweep)
+    def _exact_stages(self, fused: FusedLoop, a: Operand, b: Operand) -> Operand:
+        binary = partial(exact_stages, fused)
         match self.function:
             case "greater" | "greater_equal":
                 return binary(self.function.replace("greater", "less"), b, a)
             case "squared_difference":
-                return Unary("square").stages(sweep, binary("subtract", a, b))
+                return Unary("square").stages(fused, binary("subtract", a, b))
             case "prelu" if a.dtype.kind != "f":
                 zero = scalar(0, a.dtype)
                 return binary(

@@ -2,22 +2,22 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.arrays import F16, F64
-from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import Traced, as_traced, record, traced_method
+from pykernels.ir import F16, F64, Traced, as_traced, record, traced_method
+from pykernels.lowering import cast_traced
 from pykernels.native.memory import DType
 from pykernels.ops.elementwise.binary import DEFINITIONS, Binary
-from pykernels.ops.elementwise.cast import cast_traced
 from pykernels.ops.elementwise.promotion import SCALARS, common_type, promoted, result_type, type_of, typed
 from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
-from pykernels.ops.epilogue import Epilogue
-from pykernels.ops.unary_op import Unary
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.ops.unary.op import Unary
+from pykernels.program import operator_cache
+from pykernels.registry import until_plugins_change
 
 ON_FLOATS = {"divide": F64, "atan2": F16, "copysign": F16}  # integers become at least these
 
@@ -88,7 +88,7 @@ def _power(exponent: int) -> Callable[..., Any]:
     return lambda x: _record_binary(Binary("pow"), *_typed_pair("pow", x, exponent))
 
 
-_plain = cache(_program)  # a faster way in, for calls with no activation
+_plain = until_plugins_change(_program)  # a faster way in, for calls with no activation
 
 
 def _public(name: str, operator: str = "", reflected: bool = True) -> BinaryFunction:

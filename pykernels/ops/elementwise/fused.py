@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pykernels.graph.op import Spec
-from pykernels.graph.site import Site
-from pykernels.graph.sweep import Operand, Sweep
+from pykernels.ir import Spec
+from pykernels.lowering import Elementwise, FusedLoop, Operand, Site
 from pykernels.native.memory import Array
-from pykernels.ops.elementwise_op import Elementwise
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.selection import Declined
+from pykernels.plan import Tensor
+from pykernels.registry import Declined
 
 
 class Link(NamedTuple):
@@ -38,8 +36,8 @@ class Fused(Elementwise):
     def reference(self, *inputs: Array) -> Any:
         return self._evaluate(inputs, lambda op, *arrays: op.reference(*arrays))
 
-    def stages(self, sweep: Sweep, *inputs: Operand) -> Any:
-        return self._evaluate(inputs, lambda op, *operands: op.stages(sweep, *operands))
+    def stages(self, fused: FusedLoop, *inputs: Operand) -> Any:
+        return self._evaluate(inputs, lambda op, *operands: op.stages(fused, *operands))
 
     def lower(self, site: Site, *inputs: Tensor) -> Any:
         try:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.arrays import F32, as_array, converted
-from pykernels.graph.tracing import Traced, WeakScalar
+from pykernels.ir import F32, Traced, WeakScalar, as_array, converted
+from pykernels.lowering import cast_traced
 from pykernels.native.memory import DType
-from pykernels.ops.elementwise.cast import cast_traced
+from pykernels.quantization import Quantization, QuantizedArray
 
 SCALARS, ARRAYS = {bool, int, float}, (np.ndarray, Traced)
 
@@ -30,7 +30,7 @@ def type_of(x: Any) -> Any:
         return float if x.dtype.kind == "f" else int
     if isinstance(x, ARRAYS):
         return x.dtype
-    is_coded = hasattr(x, "__pykernels_call__")  # codes stand for floats
+    is_coded = isinstance(x, QuantizedArray | Quantization)  # codes stand for floats
     return F32 if is_coded else as_array(x, "an operand").dtype
 
 

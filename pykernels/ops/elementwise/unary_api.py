@@ -1,19 +1,17 @@
 """The public functions of one array."""
 
 from collections.abc import Callable
-from functools import cache
 from numbers import Integral
 from typing import Any, Protocol
 
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.arrays import F64
-from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import as_traced, record, traced_method
-from pykernels.ops.checks import clamp_range, real_number
-from pykernels.ops.elementwise.cast import Cast, cast_traced
-from pykernels.ops.unary_op import Unary
+from pykernels.ir import F64, as_traced, clamp_range, real_number, record, traced_method
+from pykernels.lowering import Cast, cast_traced
+from pykernels.ops.unary.op import Unary
+from pykernels.program import operator_cache
+from pykernels.registry import until_plugins_change
 
 
 class UnaryFunction(Protocol):
@@ -25,7 +23,7 @@ def _unary(function: str, *params: Any) -> Unary:
     return Unary(function, tuple(real_number(param, f"{function}: a parameter") for param in params))
 
 
-_plain = cache(_unary)  # a faster way in, for functions with no parameters
+_plain = until_plugins_change(_unary)  # a faster way in, for functions with no parameters
 
 
 @operator_cache

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from pykernels.graph.loops import Loop
-from pykernels.graph.site import Site
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Contract
+from pykernels.lowering import Loop, Site
+from pykernels.plan import Tensor
+from pykernels.registry import Contract
 
 NARROW = Contract("narrow", 1, "pykernels.testing.gemm:check_narrow")
 BITS = np.dtype(np.uint16)  # NumPy has no bf16
-CYCLES_PER_ELEMENT = 0.15
 
 
 def narrow(site: Site, source: Tensor, target: Tensor) -> Tensor:
     """Both have a contiguous last axis."""
-    Loop.over(target, source).emit(site, site.kernel("narrow.bf16"), CYCLES_PER_ELEMENT)
+    Loop.over(target, source).emit(
+        site, site.kernel("narrow.bf16"), (source.itemsize + target.itemsize) / site.rates.l2_bytes
+    )
     return target

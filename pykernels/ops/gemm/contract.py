@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from pykernels.native.cpu import Cpu
-from pykernels.registry.kernels import Contract, Kernel
+from pykernels.native.memory import ceil_div
+from pykernels.registry import Contract, Kernel
 
-MULTIPLY_ADD_LATENCY = 4
-L2_BYTES_PER_CYCLE = 36
 HIDDEN_STORES = 10
 
 
@@ -18,25 +17,25 @@ class GemmProblem(NamedTuple):
 
 
 def gemm_cycles(kernel: Kernel, problem: GemmProblem, cpu: Cpu) -> float:
-    """Two multiply-adds and two loads issue per cycle. The next tile hides only the first few stores.
+    """Multiply-adds, loads or their latency set the pace. The next tile hides only the first few stores.
 
     Optional traits: `step` elements of depth per multiply-add, which takes `instructions` and has a
     `latency`; `vector_columns`, if not one per lane; cycles per vector that are
     hidden in part (`epilogue`) or not at all (`overhead`); `row_cycles` of other work on each row per step.
     """
-    traits = kernel.traits
+    traits, rates = kernel.traits, cpu.rates
     vectors = traits["columns"] // traits.get("vector_columns", traits["lanes"])
-    steps, step_bytes = -(-problem.k // traits.get("step", 1)), 4 * vectors * traits["lanes"]
+    steps, step_bytes = ceil_div(problem.k, traits.get("step", 1)), 4 * vectors * traits["lanes"]
     in_l1 = problem.taps * steps * step_bytes <= cpu.l1 // 2
     # Weights come through L2 for every tile unless they fit in L1, and are first fetched into it.
-    tiles = max(-(-problem.m // traits["rows"]), 1)
+    tiles = max(ceil_div(problem.m, traits["rows"]), 1)
     traffic = step_bytes * (3 / tiles if in_l1 else 1 + 2 / tiles)
-    least = max(traits.get("latency", MULTIPLY_ADD_LATENCY), traffic / L2_BYTES_PER_CYCLE)
+    least = max(traits.get("latency", rates.latency), traffic / rates.l2_bytes)
 
     def tile(rows: int) -> float:
         sums, loads = rows * vectors, rows + vectors + 1
         per_step = (
-            max(sums * traits.get("instructions", 1) / 2, loads / 2, least)
+            max(sums * traits.get("instructions", 1) / rates.operations, loads / rates.loads, least)
             + 0.08 * loads
             + 0.1 * rows * traits.get("row_cycles", 0)
         )
@@ -44,7 +43,9 @@ def gemm_cycles(kernel: Kernel, problem: GemmProblem, cpu: Cpu) -> float:
         return problem.taps * (steps * per_step + rows / 2) + exposed + sums * traits.get("overhead", 0)
 
     whole, rest = divmod(problem.m, traits["rows"])
-    return -(-problem.n // traits["columns"]) * (whole * tile(traits["rows"]) + (tile(rest) if rest else 0))
+    return ceil_div(problem.n, traits["columns"]) * (
+        whole * tile(traits["rows"]) + (tile(rest) if rest else 0)
+    )
 
 
 GEMM = Contract("gemm", 1, "pykernels.testing.gemm:check_gemm", gemm_cycles)

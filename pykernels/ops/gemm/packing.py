@@ -1,25 +1,29 @@
-"""Weights and biases in the layouts that float gemm kernels read."""
+"""Weights and biases in the layouts that gemm kernels read."""
+
+from math import prod
+from typing import cast
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.graph.site import Site
+from pykernels.ir import F32
+from pykernels.lowering import Cast, Site
 from pykernels.native.memory import Array, round_up
-from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.gemm import bf16
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Kernel
-from pykernels.registry.selection import Declined
+from pykernels.ops.movement.padding import Pad
+from pykernels.plan import Tensor
+from pykernels.registry import Declined, Kernel
 
 
 def _padded(site: Site, weight: Tensor, step: int) -> Tensor:
-    """A constant with zeros after its last axis, up to a multiple of `step`."""
-    widths = [(0, 0)] * (weight.ndim - 1) + [(0, -weight.shape[-1] % step)]
+    """With zeros after its last axis, up to a multiple of `step`."""
+    widths = ((0, 0),) * (weight.ndim - 1) + ((0, -weight.shape[-1] % step),)
+    if weight.buffer.data is None:
+        return cast(Tensor, site.lower(Pad(widths), weight))
     return site.derived(weight, ("padded", step), lambda: Tensor.constant(np.pad(weight.array, widths)))
 
 
 def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0) -> Tensor:
-    """[*batch, N, *depth] as [*batch, panels, *depth, panel width], zero past column N.
+    """[*batch, N, *depth] as [*batch, panels, elements]. A panel is [*depth, its width], zero past column N.
 
     For a kernel that takes a `step` of depth at once, each column's step is kept together.
     """
@@ -44,7 +48,8 @@ def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0)
             bf16.narrow(site, packed, target)
 
     dtype = bf16.BITS if kernel.flavor == "bf16" else weight.dtype
-    return repack(site, site.prepared(weight, ("panels", kernel.flavor), shape, build, dtype), kernel)
+    packed = repack(site, site.prepared(weight, ("panels", step), shape, build, dtype), kernel)
+    return packed.reshape((*shape[: batch_rank + 1], prod(shape[batch_rank + 1 :])))
 
 
 def repack(site: Site, packed: Tensor, kernel: Kernel) -> Tensor:
@@ -83,3 +88,11 @@ def pack_bias(site: Site, bias: Tensor | None, shape: tuple[int, ...], width: in
         (bias if bias.dtype == F32 else site.lower(Cast(F32), bias)).reshape(shape), target[..., :columns]
     )
     return target
+
+
+def in_panels(values: Array, width: int, axis: int = -1) -> Array:
+    """Splits an axis into (panels, width), with zeros at the end."""
+    axis %= values.ndim
+    if spare := -values.shape[axis] % width:
+        values = np.pad(values, [(0, spare * (other == axis)) for other in range(values.ndim)])
+    return values.reshape(*values.shape[:axis], values.shape[axis] // width, width, *values.shape[axis + 1 :])

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 from math import prod
+from typing import NamedTuple
 
-from pykernels.graph.site import Site
+from pykernels.lowering import Site
 from pykernels.native.library import core
-from pykernels.native.memory import round_up
-from pykernels.ops.epilogue import Epilogue
-from pykernels.plan.steps import Fields, Rows, Struct
-from pykernels.plan.tensor import Tensor, coalesce
-from pykernels.registry.selection import Decision, Declined
+from pykernels.native.memory import ceil_div, round_up
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.plan import Fields, Rows, Struct, Tensor, coalesce
+from pykernels.registry import Decision, Declined
 
 GEMM_DRIVER = core.driver("gemm")
 MAX_BATCH_RANK = 8
@@ -21,25 +21,32 @@ LEAST_ROWS_PER_THREAD = 16
 ROW_BIAS, STREAMED_ROW_BIAS = 32, 8
 
 
+class Panels(NamedTuple):
+    """The right side of a product, as a kernel reads it."""
+
+    weights: Tensor  # [*batch, panels, elements]
+    bias: Tensor  # [*batch, padded N] of 32-bit accumulators
+    column_data: Tensor | None = None  # [*batch, panels, elements]
+
+
 @dataclass
-class Product:
+class GemmStep:
     """c = epilogue(a @ weights + bias + residual), for any element types that the kernel takes.
 
-    Every tensor starts with c's batch axes, which may have stride 0, and its last axis is contiguous.
+    Every tensor's batch axes broadcast to c's, and its last axis is contiguous.
     """
 
     decision: Decision  # for a GemmProblem
     a: Tensor  # [*batch, M, K], or with `gather` the images
-    weights: Tensor  # [*batch, panels, ...]
-    bias: Tensor  # [*batch, padded N] of 32-bit accumulators
+    panels: Panels
     c: Tensor  # [*batch, M, N]
     residual: Tensor | None = None
     epilogue: Epilogue = field(default_factory=Epilogue)
     gather: Fields | None = None  # a pk_gather
-    column_data: Tensor | None = None  # [*batch, panels, ...]
-    row_data: Tensor | None = None  # [*batch, M, ...]
+    row_data: Tensor | None = None  # [*batch, M]
     params: object = None  # a Struct or an array
-    lines: tuple[int, int] = (0, 0)  # (rows, stride), where c's rows are evenly spaced only within lines
+    element_depth: float = 1  # how many of the input's numbers an element of `a` holds
+    splits_depth: bool = True  # whether a long panel may be met in parts
 
     def emit(self, site: Site, rows: Rows | None = None) -> None:
         """`rows` lets the step join a chain; its `args` are filled in here."""
@@ -47,8 +54,8 @@ class Product:
             return
         args, scratch = self.arguments(site)
         m, n, k, taps = self.decision.problem
-        products, panels = prod(self.c.shape[:-2]), self.weights.shape[self.c.ndim - 2]
-        units = products * -(-m // args["unit_rows"]) * -(-panels // args["unit_panels"])
+        products, panels = prod(self.c.shape[:-2]), self.panels.weights.shape[-2]
+        units = products * ceil_div(m, args["unit_rows"]) * ceil_div(panels, args["unit_panels"])
         if rows and products == 1:
             rows = rows._replace(args={"unit_rows": m // prod(rows.target.shape[:2]), "unit_panels": panels})
         site.step(
@@ -56,7 +63,7 @@ class Product:
             args,
             units,
             products * self.decision.cycles,
-            flops=2 * products * m * n * k * taps,
+            flops=round(2 * products * m * n * k * taps * self.element_depth),
             scratch=scratch,
             rows=rows if products == 1 else None,
             chunk_cycles=panels * args["panel_bytes"] / 128 if args["unit_panels"] == panels else 0,
@@ -64,10 +71,11 @@ class Product:
 
     def arguments(self, site: Site) -> tuple[Fields, int]:
         """A pk_gemm_args, and the scratch that it needs."""
-        kernel, (m, n, k, taps), rank = self.decision.kernel, self.decision.problem, self.c.ndim - 2
+        kernel, (m, n, k, taps) = self.decision.kernel, self.decision.problem
+        weights, _, column_data = self.panels
         tile_rows, width = kernel.traits["rows"], kernel.traits["columns"]
-        panels, panel_bytes = self.weights.shape[rank], self.weights.strides[rank]
-        steps = taps * -(-k // kernel.traits.get("step", 1))
+        panels, panel_bytes = weights.shape[-2], weights.strides[-2]
+        steps = taps * ceil_div(k, kernel.traits.get("step", 1))
         blocking = self._blocking(site, panels, panel_bytes, steps)
         most_rows = min(m, blocking["block_rows"] * 3 // 2)
         table_offset = round_up(4 * most_rows * width) if blocking["block_bytes"] < panel_bytes else 0
@@ -95,12 +103,10 @@ class Product:
             "tile_rows": tile_rows,
             "panel_columns": width,
             "panel_bytes": panel_bytes,
-            "column_data_stride": self.column_data and self.column_data.strides[rank],
-            "row_data_stride": self.row_data and self.row_data.strides[rank],
+            "column_data_stride": column_data and column_data.strides[-2],
+            "row_data_stride": self.row_data and self.row_data.strides[-1],
             **self._units(site, panels, panel_bytes),
             **blocking,
-            "line_rows": self.lines[0],
-            "line_stride": self.lines[1],
             "table_offset": table_offset,
             "patches_offset": patches_offset,
             "gather": self.gather and Struct("pk_gather", self.gather),
@@ -110,14 +116,21 @@ class Product:
         return args, patches_offset + (most_rows * taps * k * self.a.itemsize if has_patches else 0)
 
     def _operands(self) -> dict[str, Tensor]:
-        names = ("a", "weights", "bias", "residual", "c", "column_data", "row_data")
-        return {name: tensor for name in names if (tensor := getattr(self, name))}
+        given = {"a": self.a, "residual": self.residual, "c": self.c, "row_data": self.row_data}
+        return {name: tensor for name, tensor in (given | self.panels._asdict()).items() if tensor}
 
     def _batch(self) -> Fields:
         if self.c.ndim == 2:
             return {}
-        operands = self._operands()
-        sizes, strides = coalesce(self.c.shape[:-2], [tensor.strides for tensor in operands.values()])
+        operands, shape = self._operands(), self.c.shape[:-2]
+        own_ranks = {"a": self.a.ndim - 1 if self.gather else 2, "bias": 1, "row_data": 1}
+        sizes, strides = coalesce(
+            shape,
+            [
+                x.broadcast_to((*shape, *x.shape[-own_ranks.get(name, 2) :])).strides
+                for name, x in operands.items()
+            ],
+        )
         if len(sizes) > MAX_BATCH_RANK:
             raise Declined(f"more than {MAX_BATCH_RANK} batch axes")
         batch = [
@@ -127,18 +140,18 @@ class Product:
 
     def _blocking(self, site: Site, panels: int, panel_bytes: int, steps: int) -> Fields:
         kernel, (_, n, k, taps) = self.decision.kernel, self.decision.problem
-        parts = 1 if kernel.packer else max(1, -(-panel_bytes // (site.cpu.l2 // 4)))
+        parts = ceil_div(panel_bytes, site.cpu.l2 // 4) if self.splits_depth and not kernel.packer else 1
         block_taps, block_depth, block_steps = taps, max(k, 1), steps
         if parts > 1 and self.gather:
-            block_taps = -(-taps // parts)
+            block_taps = ceil_div(taps, parts)
             block_steps = block_taps * steps // taps
         elif parts > 1:
-            block_steps = -(-steps // parts)
+            block_steps = ceil_div(steps, parts)
             block_depth = block_steps * kernel.traits.get("step", 1)
         # Weights that stay in L2 can meet few rows at a time. Others are fetched anew for each block.
         row_bytes = max(taps * (k * self.a.itemsize + POINTER_BYTES) + n * self.c.itemsize, 1)
         fitting = min(max(int(BLOCK_SHARE * site.cpu.l2) // row_bytes, LEAST_ROWS), MOST_ROWS)
-        stays = panels * panel_bytes <= site.cpu.l2 // 2
+        stays = panels * panel_bytes <= site.cpu.l2 // 2 or not self.splits_depth
         ahead_bytes = (
             kernel.traits["rows"] * self.a.strides[-2] // max(steps, 1) if stays and not self.gather else 0
         )
@@ -169,4 +182,4 @@ class Product:
             if panels < threads or (panels < 4 * threads and panels % threads)
             else 1
         )
-        return {"unit_rows": round_up(-(-m // strips), tile_rows), "unit_panels": 1}
+        return {"unit_rows": round_up(ceil_div(m, strips), tile_rows), "unit_panels": 1}

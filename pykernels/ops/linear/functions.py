@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import narrowed, record, traced_method
+from pykernels.ir import narrowed, record, traced_method
 from pykernels.ops.elementwise.promotion import promoted
-from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.linear.matmul_op import MatMul
-from pykernels.ops.linear.op import Dense
+from pykernels.ops.linear.op import Linear
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.program import operator_cache
 
 
 def _factors(*operands: Any) -> list[Any]:
@@ -36,7 +36,7 @@ def _reflected_matmul(b: Any, a: Any) -> Any:
 
 @operator_cache
 def _linear(activation: Any) -> Callable[..., Any]:
-    op = Dense(epilogue=Epilogue.parse(activation, "linear"))
+    op = Linear(epilogue=Epilogue.parse(activation, "linear"))
     return lambda *operands: record(op, *_factors(*operands), *[None] * (4 - len(operands)))
 
 

@@ -1,15 +1,15 @@
 """The product of two tensors, with NumPy's rules."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.op import Spec
+from pykernels.ir import Spec, broadcast_shapes
 from pykernels.native.memory import Array
-from pykernels.ops.checks import broadcast_shapes
-from pykernels.ops.epilogue import WithEpilogue
-from pykernels.plan.tensor import Shape
+from pykernels.ops.gemm.op import Product
+from pykernels.plan import Shape
 
 
 def matmul_shape(a: Shape, b: Shape) -> Shape:
@@ -19,12 +19,24 @@ def matmul_shape(a: Shape, b: Shape) -> Shape:
 
 
 @dataclass(frozen=True)
-class MatMul(WithEpilogue):
+class MatMul(Product):
     """Either side is transposed by a Transpose node, which is a view."""
+
+    weight_axis = -1
+
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        a, b = ranks[0], ranks[-1]
+        return None if a is None or b is None else max(a, b) - (1 if min(a, b) == 1 else 0)
 
     @property
     def label(self) -> str:
         return "matmul"
+
+    def output_shape(self, x: Shape, weight: Shape) -> Shape:
+        return matmul_shape(x, weight)
+
+    def product(self, x: Array, weight: Array) -> Array:
+        return np.asarray(x @ weight)
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         if a.dtype != b.dtype:

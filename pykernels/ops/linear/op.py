@@ -1,22 +1,24 @@
 """The linear operator."""
 
 from dataclasses import dataclass
-from math import prod
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.site import Site
 from pykernels.native.memory import Array
-from pykernels.ops.weighted import Weighted
-from pykernels.plan.tensor import Shape, Tensor
+from pykernels.ops.gemm.op import Weighted
+from pykernels.plan import Shape
 
 
 @dataclass(frozen=True)
-class Dense(Weighted):
+class Linear(Weighted):
     """[..., I] times the transpose of a weight of [O, I]."""
 
     @property
     def label(self) -> str:
         return "Linear"
+
+    @property
+    def takes_residual(self) -> bool:
+        return True
 
     def output_shape(self, x: Shape, weight: Shape) -> Shape:
         if len(weight) != 2:
@@ -29,8 +31,3 @@ class Dense(Weighted):
 
     def product(self, x: Array, weight: Array) -> Array:
         return x @ weight.T
-
-
-def as_matrix(site: Site, tensor: Tensor) -> Tensor:
-    """[..., C] as [rows, C] with contiguous rows."""
-    return site.reshape(site.dense_rows(tensor), (prod(tensor.shape[:-1]), tensor.shape[-1]))

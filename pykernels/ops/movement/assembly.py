@@ -1,5 +1,6 @@
 """Operators that build a larger tensor out of whole copies of their inputs."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
@@ -7,15 +8,13 @@ from math import prod
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.blocks import BYTES_PER_CYCLE
-from pykernels.graph.op import Spec
-from pykernels.graph.site import Site
+from pykernels.ir import Spec, axis_within
+from pykernels.lowering import Site
 from pykernels.native.library import core
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axis_within
 from pykernels.ops.movement.views import Movement, pieces
-from pykernels.plan.tensor import Shape, Tensor
-from pykernels.registry.kernels import Contract
+from pykernels.plan import Shape, Tensor
+from pykernels.registry import Contract
 
 JOIN, JOIN_DRIVER = Contract("join", 1, "pykernels.testing.movement:check_join"), core.driver("join")
 MAX_JOINED_PARTS = 16  # as in contracts/join.h
@@ -44,13 +43,17 @@ def _join_rows(site: Site, parts: Sequence[Tensor], y: Tensor, axis: int) -> boo
     call = {"y_row": target.strides[0], "part_count": len(sources)}
     runs = {"x_rows": [x.strides[0] for x in sources], "bytes": [x.nbytes // rows for x in sources]}
     args = {"kernel": site.kernel("join.any"), "call": call | runs, "y": target, "x": sources}
-    site.step(JOIN_DRIVER, args, rows, y.nbytes / BYTES_PER_CYCLE)
+    site.step(JOIN_DRIVER, args, rows, y.nbytes / site.rates.moved_bytes)
     return True
 
 
 @dataclass(frozen=True)
 class Concatenate(Movement):
     axis: int
+
+    @property
+    def selects_from(self) -> int:
+        return sys.maxsize
 
     def infer(self, *parts: Spec) -> Spec:
         if not parts:

@@ -9,17 +9,26 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.arrays import as_array, converted
-from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import Traced, WeakScalar, record, traced_method
-from pykernels.ops.checks import axis_within, is_channels_first, whole_number, whole_numbers
-from pykernels.ops.elementwise.cast import cast_traced
+from pykernels.ir import (
+    Traced,
+    WeakScalar,
+    as_array,
+    axis_within,
+    converted,
+    is_channels_first,
+    record,
+    traced_method,
+    whole_number,
+    whole_numbers,
+)
+from pykernels.lowering import cast_traced
 from pykernels.ops.elementwise.promotion import promoted, result_type
 from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Indexed, Scatter
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.shuffles import BlockShuffle, ChannelShuffle, DepthToSpace, SpaceToDepth
 from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose
+from pykernels.program import operator_cache
 
 MAX_PIECES = 4096
 SLICE, FLOATS = builtins.slice, (float, np.floating)

@@ -1,20 +1,19 @@
 """Gathers and scatters. Indices may count from the end, and are checked as they are used."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.op import Spec
-from pykernels.graph.site import Site
+from pykernels.ir import Spec, axis_within
+from pykernels.lowering import Cast, Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axis_within
-from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.movement.lookup import Lookup, index_error
 from pykernels.ops.movement.views import Movement
-from pykernels.plan.tensor import Shape, Tensor
-from pykernels.registry.selection import Declined
+from pykernels.plan import Shape, Tensor
+from pykernels.registry import Declined
 
 REDUCTIONS: dict[str, Any] = {"add": np.add, "multiply": np.multiply, "min": np.minimum, "max": np.maximum}
 
@@ -91,6 +90,10 @@ class Gather(Indexed):
     axis: int = 0
     batch_rank: int = 0
 
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        x, indices = ranks[0], ranks[-1]
+        return None if x is None or indices is None else x + indices - 1 - self.batch_rank
+
     def selected_shape(self, x: Shape, indices: Shape) -> Shape:
         axis = axis_within(self.axis, len(x))
         _check_batch(x, indices, self.batch_rank, axis)
@@ -142,6 +145,7 @@ class GatherND(Indexed):
     """The last axis of the indices holds coordinates along the input's first axes after the batch."""
 
     batch_rank: int = 0
+    keeps_rank = False
 
     def selected_shape(self, x: Shape, indices: Shape) -> Shape:
         _check_batch(x, indices, self.batch_rank, len(indices) - 1)
@@ -166,6 +170,10 @@ class Scatter(Movement):
 
     gather: Indexed
     reduction: str | None = None  # a key of REDUCTIONS; without one, the last update of a place stays
+
+    @property
+    def selects_from(self) -> int:
+        return 0
 
     @property
     def why_not_native(self) -> str | None:

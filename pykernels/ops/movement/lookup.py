@@ -3,14 +3,11 @@
 from typing import NamedTuple
 
 from pykernels.errors import OutOfRangeError
-from pykernels.graph.blocks import BLOCK_BYTES, MOVE_DRIVER, Blocking, Dim, Side, describe, simplify
-from pykernels.graph.site import Site
-from pykernels.plan.steps import Struct
-from pykernels.plan.tensor import Shape, Tensor
-from pykernels.registry.selection import Declined
+from pykernels.lowering import BLOCK_BYTES, MOVE_DRIVER, Blocking, Dim, Side, Site, describe, simplify
+from pykernels.plan import Shape, Struct, Tensor
+from pykernels.registry import Declined
 
 MAX_COORDINATES = 8
-CYCLES_PER_LOOKUP = 3
 
 
 def index_error(index: int, sizes: Shape) -> OutOfRangeError:
@@ -55,9 +52,7 @@ class Lookup(NamedTuple):
         sizes = self.sizes
         if len(sizes) > MAX_COORDINATES:
             raise Declined(f"more than {MAX_COORDINATES} coordinates")
-        contract, args, units, cycles = describe(
-            dims, element, blocking._replace(least_cycles=CYCLES_PER_LOOKUP)
-        )
+        contract, args, units, cycles = describe(dims, element, blocking._replace(operations=6), site.rates)
         lookup = {
             "bytes": self.indices.itemsize,
             "count": len(sizes),

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.op import Spec
-from pykernels.graph.site import Site
+from pykernels.ir import Spec
+from pykernels.lowering import Site
 from pykernels.native.memory import Array, DType
 from pykernels.ops.movement.assembly import output_around
 from pykernels.ops.movement.views import Movement
-from pykernels.plan.tensor import Shape, Tensor
+from pykernels.plan import Shape, Tensor
 
 MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
@@ -38,6 +38,10 @@ class Pad(Movement):
     amounts: tuple[tuple[int, int], ...]  # (before, after) for each axis
     mode: str = "constant"
     value: float = 0
+
+    @property
+    def selects_from(self) -> int:
+        return 1 if self.value == 0 else 0
 
     def _interior(self, kept: Shape) -> tuple[slice, ...]:
         starts = [max(before, 0) for before, _ in self.amounts]

@@ -5,13 +5,12 @@ from math import prod
 from typing import NamedTuple
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.op import Spec
-from pykernels.graph.site import Site
+from pykernels.ir import Spec, axis_within
+from pykernels.lowering import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axis_within
 from pykernels.ops.movement.views import Movement
 from pykernels.ops.window.geometry import split_shape
-from pykernels.plan.tensor import Shape, Tensor
+from pykernels.plan import Shape, Tensor
 
 
 class Regrouping(NamedTuple):

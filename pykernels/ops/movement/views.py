@@ -1,5 +1,6 @@
 """Operators that only change how memory is viewed. A copy happens where a reader needs one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
@@ -8,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError, OutOfRangeError
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
+from pykernels.ir import Op, Spec, axes_within, axis_within
+from pykernels.lowering import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axes_within, axis_within
-from pykernels.plan.tensor import Shape, Tensor
+from pykernels.plan import Shape, Tensor
 
 WHOLE = (int, np.integer)
 BOUND = (*WHOLE, type(None))
@@ -20,6 +20,12 @@ BOUND = (*WHOLE, type(None))
 
 class Movement(Op):
     """An operator whose results are elements of its inputs, bit for bit."""
+
+    keeps_dtype = keeps_rank = True
+
+    @property
+    def selects_from(self) -> int:
+        return 1
 
     @property
     def keeps_float64(self) -> bool:
@@ -29,6 +35,9 @@ class Movement(Op):
 @dataclass(frozen=True)
 class Transpose(Movement):
     perm: Shape | None  # None reverses the axes
+
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        return ranks[0] if self.perm is None else len(self.perm)
 
     def _perm(self, rank: int) -> Shape:
         if self.perm is None:
@@ -50,6 +59,9 @@ class Transpose(Movement):
 @dataclass(frozen=True)
 class Reshape(Movement):
     shape: Shape  # one size may be -1
+
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        return len(self.shape)
 
     def infer(self, x: Spec) -> Spec:
         size, known = prod(x.shape), prod(size for size in self.shape if size != -1)
@@ -86,6 +98,10 @@ class Slice(Movement):
 
     parts: tuple[Any, ...]  # with each slice as (start, stop, step)
 
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        dropped = sum(part is not None and part is not ... and type(part) is not tuple for part in self.parts)
+        return None if ranks[0] is None else ranks[0] + self.parts.count(None) - dropped
+
     @classmethod
     def of(cls, index: Any) -> "Slice":
         return cls(tuple(map(_index_part, index if isinstance(index, tuple) else (index,))))
@@ -113,6 +129,9 @@ class Slice(Movement):
 @dataclass(frozen=True)
 class Broadcast(Movement):
     shape: Shape
+
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        return len(self.shape)
 
     def infer(self, x: Spec) -> Spec:
         pairs = zip(reversed(x.shape), reversed(self.shape), strict=False)

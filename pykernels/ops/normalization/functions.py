@@ -5,12 +5,11 @@ from functools import partial
 from typing import Any
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import narrowed, record
-from pykernels.ops.checks import real_number, whole_number
-from pykernels.ops.elementwise.cast import cast_traced
+from pykernels.ir import narrowed, real_number, record, whole_number
+from pykernels.lowering import cast_traced
 from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.normalization.softmax_op import Softmax
+from pykernels.program import operator_cache
 
 
 @operator_cache

@@ -5,15 +5,12 @@ from math import prod
 
 import numpy as np
 
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
+from pykernels.ir import Op, Spec, axis_within, flavor, require_broadcastable, require_float, widened
+from pykernels.lowering import Site, scalar
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axis_within, flavor, require_broadcastable, require_float, widened
 from pykernels.ops.elementwise.ternary import MultiplyAdd
-from pykernels.ops.elementwise_op import scalar
 from pykernels.ops.reduction.lines import emit_lines
-from pykernels.plan.steps import Fields
-from pykernels.plan.tensor import Tensor
+from pykernels.plan import Fields, Tensor
 
 
 @dataclass(frozen=True)
@@ -23,6 +20,7 @@ class LayerNorm(Op):
     axis: int = -1
     epsilon: float = 1e-5
     rms: bool = False  # the mean is not subtracted
+    keeps_dtype = keeps_rank = True
 
     @property
     def label(self) -> str:
@@ -55,8 +53,8 @@ class LayerNorm(Op):
         terms = [term for term in (weight, bias) if term]
         if all(term.size == prod(line) and term.shape[-len(line) :] == line for term in terms):
             y, (weight, bias) = site.output(), (term and site.dense(term) for term in (weight, bias))
-            emit_lines(site, kernel, rows, y.reshape(shape), 4, weight=weight, bias=bias, **fields)
+            emit_lines(site, kernel, rows, y.reshape(shape), 8, weight=weight, bias=bias, **fields)
             return y
         plain = Tensor.empty(x.shape, x.dtype)
-        emit_lines(site, kernel, rows, plain.reshape(shape), 4, **fields)
+        emit_lines(site, kernel, rows, plain.reshape(shape), 8, **fields)
         return MultiplyAdd().lower(site, plain, weight or scalar(1, x.dtype), bias or scalar(0, x.dtype))

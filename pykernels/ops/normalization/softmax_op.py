@@ -4,24 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pykernels.graph.arrays import F64
-from pykernels.graph.ir import Value, apply, constant
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
+from pykernels.ir import F64, Op, Spec, Value, apply, axis_within, constant, flavor, require_float, widened
+from pykernels.lowering import Cast, Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axis_within, flavor, require_float, widened
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
 from pykernels.ops.reduction.op import Reduce
-from pykernels.ops.unary_op import Unary
-from pykernels.plan.tensor import Tensor
+from pykernels.ops.unary.op import Unary
+from pykernels.plan import Tensor
 
 
 @dataclass(frozen=True)
 class Softmax(Op):
     axis: int = -1
     log: bool = False
+    keeps_dtype = keeps_rank = True
 
     def infer(self, x: Spec) -> Spec:
         require_float(x)
@@ -57,7 +54,7 @@ class Softmax(Op):
         result = target if turned is cube else Tensor.empty(turned.shape, x.dtype)
         # One thread does small copies, and fetching their rows would cost another more than it saves.
         emit_lines(
-            site, kernel, turned, result, 8, one_thread=turned is not cube and x.nbytes < site.cpu.l2 // 4
+            site, kernel, turned, result, 16, one_thread=turned is not cube and x.nbytes < site.cpu.l2 // 4
         )
         if result is not target:
             site.copy(result.transpose((2, 1, 0)), target)

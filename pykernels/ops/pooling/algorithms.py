@@ -4,22 +4,18 @@ from math import prod
 
 import numpy as np
 
-from pykernels.graph.algorithms import Algorithm
-from pykernels.graph.arrays import F32
-from pykernels.graph.site import Site
-from pykernels.native.memory import Array
-from pykernels.ops.checks import flavor
+from pykernels.ir import F32, flavor
+from pykernels.lowering import Algorithm, Site
+from pykernels.native.memory import Array, ceil_div
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.resize.sampling import Table
 from pykernels.ops.resize.step import emit_resample, line_fields
 from pykernels.ops.window.geometry import Axis
 from pykernels.ops.window.step import WindowProblem, emit_window
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.selection import Declined
+from pykernels.plan import Tensor
+from pykernels.registry import Declined
 
-TRANSPOSING_CYCLES_PER_BYTE = 1 / 12
 MAX_TABLE_TAPS = 1 << 16
-CYCLES_ACROSS, CYCLES_DOWN, CYCLES_PER_ROW = 2, 1, 20  # the first two for one tap of one vector
 
 
 class ByWindows(Algorithm):
@@ -34,7 +30,7 @@ class ByWindows(Algorithm):
         self.decision = site.select(f"pool.{op.mode}_{flavor(x.dtype)}", problem)
         self.cycles = self.decision.cycles
         if not self.x.is_dense_along(-1):
-            self.cycles += (x.size + prod(site.outputs[0].shape)) * x.itemsize * TRANSPOSING_CYCLES_PER_BYTE
+            self.cycles += site.rates.cycles(moved_bytes=(x.size + prod(site.outputs[0].shape)) * x.itemsize)
 
     def emit(self) -> Tensor:
         site, op = self.site, self.pool
@@ -71,8 +67,8 @@ class ByRuns(Algorithm):
         problem = WindowProblem.of(self.axes, count, run)
         self.site, self.pool, self.x = site, op, x
         self.decision = site.select(f"pool.{op.mode}_{flavor(x.dtype)}", problem)
-        self.cycles = (
-            self.decision.cycles + (not x.is_dense(self.order)) * x.nbytes * TRANSPOSING_CYCLES_PER_BYTE
+        self.cycles = self.decision.cycles + site.rates.cycles(
+            moved_bytes=0 if x.is_dense(self.order) else x.nbytes
         )
 
     def emit(self) -> Tensor:
@@ -132,8 +128,8 @@ class ByLines(Algorithm):
         self.tables = tables | {"low": op.epilogue.low, "high": op.epilogue.high}
         self.shape = (images.shape[0] * images.shape[-1] // channels, channels)
         length, rows = across.output * channels, min(down.input, down.output * down.kernel)
-        stretching = -(-length // tables["step_length"]) * across.kernel * CYCLES_ACROSS
-        mixing = -(-length // lanes) * down.kernel * CYCLES_DOWN + CYCLES_PER_ROW
+        stretching = site.rates.cycles(operations=4 * across.kernel * ceil_div(length, tables["step_length"]))
+        mixing = site.rates.cycles(operations=2 * down.kernel * ceil_div(length, lanes) + 40)
         self.cycles = self.shape[0] * (rows * stretching + down.output * mixing)
 
     def emit(self) -> Tensor:

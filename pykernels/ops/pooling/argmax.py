@@ -6,18 +6,16 @@ from math import prod
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
+from pykernels.ir import INT64, Op, Spec, flavor
+from pykernels.lowering import Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import INT64, flavor
-from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.movement.indexing import GatherElements, Scatter, native_indices
 from pykernels.ops.pooling.op import Pool
+from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.geometry import channels_last, join_shape, split_shape, tap_views
 from pykernels.ops.window.step import WindowProblem, emit_window, window_cycles
-from pykernels.plan.tensor import Shape, Tensor
-from pykernels.registry.kernels import Contract
-from pykernels.registry.selection import Declined
+from pykernels.plan import Shape, Tensor
+from pykernels.registry import Contract, Declined
 
 ARGMAX_POOL = Contract("argmax_pool", 1, "pykernels.testing.pooling:check_argmax_pool", window_cycles)
 

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import narrowed, record
-from pykernels.ops.checks import flag, is_channels_first, whole_numbers
-from pykernels.ops.epilogue import Epilogue
+from pykernels.ir import flag, is_channels_first, narrowed, record, whole_numbers
 from pykernels.ops.movement.functions import rank_of
 from pykernels.ops.pooling.argmax import ArgmaxPool, Unpool
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.geometry import Window
+from pykernels.program import operator_cache
 
 
 @operator_cache

@@ -1,17 +1,17 @@
 """Max and average pooling, in one to three spatial dimensions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from pykernels.graph.op import Spec
+from pykernels.ir import Spec, require_float
 from pykernels.native.memory import Array
-from pykernels.ops.checks import require_float
-from pykernels.ops.epilogue import WithEpilogue
+from pykernels.ops.unary.epilogue import WithEpilogue
 from pykernels.ops.window.geometry import Window, channels_last, join_shape, split_shape, tap_views
-from pykernels.plan.tensor import Shape
+from pykernels.plan import Shape
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ class Pool(WithEpilogue):
     window: Window
     channels_first: bool = False
     count_padding: bool = False
+    keeps_dtype = True
+
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        return self.window.rank + 2
 
     @property
     def label(self) -> str:
@@ -29,6 +33,10 @@ class Pool(WithEpilogue):
     @property
     def order(self) -> Shape:
         return channels_last(self.window.rank, self.channels_first)
+
+    @property
+    def selects_from(self) -> int:
+        return 1 if self.mode == "max" else 0
 
     def infer(self, x: Spec) -> Spec:
         require_float(x)

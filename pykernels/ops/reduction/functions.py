@@ -4,14 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from pykernels.graph.op import Op
-from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import as_traced, record, traced_method
-from pykernels.ops.checks import BOOL, flag, whole_number, whole_numbers
-from pykernels.ops.elementwise.cast import cast_traced
+from pykernels.ir import BOOL, Op, as_traced, flag, record, traced_method, whole_number, whole_numbers
+from pykernels.lowering import cast_traced
 from pykernels.ops.movement.views import Reshape
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
+from pykernels.program import operator_cache
 
 
 class Reduction(Protocol):

@@ -3,10 +3,11 @@
 from math import prod
 from typing import Any
 
-from pykernels.graph.site import Site
+from pykernels.lowering import Site
 from pykernels.native.library import core
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Contract, Kernel
+from pykernels.native.memory import ceil_div
+from pykernels.plan import Tensor
+from pykernels.registry import Contract, Kernel
 
 LINES = core.driver("lines")
 REDUCE, ARGMAX, CUMSUM, SOFTMAX, NORMALIZE = [
@@ -42,7 +43,7 @@ def emit_lines(
     kernel: Kernel,
     x: Tensor,
     y: Tensor,
-    cycles_per_vector: float,
+    operations_per_vector: float,
     *,
     segment_length: int = 0,
     one_thread: bool = False,
@@ -77,5 +78,10 @@ def emit_lines(
         "flushes": int(kernel.family == "softmax"),  # whose powers of ordinary inputs may be subnormal
     }
     lanes = kernel.traits["lanes"]
-    vectors = outer * (-(-length // lanes) + 1 if by_rows else length * -(-inner // lanes))
-    site.step(LINES, args, blocks * segments * -(-count // unit_count), vectors * cycles_per_vector)
+    vectors = outer * (ceil_div(length, lanes) + 1 if by_rows else length * ceil_div(inner, lanes))
+    site.step(
+        LINES,
+        args,
+        blocks * segments * ceil_div(count, unit_count),
+        site.rates.cycles(vectors * operations_per_vector),
+    )

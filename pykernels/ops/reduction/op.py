@@ -1,23 +1,32 @@
 """The reduction operator."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from pykernels.graph.arrays import F16, F32, F64
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
-from pykernels.native.memory import Array, DType
-from pykernels.ops.checks import BOOL, FLAVORS, INT64, axes_within, flavor, require_kind, widened
+from pykernels.ir import (
+    BOOL,
+    F16,
+    F32,
+    F64,
+    FLAVORS,
+    INT64,
+    Op,
+    Spec,
+    axes_within,
+    flavor,
+    require_kind,
+    widened,
+)
+from pykernels.lowering import UINT64, Cast, Site, scalar, unsigned
+from pykernels.native.memory import Array, DType, ceil_div
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.elementwise.cast import Cast
-from pykernels.ops.elementwise_op import UINT64, scalar, unsigned
 from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
-from pykernels.plan.tensor import Shape, Tensor
+from pykernels.plan import Shape, Tensor
 
 OF_PARTS = {"mean": "sum", "sum_squares": "sum"}  # how partial results combine, where that differs
 SEGMENT_ELEMENTS, LEAST_SEGMENT = 16384, 256
@@ -74,9 +83,21 @@ class Reduce(Op):
     promotes: bool = field(default=False, repr=False)  # integers and bools give NumPy's type, not their own
     keeps_float64 = True
 
+    def result_dtype(self, dtypes: Sequence[DType | None]) -> DType | None:
+        return None if dtypes[0] is None else self._dtype(dtypes[0])
+
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        if self.keepdims:
+            return ranks[0]
+        return 0 if self.axes is None else None if ranks[0] is None else ranks[0] - len(self.axes)
+
     @property
     def label(self) -> str:
         return self.function
+
+    @property
+    def selects_from(self) -> int:
+        return 1 if self.function in ("min", "max") else 0
 
     def _axes(self, rank: int) -> Shape:
         return tuple(range(rank)) if self.axes is None else axes_within(self.axes, rank)
@@ -161,10 +182,12 @@ def _reduce_cube(site: Site, function: str, x: Tensor, y: Tensor, divisor: float
     if x.dtype.kind != "f":  # partial results may be wider than the elements, yet must stay small beside them
         segment *= max(y.itemsize // x.itemsize, 1)
     if length < 2 * segment:
-        emit_lines(site, kernel, x, y.reshape((outer, 1, inner)), 1.5, scale=divisor)
+        emit_lines(site, kernel, x, y.reshape((outer, 1, inner)), 3, scale=divisor)
         return
     # Kernels write the results of neighbouring lines side by side.
-    parts = Tensor.empty((outer, -(-length // segment), inner), y.dtype, (2, 1, 0) if inner == 1 else None)
-    emit_lines(site, kernel, x, parts, 1.5, segment_length=segment, scale=1)
+    parts = Tensor.empty(
+        (outer, ceil_div(length, segment), inner), y.dtype, (2, 1, 0) if inner == 1 else None
+    )
+    emit_lines(site, kernel, x, parts, 3, segment_length=segment, scale=1)
     parts = parts.transpose((2, 1, 0)) if inner == 1 else parts
     _reduce_cube(site, OF_PARTS.get(function, function), parts, y, divisor)

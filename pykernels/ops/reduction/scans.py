@@ -1,21 +1,18 @@
 """Operators that walk one axis in order: the position of an extreme, and the running sum."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.arrays import F32
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
+from pykernels.ir import BOOL, F32, FLAVORS, INT64, Op, Spec, axis_within, flavor, require_kind, widened
+from pykernels.lowering import UINT8, Cast, Site, scalar, unsigned
 from pykernels.native.memory import Array, DType
-from pykernels.ops.checks import BOOL, FLAVORS, INT64, axis_within, flavor, require_kind, widened
-from pykernels.ops.elementwise.cast import Cast
-from pykernels.ops.elementwise_op import UINT8, scalar, unsigned
 from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
 from pykernels.ops.reduction.op import promoted_type
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.selection import Declined
+from pykernels.plan import Tensor
+from pykernels.registry import Declined
 
 MOST_WIDENED = 2**18  # elements; while they fit a cache, narrow integers are searched faster as floats
 
@@ -27,6 +24,9 @@ class ArgReduce(Op):
     keepdims: bool = False
     last: bool = False  # which of equal extremes is chosen
     keeps_float64 = True
+
+    def result_dtype(self, dtypes: Sequence[DType | None]) -> DType | None:
+        return INT64
 
     @property
     def label(self) -> str:
@@ -59,7 +59,7 @@ class ArgReduce(Op):
         cube = side_by_side(site, cube, 16)
         found = y.transpose(y_order).reshape((cube.shape[0], 1, cube.shape[2]))
         emit_lines(
-            site, kernel, cube, found, 4, scale=1 if self.function == "argmax" else -1, last=int(self.last)
+            site, kernel, cube, found, 8, scale=1 if self.function == "argmax" else -1, last=int(self.last)
         )
         return y
 
@@ -71,6 +71,9 @@ class CumSum(Op):
     reverse: bool = False
     promotes: bool = field(default=False, repr=False)  # as in Reduce
     keeps_float64 = True
+
+    def result_dtype(self, dtypes: Sequence[DType | None]) -> DType | None:
+        return None if self.promotes else dtypes[0]
 
     def _dtype(self, given: DType) -> DType:
         return promoted_type("sum", given) if self.promotes else given
@@ -103,5 +106,5 @@ class CumSum(Op):
         if self.exclusive:
             site.copy(scalar(0, dtype), target[:, 0])
             source, target = source[:, :-1], target[:, 1:]
-        emit_lines(site, kernel, source, target, kernel.traits["lanes"] if source.shape[2] == 1 else 3)
+        emit_lines(site, kernel, source, target, 2 * kernel.traits["lanes"] if source.shape[2] == 1 else 6)
         return y if sums is y else site.lower(Cast(y.dtype), sums, into=y)

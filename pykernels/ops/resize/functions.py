@@ -3,11 +3,11 @@
 from typing import Any
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.graph.traced_programs import operator_cache
-from pykernels.ops.checks import flag, is_channels_first, real_number, whole_numbers
+from pykernels.ir import flag, is_channels_first, real_number, whole_numbers
 from pykernels.ops.movement.functions import rank_of
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.resize.sampling import Sampling
+from pykernels.program import operator_cache
 
 
 @operator_cache

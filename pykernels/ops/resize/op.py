@@ -6,10 +6,9 @@ from math import prod
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
+from pykernels.ir import Op, Spec, axes_within, require_float
+from pykernels.lowering import Site
 from pykernels.native.memory import Array, check_fits
-from pykernels.ops.checks import axes_within, require_float
 from pykernels.ops.resize.sampling import (
     COORDINATES,
     MODES,
@@ -21,7 +20,7 @@ from pykernels.ops.resize.sampling import (
     make_table,
 )
 from pykernels.ops.resize.step import interpolate, pick_nearest
-from pykernels.plan.tensor import Shape, Tensor
+from pykernels.plan import Shape, Tensor
 
 
 def _scaled(size: int, scale: float) -> int:
@@ -38,10 +37,15 @@ class Resize(Op):
     scales: tuple[float, ...] | None = None
     regions: tuple[tuple[float, float], ...] | None = None  # for "tf_crop_and_resize"
     outside_value: float = 0  # likewise
+    keeps_dtype = keeps_rank = True
 
     @property
     def keeps_float64(self) -> bool:
         return self.sampling.mode == "nearest"
+
+    @property
+    def selects_from(self) -> int:
+        return 1 if self.sampling.mode == "nearest" and self.regions is None else 0
 
     def _check(self) -> None:
         for name, known in (("mode", MODES), ("coordinates", COORDINATES), ("rounding", ROUNDINGS)):

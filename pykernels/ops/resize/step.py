@@ -4,21 +4,18 @@ from math import inf, prod
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.graph.site import Site
+from pykernels.ir import F32, flavor
+from pykernels.lowering import Site
 from pykernels.native.library import core
-from pykernels.native.memory import Array, round_up
-from pykernels.ops.checks import flavor
+from pykernels.native.memory import Array, ceil_div, round_up
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.resize.sampling import Table
-from pykernels.plan.steps import Fields, Rows
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Contract, Kernel
+from pykernels.plan import Fields, Rows, Tensor
+from pykernels.registry import Contract, Kernel
 
 RESAMPLE = Contract("resample", 2, "pykernels.testing.resize:check_resample")
 RESAMPLE_DRIVER = core.driver("resample")
 WIDE_CHANNELS = 64
-CYCLES_PER_VECTOR, CYCLES_PER_TAP = 3, 1
 
 
 def _taps(indices: Array, weights: Array) -> Fields:
@@ -97,9 +94,9 @@ def resample(site: Site, x: Tensor, y: Tensor, down: Table, across: Table) -> No
         vectors = y.size / tables["step_length"]
     else:
         tables, x = pixel_fields(down, across), site.dense_rows(x)
-        vectors = y.size / channels * -(-channels // lanes)
+        vectors = y.size / channels * ceil_div(channels, lanes)
     taps = down.indices.shape[1] * across.indices.shape[1]
-    emit_resample(site, kernel, x, y, tables, vectors * (CYCLES_PER_VECTOR + CYCLES_PER_TAP * taps))
+    emit_resample(site, kernel, x, y, tables, site.rates.cycles(operations=vectors * (6 + 2 * taps)))
 
 
 def interpolate(site: Site, x: Tensor, tables: dict[int, Table]) -> Tensor:

@@ -12,9 +12,8 @@ import numpy as np
 
 from pykernels.native.memory import round_up
 from pykernels.ops.sparse.chains import Chain, covering, spans_behind
-from pykernels.ops.sparse.stages import LINE_PIXELS, Span, place_windows, window
-from pykernels.plan.steps import Fields
-from pykernels.plan.tensor import Buffer, Tensor
+from pykernels.ops.sparse.strips import LINE_PIXELS, Span, place_windows, window
+from pykernels.plan import Buffer, Fields, Tensor
 
 
 class Divided(NamedTuple):

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykernels.graph.site import Site
-from pykernels.native.memory import Array, round_up
-from pykernels.plan.steps import Fields
-from pykernels.plan.tensor import Tensor
+from pykernels.lowering import Site
+from pykernels.native.memory import Array, ceil_div, round_up
+from pykernels.plan import Fields, Tensor
 
 BLOCKS = (1, 2, 4)
 TEAM = 4  # PK_SPARSE_TEAM
@@ -57,7 +56,7 @@ def pack_rows(weight: Array, block: int, group_channels: int, part_depth: int) -
     """The `rows`, `entries` and `starts` of a pk_strips_product, as int32, int32 and int64."""
     blocks, members = in_blocks(weight, block), TEAM // block
     row, column = np.nonzero((blocks != 0).any(1))
-    parts, (part, index) = -(-blocks.shape[2] // part_depth), np.divmod(column, part_depth)
+    parts, (part, index) = ceil_div(blocks.shape[2], part_depth), np.divmod(column, part_depth)
     # A run is one row within one part of the depth. Runs go by group, then part, then length.
     run = row * parts + part
     counts = np.bincount(run, minlength=len(blocks) * parts)
@@ -66,7 +65,7 @@ def pack_rows(weight: Array, block: int, group_channels: int, part_depth: int) -
     order = np.lexsort((counts, call))
 
     # A team's words are its steps, then what is left of each of its rows.
-    by_team, index_words = counts[order].reshape(-1, members), -(-members // 2)
+    by_team, index_words = counts[order].reshape(-1, members), ceil_div(members, 2)
     words = np.column_stack([by_team[:, 0] * (index_words + TEAM), (by_team - by_team[:, :1]) * (1 + block)])
     starts = (np.cumsum(words) - words.ravel()).reshape(words.shape)
     team, member = np.divmod(np.argsort(order)[run], members)
@@ -86,8 +85,8 @@ def pack_rows(weight: Array, block: int, group_channels: int, part_depth: int) -
 def packed_product(site: Site, weight: Tensor, block: int, group_channels: int, part_depth: int) -> Fields:
     """The fields of a pk_strips_product that depend on the packing. Three are views of one constant."""
     pattern, layout = pattern_of(site, weight), (block, group_channels, part_depth)
-    parts = -(-pattern.depth // part_depth)
-    start_words = 2 * parts * -(-pattern.outputs // group_channels)
+    parts = ceil_div(pattern.depth, part_depth)
+    start_words = 2 * parts * ceil_div(pattern.outputs, group_channels)
     head_words = start_words + 2 * parts * round_up(pattern.outputs, TEAM) // block
     most_words = head_words + (1 + block) * pattern.entries[BLOCKS.index(block)]
 

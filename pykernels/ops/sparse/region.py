@@ -3,33 +3,28 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import singledispatch
 from math import prod
 from typing import Any
 
-import numpy as np
-
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
+from pykernels.ir import Op, Spec
+from pykernels.lowering import Site
 from pykernels.native.memory import Array
-from pykernels.ops.convolution.op import Conv
-from pykernels.ops.elementwise_op import Elementwise
-from pykernels.ops.movement.shuffles import DepthToSpace
-from pykernels.ops.resize.op import Resize
-from pykernels.ops.sparse import layers
-from pykernels.ops.sparse.stages import Stage, empty_planes
+from pykernels.ops.sparse.layers import transfer
 from pykernels.ops.sparse.step import emit_stages
-from pykernels.plan.tensor import Buffer, Shape, Tensor
-from pykernels.registry.selection import Declined
+from pykernels.ops.sparse.strips import Strip, empty_planes
+from pykernels.plan import Buffer, Shape, Tensor
+from pykernels.registry import Declined
 
 CHANNELS_LAST = (0, 2, 3, 1)
 
 
 @dataclass(eq=False)
-class Region:
+class SparseRegion:
     """Holds stages back until a value leaves, so that they can be chained. It belongs to one plan."""
 
     channels_first: bool
-    pending: list[Stage] = field(default_factory=list)
+    pending: list[Strip] = field(default_factory=list)
     unread: Counter[Buffer] = field(default_factory=Counter)
 
     @property
@@ -43,7 +38,7 @@ class Region:
     def as_value(self, tensor: Tensor) -> Tensor:
         return tensor if self.channels_first else tensor.transpose(CHANNELS_LAST)
 
-    def add(self, stages: list[Stage], readers: int, inputs: Iterable[Tensor | None]) -> Tensor:
+    def add(self, stages: list[Strip], readers: int, inputs: Iterable[Tensor | None]) -> Tensor:
         self.pending += stages
         self.unread.subtract(x.buffer for x in inputs if x)
         self.unread[stages[-1].output.buffer] = readers
@@ -58,32 +53,23 @@ class Region:
         shape = (1,) * (4 - spec.ndim) + spec.shape
         return shape[self.axes[2]] * shape[self.axes[3]] > 1
 
-    def stages(self, site: Site, op: Op, *inputs: Any) -> list[Stage]:
-        """The channel-major form of an operator whose images are planes. Raises Declined if it has none."""
-        x = self.as_planes(inputs[0])
-        if type(op) is Conv and op.window.rank == 2 and op.channels_first == self.channels_first:
-            _, weight, bias, residual = inputs
-            return layers.convolution(site, op, x, weight, bias, residual and self.as_planes(residual))
-        if isinstance(op, Elementwise):
-            sweep = layers.PlaneSweep(site, np.broadcast_shapes(*(self.as_planes(x).shape for x in inputs)))
-            return sweep.finish(op.stages(sweep, *map(self.as_planes, inputs)))
-        if type(op) is DepthToSpace and op.channels_first == self.channels_first and not op.swaps_layout:
-            return [layers.depth_to_space(site, x, op.block, op.order)]
-        if type(op) is Resize and set(tables := op.tables(inputs[0].shape)) <= set(self.axes[2:]):
-            return [layers.resize(site, x, *map(tables.get, self.axes[2:]))]
-        raise Declined("it has no channel-major form")
+
+@singledispatch
+def strips_of(op: Op, site: Site, region: SparseRegion, *inputs: Any) -> list[Strip]:
+    """The channel-major form of an operator whose images are planes. Each family registers its own."""
+    raise Declined("it has no channel-major form")
 
 
-def enter(site: Site, x: Tensor) -> Stage:
+def enter(site: Site, x: Tensor) -> Strip:
     """Copies any [N, C, H, W] into planes."""
     if not x.try_reshape((*x.shape[:2], prod(x.shape[2:]))):
         x = site.dense(x, None if x.is_dense_along(3) else CHANNELS_LAST)
-    return layers.transfer(site, x, empty_planes(x.shape))
+    return transfer(site, x, empty_planes(x.shape))
 
 
 @dataclass(frozen=True)
 class InRegion(Op):
-    region: Region
+    region: SparseRegion
     readers: int  # how often the region's nodes read its output
 
 
@@ -129,6 +115,6 @@ class FromChannelMajor(LayoutChange):
             region.flush(site)
             return x
         y = site.output(self.order, gaps=self.order[-1] == region.axes[1])
-        region.add([layers.transfer(site, region.as_planes(x), region.as_planes(y))], 1, [x])
+        region.add([transfer(site, region.as_planes(x), region.as_planes(y))], 1, [x])
         region.flush(site)
         return y

@@ -6,14 +6,13 @@ from itertools import accumulate, starmap
 
 import numpy as np
 
-from pykernels.graph.site import Builder
+from pykernels.lowering import Builder
 from pykernels.native.library import core
 from pykernels.native.memory import round_up
 from pykernels.ops.sparse.borders import Divided, divide_planes, spans_read
 from pykernels.ops.sparse.chains import Chain, channel_share, cut_evenly, cut_into_chains, spans_behind
-from pykernels.ops.sparse.stages import LINE_PIXELS, Stage, place_windows, walk, window
-from pykernels.plan.steps import Fields, Step, Struct
-from pykernels.plan.tensor import Buffer, Tensor
+from pykernels.ops.sparse.strips import LINE_PIXELS, Strip, place_windows, walk, window
+from pykernels.plan import Buffer, Fields, Step, Struct, Tensor
 
 STRIPS = core.driver("strips")
 
@@ -88,7 +87,7 @@ def _chain_step(chain: Chain, divided: dict[Buffer, Divided]) -> Step:
         strides = zip(("image_stride", "channel_stride", "pixel_stride"), walk(tensor), strict=True)
         return in_scratch.get(tensor.buffer) or {"start": tensor, **dict(strides)}
 
-    def describe(index: int, stage: Stage) -> Struct:
+    def describe(index: int, stage: Strip) -> Struct:
         share = channel_share(stage.channels, chain.channel_parts(index))
         tensors = {"x": [*map(operand, stage.inputs)], "y": operand(stage.output)}
         return Struct("pk_strips_stage", tensors | stage.describe(share))
@@ -118,7 +117,7 @@ def _chain_step(chain: Chain, divided: dict[Buffer, Divided]) -> Step:
     )
 
 
-def emit_stages(builder: Builder, stages: Sequence[Stage], kept: Collection[Buffer] = ()) -> None:
+def emit_stages(builder: Builder, stages: Sequence[Strip], kept: Collection[Buffer] = ()) -> None:
     chains = cut_into_chains(stages, kept, builder.threads, builder.cpu)
     divided = divide_planes(chains, kept)
     builder.steps += [_chain_step(chain, divided) for chain in chains]

@@ -1,4 +1,4 @@
-"""Sparse weights as users bring or make them."""
+"""Makes weights sparse."""
 
 from math import prod
 from typing import Any
@@ -6,28 +6,8 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.arrays import as_array, working_dtype
-from pykernels.native.memory import Array, check_fits
-from pykernels.ops.checks import real_number, whole_numbers
-
-
-def as_weight(weight: Any, what: str) -> Array:
-    """Like `as_array`, and also takes SciPy's sparse types, which trust their indices unless asked not to."""
-    if not hasattr(weight, "toarray"):
-        return as_array(weight, what)
-    check_fits(prod(weight.shape) * weight.dtype.itemsize, what)
-    try:
-        if weight.format == "lil" and list(map(len, weight.rows)) != list(map(len, weight.data)):
-            raise ValueError("the rows and the data differ in length")
-        checked = weight.tocsr() if weight.format == "lil" else weight.copy()
-        if hasattr(checked, "indptr"):
-            if (np.diff(checked.indptr) < 0).any():
-                raise ValueError("indptr must not decrease")
-            checked.check_format(full_check=True)
-        dense = checked.toarray()
-    except (ValueError, IndexError) as error:
-        raise ArgumentError(f"{what} has inconsistent sparse indices: {error}") from None
-    return as_array(dense, what)
+from pykernels.ir import as_weight, real_number, whole_numbers, working_dtype
+from pykernels.native.memory import Array
 
 
 def prune(weight: Any, sparsity: float, block: Any = 1) -> Array:

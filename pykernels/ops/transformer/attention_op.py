@@ -6,17 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.arrays import F32
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
+from pykernels.ir import BOOL, F32, FLAVORS, Op, Spec, require_broadcastable, require_float, widened
+from pykernels.lowering import Cast, Site, scalar
 from pykernels.native.memory import Array
-from pykernels.ops.checks import BOOL, FLAVORS, require_broadcastable, require_float, widened
-from pykernels.ops.elementwise.cast import Cast
 from pykernels.ops.elementwise.ternary import Where
-from pykernels.ops.elementwise_op import scalar
 from pykernels.ops.transformer.attention_step import emit_attention
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.selection import Declined
+from pykernels.plan import Tensor
+from pykernels.registry import Declined
 
 HIDES = np.float32(-1e30)  # as PK_ATTENTION_HIDES
 
@@ -35,6 +31,7 @@ class Attention(Op):
     causal: bool = False  # query i sees keys 0 to i + causal_offset
     causal_offset: int = 0
     guarded: bool = True
+    keeps_dtype = keeps_rank = True
     # What graphs that spell attention out do with NaN. Tuning does not depend on these.
     only_adds: bool = field(default=False, repr=False)  # the mask hides nothing; not with `causal`
     clears_nan: bool = field(default=False, repr=False)  # a query whose weights are NaN gives zeros

@@ -5,19 +5,17 @@ from math import prod
 
 import numpy as np
 
-from pykernels.graph.site import Site
+from pykernels.lowering import Site
 from pykernels.native.library import core
-from pykernels.native.memory import round_up
+from pykernels.native.memory import ceil_div, round_up
 from pykernels.ops.gemm.contract import GemmProblem
-from pykernels.plan.tensor import Tensor, coalesce
-from pykernels.registry.kernels import Contract, Kernel
-from pykernels.registry.selection import Declined
+from pykernels.plan import Tensor, coalesce
+from pykernels.registry import Contract, Declined, Kernel
 
 ATTENTION = Contract("attention", 2, "pykernels.testing.transformer:check_attention")
 ATTENTION_DRIVER = core.driver("attention")
 MAX_HEAD_RANK = 8
 TILE_ROWS, UNIT_ROWS, BLOCK_KEYS = 48, 384, 256
-SOFTMAX_CYCLES_PER_VECTOR = 8
 
 
 def _gemm(site: Site, problem: GemmProblem) -> tuple[Kernel, float]:
@@ -36,8 +34,8 @@ def emit_attention(
         raise Declined(f"more than {MAX_HEAD_RANK} batch axes")
     # Only the units depend on the thread count. They hold whole tiles, so results do not.
     tile_rows, block = min(queries, TILE_ROWS), max(min(keys, BLOCK_KEYS), 1)
-    wanted_units = -(-site.threads // prod(heads))
-    unit_rows = min(round_up(-(-queries // wanted_units), tile_rows), UNIT_ROWS)
+    wanted_units = ceil_div(site.threads, prod(heads))
+    unit_rows = min(round_up(ceil_div(queries, wanted_units), tile_rows), UNIT_ROWS)
     score, score_cycles = _gemm(site, GemmProblem(tile_rows, block, depth))
     mix, mix_cycles = _gemm(site, GemmProblem(tile_rows, width, block))
     score_columns, mix_columns = score.traits["columns"], mix.traits["columns"]
@@ -90,11 +88,11 @@ def emit_attention(
     }
     seen = max(min(visible + queries / 2, keys), 0)  # by the average query
     tiles = prod(heads) * queries / tile_rows * seen / block
-    softmax_cycles = tile_rows * block / weigh.traits["lanes"] * SOFTMAX_CYCLES_PER_VECTOR
+    softmax_cycles = site.rates.cycles(operations=16 * tile_rows * block / weigh.traits["lanes"])
     site.step(
         ATTENTION_DRIVER,
         args,
-        prod(heads) * -(-queries // unit_rows),
+        prod(heads) * ceil_div(queries, unit_rows),
         tiles * (score_cycles + mix_cycles + softmax_cycles),
         flops=int(2 * prod(heads) * queries * seen * (depth + width)),
         scratch=scratch,

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from pykernels.graph.traced_programs import operator_cache
-from pykernels.graph.tracing import as_traced, narrowed, record
-from pykernels.ops.checks import flag, real_number, whole_number
-from pykernels.ops.elementwise.cast import cast_traced
+from pykernels.ir import as_traced, flag, narrowed, real_number, record, whole_number
+from pykernels.lowering import cast_traced
 from pykernels.ops.transformer.attention_op import Attention
 from pykernels.ops.transformer.rotary_op import Rotary
+from pykernels.program import operator_cache
 
 
 def _in_type_of(x: Any, other: Any) -> Any:

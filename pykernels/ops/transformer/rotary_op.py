@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.loops import Loop
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
+from pykernels.ir import Op, Spec, flavor, require_broadcastable, require_float, widened
+from pykernels.lowering import Loop, Site
 from pykernels.native.memory import Array
-from pykernels.ops.checks import flavor, require_broadcastable, require_float, widened
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Contract
+from pykernels.plan import Tensor
+from pykernels.registry import Contract
 
 ROTARY = Contract("rotary", 1, "pykernels.testing.transformer:check_rotary")
 
@@ -55,5 +53,10 @@ class Rotary(Op):
         if pairs:
             rows = Loop.over(*(t[..., 0] for t in (y, x, site.dense_rows(cos), site.dense_rows(sin))))
             loop = Loop(rows.tensors, [*rows.shape, pairs], [[*walk, x.itemsize] for walk in rows.strides])
-            loop.emit(site, kernel, 5 / kernel.traits["lanes"], unit=(loop.unit(site.threads)[0], pairs))
+            loop.emit(
+                site,
+                kernel,
+                site.rates.cycles(10) / kernel.traits["lanes"],
+                unit=(loop.unit(site.threads)[0], pairs),
+            )
         return y

@@ -1,30 +1,27 @@
-"""The float algorithms of transposed convolution."""
+"""The algorithms of transposed convolution."""
 
 from math import prod
 
 import numpy as np
 
-from pykernels.graph.algorithms import Algorithm
-from pykernels.graph.arrays import F32
-from pykernels.graph.site import Site
+from pykernels.ir import F32
+from pykernels.lowering import Algorithm, Site
 from pykernels.native.memory import check_fits
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.gemm.choice import select_gemm
 from pykernels.ops.gemm.contract import GemmProblem
+from pykernels.ops.gemm.op import Product
 from pykernels.ops.gemm.packing import pack_bias, pack_panels
-from pykernels.ops.gemm.step import Product
+from pykernels.ops.gemm.schemes.float import select_gemm
+from pykernels.ops.gemm.schemes.scheme import Scheme
+from pykernels.ops.gemm.step import GemmStep, Panels
 from pykernels.ops.resize.sampling import Table
 from pykernels.ops.resize.step import resample
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.transposed_convolution.phases import split_axes, sub_convolutions
 from pykernels.ops.window.geometry import Axis, Window
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.selection import Declined
+from pykernels.plan import Tensor
+from pykernels.registry import Declined
 
-COPY_CYCLES_PER_BYTE = 1 / 12
-REFETCH_CYCLES_PER_BYTE = 1 / 20
-CYCLES_PER_PRODUCT = 100
-ADDING_CYCLES_PER_ELEMENT = 0.6
 MAX_OVERLAPPED_CHANNELS = 8
 
 
@@ -32,10 +29,11 @@ class TransposedAlgorithm(Algorithm):
     op = ConvTranspose
 
     def __init__(
-        self, site: Site, op: ConvTranspose, x: Tensor, weight: Tensor, bias: Tensor | None, _: None
+        self, site: Site, op: Product, x: Tensor, weight: Tensor, bias: Tensor | None, _: None
     ) -> None:
-        self.site, self.conv, self.weight, self.bias = site, op, weight, bias
-        self.x = x.transpose(op.forward.order)
+        assert isinstance(op.base, ConvTranspose)
+        self.site, self.conv, self.weight, self.bias = site, op.base, weight, bias
+        self.x, self.scheme = x.transpose(op.base.forward.order), Scheme.of(site, op, bias)
         check_fits(prod(site.outputs[0].shape) * x.itemsize, "its result")  # before any table is made
         self.estimate()
 
@@ -46,21 +44,22 @@ class TransposedAlgorithm(Algorithm):
 
 class SubConvolutions(TransposedAlgorithm):
     name = "sub_convolutions"
+    forms = (Product,)
 
     def estimate(self) -> None:
         site, x, weight = self.site, self.x, self.weight
         phases = prod(axis[0].number for axis in split_axes(self.conv, x.shape, weight.shape))
         problem = GemmProblem(prod(x.shape[:-1]), phases * weight.shape[0], weight.shape[-1])
-        self.cycles = select_gemm(site, weight, problem).cycles * prod(weight.shape[1:-1]) / phases
-        self.cycles += prod(site.outputs[0].shape) * x.itemsize * COPY_CYCLES_PER_BYTE
+        self.cycles = self.scheme.select(weight, problem) * prod(weight.shape[1:-1]) / phases
+        self.cycles += site.rates.cycles(moved_bytes=prod(site.outputs[0].shape) * x.itemsize)
         site.record.decisions.pop()  # each convolution makes its own
 
     def emit(self) -> Tensor:
         site, order = self.site, self.conv.forward.order
         y = site.output(order, gaps=True)
-        for part in sub_convolutions(site, self.conv, self.x, self.weight):
-            bias = self.bias and part.per_channel(site, self.bias)
-            part.deliver(site, site.lower(part.op, part.x, part.weight, bias, None), y.transpose(order))
+        for part in sub_convolutions(site, self.conv, self.scheme.shared(self.x), self.weight):
+            op, bias = self.scheme.part(part.op, part.copies), self.bias and part.per_channel(site, self.bias)
+            part.deliver(site, site.lower(op, part.x, part.weight, bias, None), y.transpose(order))
         return y
 
 
@@ -81,9 +80,11 @@ class Blocks(TransposedAlgorithm):
         problem = GemmProblem(x.shape[-2], weight.shape[-2] * weight.shape[0], weight.shape[-1])
         self.decision = select_gemm(self.site, weight, problem)
         lines = prod(x.shape[:-2])
-        self.cycles = lines * prod(weight.shape[1:-2]) * (self.decision.cycles + CYCLES_PER_PRODUCT)
+        self.cycles = (
+            lines * prod(weight.shape[1:-2]) * (self.decision.cycles + self.site.rates.cycles(calls=4))
+        )
         if 2 * weight.nbytes > self.site.cpu.l2:
-            self.cycles += lines * weight.nbytes * REFETCH_CYCLES_PER_BYTE
+            self.cycles += lines * weight.nbytes / self.site.rates.l3_bytes
 
     def emit(self) -> Tensor:
         site, kernel, (width, n, k, _) = self.site, self.decision.kernel, self.decision.problem
@@ -96,14 +97,8 @@ class Blocks(TransposedAlgorithm):
         bias = self.bias and part.per_channel(site, self.bias)[:n]
         bias = pack_bias(site, bias, (n,), kernel.traits["columns"])
         y = site.output(order := self.conv.forward.order)
-        Product(
-            self.decision,
-            x.broadcast_to((*batch, width, k)),
-            panels.broadcast_to((*batch, *panels.shape[-3:])),
-            bias.broadcast_to((*batch, *bias.shape)),
-            y.transpose(order).reshape((*batch, width, n)),
-            epilogue=self.conv.epilogue,
-        ).emit(site)
+        c = y.transpose(order).reshape((*batch, width, n))
+        GemmStep(self.decision, x, Panels(panels, bias), c, epilogue=self.conv.epilogue).emit(site)
         return y
 
 
@@ -134,7 +129,7 @@ class OverlapAdd(TransposedAlgorithm):
         self.down, self.across = map(_overlaps, axes)
         problem = GemmProblem(prod(x.shape[:-1]), prod(weight.shape[:-1]), weight.shape[-1])
         self.cycles = select_gemm(self.site, weight, problem).cycles
-        self.cycles += problem.m * problem.n * (x.itemsize * COPY_CYCLES_PER_BYTE + ADDING_CYCLES_PER_ELEMENT)
+        self.cycles += problem.m * problem.n * self.site.rates.cycles(operations=1.2, moved_bytes=x.itemsize)
         self.site.record.decisions.pop()
 
     def emit(self) -> Tensor:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pykernels.ops.checks import is_channels_first, whole_number, whole_numbers
+from pykernels.ir import is_channels_first, whole_number, whole_numbers
 from pykernels.ops.convolution.layers import WindowedLayer
-from pykernels.ops.epilogue import Epilogue
 from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.geometry import Window
 
 

@@ -1,6 +1,7 @@
 """The transposed convolution operator, in one to three spatial dimensions."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from pykernels.errors import ArgumentError
 from pykernels.native.memory import Array
 from pykernels.ops.convolution.op import Conv
-from pykernels.ops.weighted import Weighted
+from pykernels.ops.gemm.op import Weighted
 from pykernels.ops.window.geometry import Axis, Window, join_shape, split_shape
-from pykernels.plan.tensor import Shape
+from pykernels.plan import Shape
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class ConvTranspose(Weighted):
     output_padding: Shape | None = None
     sizes: Shape | None = None  # of the output, which override what the trailing padding would give
 
+    def result_rank(self, ranks: Sequence[int | None]) -> int | None:
+        return self.window.rank + 2
+
     @property
     def forward(self) -> Conv:
         """The convolution with the same parameters, which shares the layout and the weight's checks."""
@@ -35,10 +39,6 @@ class ConvTranspose(Weighted):
     @property
     def channel_axis(self) -> int:
         return self.forward.channel_axis
-
-    @property
-    def takes_residual(self) -> bool:
-        return False
 
     def axes(self, inputs: Shape, kernel: Shape) -> tuple[Axis, ...]:
         window, axes = self.window, []

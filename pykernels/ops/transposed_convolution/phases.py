@@ -10,13 +10,12 @@ from collections.abc import Iterator
 from math import gcd, prod
 from typing import NamedTuple
 
-import numpy as np
-
-from pykernels.graph.site import Site
+from pykernels.lowering import Site
+from pykernels.native.memory import ceil_div
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.window.geometry import Axis, Window
-from pykernels.plan.tensor import Shape, Tensor
+from pykernels.plan import Shape, Tensor
 
 MAX_JOINED_CHANNELS = 32  # with more, one phase fills a product's vectors alone
 
@@ -62,7 +61,7 @@ def split_axis(axis: Axis, joins: bool) -> list[Phases]:
     stride, dilation = axis.stride, axis.dilation
     if joins and dilation == 1 and axis.kernel % stride == 0:
         taps, (skipped, cut) = axis.kernel // stride, divmod(axis.before, stride)
-        steps = -(-(axis.output + cut) // stride)
+        steps = ceil_div(axis.output + cut, stride)
         return [Phases(axis, stride, -cut, steps, skipped - taps + 1, 1, taps, axis.kernel - stride, stride)]
     taps_by_origin = defaultdict(list)
     for tap in range(axis.kernel):
@@ -87,10 +86,13 @@ class SubConvolution(NamedTuple):
     weight: Tensor
     phases: tuple[Phases, ...]
 
+    @property
+    def copies(self) -> int:
+        return prod(each.number for each in self.phases)
+
     def per_channel(self, site: Site, vector: Tensor) -> Tensor:
         """A bias, or the like, for this convolution's output channels."""
-        count = prod(each.number for each in self.phases)
-        return _merged(site, vector.broadcast_to((count, *vector.shape)), (count * vector.size,))
+        return site.reshape(vector.broadcast_to((self.copies, *vector.shape)), (self.copies * vector.size,))
 
     def deliver(self, site: Site, result: Tensor, y: Tensor) -> None:
         """Copies the convolution's result to its places in the whole channels-last output."""
@@ -107,13 +109,6 @@ class SubConvolution(NamedTuple):
             site.copy(result[index], places[index])
 
 
-def _merged(site: Site, tensor: Tensor, shape: Shape) -> Tensor:
-    """A reshape that gives a constant whose values can be read at once, if `tensor` is one."""
-    if (view := tensor.try_reshape(shape)) or not tensor.is_constant:
-        return view or site.reshape(tensor, shape)
-    return site.derived(tensor, ("merged", shape), lambda: Tensor.constant(np.reshape(tensor.array, shape)))
-
-
 def _weight_of(site: Site, weight: Tensor, phases: tuple[Phases, ...]) -> Tensor:
     strides = weight.strides[1:-1]
     counts, taps = [each.number for each in phases], [max(each.taps, 1) for each in phases]
@@ -123,7 +118,7 @@ def _weight_of(site: Site, weight: Tensor, phases: tuple[Phases, ...]) -> Tensor
     view = weight.strided(
         (*counts, outputs, *taps, inputs), (*strides, weight.strides[0], *hops, weight.strides[-1]), shift
     )
-    return _merged(site, view, (prod(counts) * outputs, *taps, inputs))
+    return site.reshape(view, (prod(counts) * outputs, *taps, inputs))
 
 
 def split_axes(op: ConvTranspose, x: Shape, weight: Shape) -> list[list[Phases]]:

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.native.memory import Array
-from pykernels.ops.checks import whole_numbers
-from pykernels.plan.steps import Fields, Rows
-from pykernels.plan.tensor import Shape, Tensor
+from pykernels.ir import whole_numbers
+from pykernels.native.memory import Array, ceil_div
+from pykernels.plan import Fields, Rows, Shape, Tensor
 
 
 class Axis(NamedTuple):
@@ -100,16 +99,15 @@ def _axes(window: Window, sizes: Shape, kernel: Shape, may_overhang: bool = Fals
     ):
         extent = (taps - 1) * dilation + 1
         if isinstance(window.padding, str):
-            output = -(-size // stride)
+            output = ceil_div(size, stride)
             total = max((output - 1) * stride + extent - size, 0)
             before = total // 2 if window.padding == "same" else total - total // 2
             axes.append(Axis(size, output, taps, stride, dilation, before, total - before))
             continue
         before, after = window.padding[i], window.padding[i + window.rank]
         room = size + before + after - extent
-        output = (
-            -(-room // stride) if window.ceil_mode or (may_overhang and room < 0) else room // stride
-        ) + 1
+        rounds_up = window.ceil_mode or (may_overhang and room < 0)
+        output = (ceil_div(room, stride) if rounds_up else room // stride) + 1
         if window.ceil_mode and output > 1 and (output - 1) * stride >= size + before:
             output -= 1  # the last window would start past the input
         if size and output < (0 if may_overhang else 1):

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from pykernels.graph.site import Site
+from pykernels.lowering import Site
 from pykernels.native.cpu import Cpu
 from pykernels.native.library import core
-from pykernels.native.memory import round_up
-from pykernels.ops.epilogue import Epilogue
+from pykernels.native.memory import ceil_div, round_up
+from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.geometry import Axis, axis_fields, window_rows
-from pykernels.plan.schedule import balanced_unit
-from pykernels.plan.tensor import Tensor
-from pykernels.registry.kernels import Contract, Kernel
-from pykernels.registry.selection import Decision
+from pykernels.plan import Tensor, balanced_unit
+from pykernels.registry import Contract, Decision, Kernel
 
 WINDOW_DRIVER = core.driver("window")
 
@@ -53,8 +51,9 @@ def window_cycles(kernel: Kernel, problem: WindowProblem, cpu: Cpu) -> float:
     """A kernel for one geometry loads each input once, where the general one loads it for every tap."""
     traits = kernel.traits
     pixels = problem.output_height * round_up(problem.output_width, traits.get("columns", 1))
-    per_tap = 0.6 if "kernel_height" in traits else 0.75 if "kernel_width" in traits else 1.4
-    return pixels * -(-problem.channels // traits["lanes"]) * (problem.taps * per_tap + 2)
+    per_tap = 1.2 if "kernel_height" in traits else 1.5 if "kernel_width" in traits else 2.8
+    vectors = pixels * ceil_div(problem.channels, traits["lanes"])
+    return cpu.rates.cycles(operations=vectors * (problem.taps * per_tap + 4))
 
 
 DEPTHWISE = Contract("depthwise", 1, "pykernels.testing.window:check_depthwise", window_cycles)
@@ -80,9 +79,9 @@ def emit_window(
     lanes, tile_rows = kernel.traits.get("block", kernel.traits["lanes"]), kernel.traits.get("rows", 1)
     unit_rows = balanced_unit(tile_rows, problem.output_height, site.threads)
     height = axes[-2].output if len(axes) > 1 else 1
-    strips = problem.output_height // height * -(-height // unit_rows)
+    strips = problem.output_height // height * ceil_div(height, unit_rows)
     unit_channels = round_up(
-        -(-problem.channels // (1 if strips >= 2 * site.threads else site.threads)), lanes
+        ceil_div(problem.channels, 1 if strips >= 2 * site.threads else site.threads), lanes
     )
     call = {
         "channels": problem.channels,
@@ -112,7 +111,7 @@ def emit_window(
         args={"unit_rows": 1, "unit_channels": problem.channels}, multiple=tile_rows
     )
     units, flops = (
-        strips * -(-problem.channels // unit_channels),
+        strips * ceil_div(problem.channels, unit_channels),
         (2 if weights else 1) * y.size * problem.taps,
     )
     site.step(WINDOW_DRIVER, args, units, group * decision.cycles, flops=group * flops, rows=rows)

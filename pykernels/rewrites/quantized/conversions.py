@@ -4,21 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Node, Value, apply, constant
-from pykernels.graph.op import Op
-from pykernels.graph.rewriting import Editor, Stage, rewrite
-from pykernels.graph.shapes import fold, infer
+from pykernels.ir import F32, Editor, Node, Op, Stage, Value, apply, constant, fold, infer, rewrite
 from pykernels.native.memory import Array
-from pykernels.ops.epilogue import Epilogue
+from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.padding import Pad
+from pykernels.ops.movement.shuffles import Shuffle
 from pykernels.ops.movement.views import Reshape, Slice, Transpose
+from pykernels.ops.pooling.codes import CodePool
 from pykernels.ops.pooling.op import Pool
-from pykernels.ops.quantized.averaging import CodePool
-from pykernels.ops.quantized.convert import Dequantize, Quantize
-from pykernels.ops.quantized.formats import check_parameter_shape, spread
-from pykernels.ops.quantized.selection import REORDERING, selected_inputs
 from pykernels.ops.reduction.scans import ArgReduce
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.quantization import Dequantize, Quantize, check_parameter_shape, spread
 from pykernels.rewrites.quantized.matching import Converted, applied, converted, source_of
 
 
@@ -72,7 +68,7 @@ def transpose_channel_codes(editor: Editor, node: Node) -> Value | None:
 
 @rewrite(Stage.QUANTIZE, Op, priority=40)
 def select_codes(editor: Editor, node: Node) -> list[Value] | None:
-    op, count = node.op, selected_inputs(node)
+    op, count = node.op, min(node.op.selects_from, len(node.inputs))
     sources = [source_of(value) for value in node.inputs[:count]]
     if not (sources and sources[0]) or any(not source or source[1] != sources[0][1] for source in sources):
         return None
@@ -86,7 +82,7 @@ def select_codes(editor: Editor, node: Node) -> list[Value] | None:
     for codes, old in zip(
         Node(op, [*(s[0] for s in sources if s), *node.inputs[count:]]).outputs, node.outputs, strict=True
     ):
-        codes.dtype, codes.rank = coding.dtype, old.rank
+        codes.rank = old.rank
         y = coding.dequantized(codes)
         for unary in after:
             y = applied(unary, F32, y.rank, y)
@@ -119,7 +115,7 @@ def quantize_before_moving(editor: Editor, node: Node) -> Value | None:
     target = converted(node.outputs[0], Quantize)
     if not (target and target.is_per_tensor and (mover := target.x.producer) and editor.is_private(target.x)):
         return None
-    if not isinstance(mover.op, REORDERING):
+    if not isinstance(mover.op, Transpose | Reshape | Shuffle | Concatenate):  # these keep every value, once
         return None
     parts = (applied(target.op, target.op.dtype, x.rank, x, *node.inputs[1:]) for x in mover.inputs if x)
     return apply(mover.op, *parts)

@@ -4,16 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.op import Op
-from pykernels.graph.rewriting import Editor
+from pykernels.ir import F32, Editor, Node, Op, Value, apply
 from pykernels.native.memory import Array, DType
-from pykernels.ops.epilogue import Epilogue, WithEpilogue
-from pykernels.ops.quantized.coding import Coding
-from pykernels.ops.quantized.convert import Conversion, Dequantize, Quantize
-from pykernels.ops.quantized.formats import BYTES
-from pykernels.ops.unary_op import Unary
+from pykernels.ops.unary.epilogue import Epilogue, WithEpilogue
+from pykernels.ops.unary.op import Unary
+from pykernels.quantization import BYTES, Coding, Conversion, Dequantize, Quantize
 
 
 class Converted(NamedTuple):

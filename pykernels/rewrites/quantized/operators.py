@@ -3,23 +3,20 @@
 import numpy as np
 
 from pykernels.errors import Error
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.rewriting import Editor, Stage, rewrite
-from pykernels.graph.shapes import fold, infer
+from pykernels.ir import Editor, Node, Op, Spec, Stage, Value, apply, fold, infer, rewrite
+from pykernels.lowering import Elementwise
 from pykernels.native.memory import Array
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.elementwise_op import Elementwise
+from pykernels.ops.elementwise.codes import EVERY_BYTE, CodeBinary, CodeOperator, Lookup
+from pykernels.ops.normalization.codes import CodeSoftmax
 from pykernels.ops.normalization.softmax_op import Softmax
+from pykernels.ops.pooling.codes import CodePool
 from pykernels.ops.pooling.op import Pool
-from pykernels.ops.quantized.averaging import CodeMean, CodePool, CodeSoftmax
-from pykernels.ops.quantized.convert import Conversion, Quantize
-from pykernels.ops.quantized.elementwise import EVERY_BYTE, CodeBinary, Lookup
-from pykernels.ops.quantized.formats import BYTES
-from pykernels.ops.quantized.fused import CodeOperator
-from pykernels.ops.quantized.resize import CodeResize
+from pykernels.ops.reduction.codes import CodeMean
 from pykernels.ops.reduction.op import Reduce
+from pykernels.ops.resize.codes import CodeResize
 from pykernels.ops.resize.op import Resize
+from pykernels.quantization import BYTES, Conversion, Quantize
 from pykernels.rewrites.quantized.matching import source_of, target_of
 
 MAX_TABLE_NODES = 64

@@ -4,19 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import F32, Editor, Node, Stage, Value, apply, rewrite
 from pykernels.native.memory import Array
+from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.epilogue import Epilogue, WithEpilogue
-from pykernels.ops.linear.op import Dense
-from pykernels.ops.quantized.convert import Dequantize, Quantize
-from pykernels.ops.quantized.elementwise import CodeBinary
-from pykernels.ops.quantized.formats import BYTES
-from pykernels.ops.quantized.forms import FORMS, quantized_form
-from pykernels.ops.quantized.product import Channels, QuantizedProduct
-from pykernels.ops.weighted import Weighted
+from pykernels.ops.elementwise.codes import CodeBinary
+from pykernels.ops.gemm.op import Channels, Product, Weighted
+from pykernels.ops.gemm.schemes.int8_op import Int8Product
+from pykernels.ops.linear.matmul_op import MatMul
+from pykernels.ops.linear.op import Linear
+from pykernels.ops.transposed_convolution.op import ConvTranspose
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.quantization import BYTES, Dequantize, Quantize
 from pykernels.rewrites.quantized.matching import converted, source_of, target_of
 
 
@@ -34,11 +33,11 @@ def _real_constant(value: Value) -> Array | None:
     return np.asarray((codes.astype(float) - found.zero_point.ravel()) * found.scale.ravel())
 
 
-@rewrite(Stage.QUANTIZE, *FORMS, priority=10)
+@rewrite(Stage.QUANTIZE, Conv, ConvTranspose, Linear, MatMul, priority=10)
 def multiply_codes(editor: Editor, node: Node) -> Value | None:
     op, (x, weight, bias, residual, *_) = node.op, (*node.inputs, None, None)
     source, found = source_of(x), converted(weight, Dequantize)
-    if not (source and found and isinstance(op, WithEpilogue)) or residual or type(op) not in FORMS:
+    if not (source and found and isinstance(op, Product)) or residual:
         return None
     if found.zero_point.dtype not in BYTES or not np.isfinite(found.scale).all():
         return None
@@ -49,13 +48,12 @@ def multiply_codes(editor: Editor, node: Node) -> Value | None:
     real_bias = np.zeros(1) if bias is None else _real_constant(bias)
     channels = Channels(found.scale.ravel().astype(F32), found.zero_point.ravel())
     if real_bias is not None and real_bias.ndim == 1:
-        return apply(
-            quantized_form(op, source[1], replace(channels, bias=real_bias)), source[0], found.x, None
-        )
-    if not isinstance(op, Dense):
+        form = Int8Product(op, source[1], replace(channels, bias=real_bias), epilogue=op.epilogue)
+        return apply(form, source[0], found.x, None, None)
+    if not isinstance(op, Linear):
         return None
     # A bias that comes at run time is added in floats.
-    y = apply(quantized_form(op.with_epilogue(Epilogue()), source[1], channels), source[0], found.x, None)
+    y = apply(Int8Product(op, source[1], channels), source[0], found.x, None, None)
     y = apply(Binary("add"), y, bias)
     for unary in op.epilogue.unary_ops():
         y = apply(unary, y)
@@ -67,13 +65,13 @@ def add_bias_to_sums(editor: Editor, node: Node) -> Value | None:
     add = node.op
     assert isinstance(add, Binary)
     for main, other in (node.inputs, node.inputs[::-1]) if add.function == "add" else ():
-        if not (main and other and main.producer and isinstance(op := main.op, QuantizedProduct)):
+        if not (main and other and main.producer and isinstance(op := main.op, Int8Product)):
             continue
         weight, bias = main.producer.inputs[1], _real_constant(other)
         if op.dtype != F32 or op.epilogue != Epilogue() or not editor.is_private(main) or bias is None:
             continue
         shape = weight.data.shape if weight and weight.data is not None else ()
-        if len(shape) > 1 and bias.shape == (shape[op.weight_axis], *[1] * (-1 - op.channel_axis)):
+        if len(shape) > 1 and bias.shape == (shape[op.op.weight_axis], *[1] * (-1 - op.channel_axis)):
             channels = replace(op.channels, bias=op.channels.bias + bias.ravel())
             return apply(replace(op, channels=channels, epilogue=add.epilogue), *main.producer.inputs)
     return None
@@ -84,7 +82,7 @@ def requantize_sums(editor: Editor, node: Node) -> Value | None:
     if not (found := target_of(editor, node)):
         return None
     producer, op, target = found
-    if not isinstance(op, QuantizedProduct) or op.dtype != F32:
+    if not isinstance(op, Int8Product) or op.dtype != F32:
         return None
     fused = replace(op, target=target)
     # The bias is rounded to a unit of the sums, which may be coarser than an output step.
@@ -102,10 +100,10 @@ def fuse_code_residual(editor: Editor, node: Node) -> Value | None:
     for order in (1, -1):
         (main, residual), sources = node.inputs[::order], addition.sources[::order]
         if not (
-            main and main.producer and isinstance(op := main.op, QuantizedProduct) and editor.is_private(main)
+            main and main.producer and isinstance(op := main.op, Int8Product) and editor.is_private(main)
         ):
             continue
-        if op.target and not op.addition and isinstance(op.op, Weighted) and op.op.takes_residual:
+        if op.target and not op.addition and op.op.takes_residual:
             fused = replace(op, addition=replace(addition, sources=sources))
-            return apply(fused, *main.producer.inputs[:2], residual)
+            return apply(fused, *main.producer.inputs[:3], residual)
     return None

@@ -1,12 +1,10 @@
 """Gives codes inside a graph the sign that this CPU's dot product takes, so that no pass has to change it."""
 
-from pykernels.graph.ir import Node, Value, apply
-from pykernels.graph.rewriting import Editor, Stage, rewrite
+from pykernels.ir import Editor, Node, Stage, Value, apply, rewrite
+from pykernels.ops.elementwise.codes import Lookup, quantized
 from pykernels.ops.gemm.contract import GemmProblem
-from pykernels.ops.quantized.convert import Dequantize, Quantize
-from pykernels.ops.quantized.elementwise import Lookup
-from pykernels.registry.plugins import get_registry
-from pykernels.registry.selection import select
+from pykernels.quantization import Dequantize, Quantize
+from pykernels.registry import select
 from pykernels.rewrites.quantized.matching import converted, source_of
 
 TYPICAL_PRODUCT = GemmProblem(64, 64, 64)
@@ -16,14 +14,14 @@ TYPICAL_PRODUCT = GemmProblem(64, 64, 64)
 def use_native_sign(editor: Editor, node: Node) -> Value | None:
     codes = node.outputs[0]
     found, readers = converted(codes, Quantize), editor.readers(codes)
-    if not (found and (target := found.coding) and readers) or codes in editor.graph.outputs:
+    if not (found and (target := found.coding) and readers) or editor.is_output(codes):
         return None
-    kernel = select(get_registry(), "gemm.int8", TYPICAL_PRODUCT, editor.options.cpu()).kernel
+    kernel = select(editor.registry, "gemm.int8", TYPICAL_PRODUCT, editor.cpu).kernel
     if target.is_signed == kernel.traits["signed_input"]:
         return None
     if not all(isinstance(reader.op, Dequantize) and source_of(reader.outputs[0]) for reader in readers):
         return None
-    return apply(Lookup.flip(target.is_signed), target.with_sign(not target.is_signed).quantized(found.x))
+    return apply(Lookup.flip(target.is_signed), quantized(target.with_sign(not target.is_signed), found.x))
 
 
 @rewrite(Stage.QUANTIZE, Dequantize, priority=50)

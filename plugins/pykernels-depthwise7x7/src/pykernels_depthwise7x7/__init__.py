@@ -3,6 +3,8 @@
 from pykernels.plugin import Library, Register, hookimpl, kernels_of
 from pykernels_depthwise7x7 import built
 
+pykernels_api_version = 1
+
 
 @hookimpl
 def register_kernels(register: Register) -> None:

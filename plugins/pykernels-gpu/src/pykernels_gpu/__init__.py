@@ -3,6 +3,8 @@
 from pykernels.plugin import Register, hookimpl
 from pykernels_gpu.device import GpuDevice, GpuRegion
 
+pykernels_api_version = 1
+
 
 @hookimpl
 def register_devices(register: Register) -> None:

@@ -11,7 +11,6 @@ from pykernels.plugin import (
     Builder,
     Contest,
     Declined,
-    Editor,
     Graph,
     Node,
     NodeRecord,
@@ -21,6 +20,7 @@ from pykernels.plugin import (
     Site,
     Tensor,
     Value,
+    optimize_for_any_device,
     plan_regions,
     tuned_settings,
 )
@@ -33,14 +33,6 @@ from pykernels_gpu.recipe import PRECISIONS, Recipe, shape_of
 from pykernels_gpu.running import Runner, check_limits, place_storages
 
 LOCAL = "local"  # the target that is the adapter itself
-
-# Of the rewrites that need shapes, those that also help a GPU.
-REWRITES = (
-    "fuse_exposed_activation",
-    "fuse_exposed_residual",
-    "whole_pool_as_mean",
-    "convolve_before_upsampling",
-)
 
 
 def _choose(site: Site, problem: Problem, gpu: Gpu) -> tuple[Choice, str]:
@@ -150,9 +142,7 @@ class GpuDevice:
 
     def plan(self, graph: Graph, strides: Sequence[tuple[int, ...]], builder: Builder) -> Schedule:
         options, gpu = builder.options, _gpu_for(builder.options)
-        Editor(graph, options).run(
-            rule for rule in builder.registry.items("rewrites") if rule.name in REWRITES
-        )
+        optimize_for_any_device(graph, builder)
         refused = operators.refusals(nodes := graph.nodes())
         if options.settings:
             _check_settings([node for node in nodes if node not in refused], gpu, options.settings)

@@ -39,7 +39,7 @@ def is_depthwise(node: Node) -> bool:
 
 def problem_of(node: Node) -> Problem | None:
     """What the convolution generator is to compute for a node, if it is the one to."""
-    if node.op.name not in ("Conv", "Dense") or is_depthwise(node):
+    if node.op.name not in ("Conv", "Linear") or is_depthwise(node):
         return None
     x, weight, groups = shape_of(node.inputs[0]), shape_of(node.inputs[1]), getattr(node.op, "groups", 1)
     sizes = slices(weight[-1]), slices(weight[0] // groups), groups

@@ -161,7 +161,7 @@ def _layer_obstacle(node: Node) -> str | None:
     op: Any = node.op
     if any(value and value.data is None for value in node.inputs[1:3]):
         return "its weights are computed"
-    if op.name == "Dense":
+    if op.name == "Linear":
         return None
     if op.window.rank > 2:
         return "its window has three dimensions"
@@ -179,7 +179,7 @@ def obstacle(node: Node) -> str | None:
     op: Any = node.op
     specs = [value.spec for value in (*node.inputs, *node.outputs) if value and value.spec]
     known = {"Binary": [*BINARY], "Reduce": [*lines.REDUCTIONS]}.get(op.name)
-    if op.name not in ("Dense", *LOWERINGS) or (known and op.function not in known):
+    if op.name not in ("Linear", *LOWERINGS) or (known and op.function not in known):
         return f"the GPU has no shader for {op.label}"
     if missing := [unary.function for unary in _fused(op) if unary.function not in UNARY]:
         return f"the GPU has no shader for {missing[0]}"
@@ -195,7 +195,7 @@ def obstacle(node: Node) -> str | None:
             return "it resizes too many axes"
         if any(table.outside.any() for table in tables.values()):
             return "it samples outside its input"
-    return _layer_obstacle(node) if op.name in ("Conv", "Dense", "Pool") else None
+    return _layer_obstacle(node) if op.name in ("Conv", "Linear", "Pool") else None
 
 
 def refusals(nodes: Sequence[Node]) -> dict[Node, str]:

@@ -47,6 +47,9 @@ def _translate(node: Any, x: Value, grid: Value) -> Value:
     return apply(op, x, grid)
 
 
+pykernels_api_version = 1
+
+
 @hookimpl
 def register_kernels(register: Register) -> None:
     register(Contract("grid_sample", 1, f"{__name__}.checker:check_grid_sample"), *kernels_of(LIBRARY))

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import partial
 
 from pykernels.errors import UnsupportedError
-from pykernels.graph.ir import Value
 from pykernels.importers.building import binary, unary
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.products import gemm
 from pykernels.importers.onnx.rules.windows import conv
+from pykernels.ir import Value
 
 
 def _between_scales(function: str, x: Value, after: float, before: float) -> Value:

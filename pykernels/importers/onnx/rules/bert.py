@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.graph.ir import Node, Value, apply, constant
 from pykernels.importers.building import ALL, binary, cast, index, like, reshape, transpose
 from pykernels.importers.deferral import Deferred, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.transformer import join_heads, split_heads
+from pykernels.ir import Node, Value, apply, constant
 from pykernels.ops.elementwise.ternary import Where
-from pykernels.ops.linear.op import Dense
+from pykernels.ops.linear.op import Linear
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.movement.views import Split
 from pykernels.ops.normalization.norm_op import LayerNorm
@@ -80,7 +80,7 @@ def _attention(node: OnnxNode, x: Value, weight: Value, *rest: Value | None) -> 
     if past or node.output_count > 1 or node.get("do_rotary") or (keys and rank_of(keys) > 3):
         raise UnsupportedError("its forms for decoders are not supported")
     node.ignore("past_present_share_buffer", "rotary_embedding_dim")
-    projected = apply(Dense(), x, transpose(weight, 1, 0), bias, None)
+    projected = apply(Linear(), x, transpose(weight, 1, 0), bias, None)
     q, k, v = Node(Split(-1, node.get("qkv_hidden_sizes") or 3), [projected]).outputs
     q.dtype = weight.dtype
     return _attend(node, q, k, v, keys, scores, bool(node.get("unidirectional")))

@@ -10,19 +10,25 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, Error, UnsupportedError
-from pykernels.graph.importing import Untranslated
-from pykernels.graph.ir import Graph, Node, Value, apply, constant
-from pykernels.graph.op import Spec, ValueNeeded
-from pykernels.graph.python_steps import Announced, nested_nodes, never_native
-from pykernels.graph.shapes import InputValuesNeeded, specialize
-from pykernels.graph.staging import GraphProgram
 from pykernels.importers.building import ALL, index
 from pykernels.importers.deferral import Deferred, number_of, reporting_nonsense, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.tensors import numpy_type
+from pykernels.ir import (
+    Graph,
+    InputValuesNeeded,
+    Node,
+    Spec,
+    Value,
+    ValueNeeded,
+    apply,
+    axis_within,
+    constant,
+    specialize,
+)
 from pykernels.native.memory import Array
-from pykernels.ops.checks import axis_within
 from pykernels.ops.movement.assembly import Concatenate
+from pykernels.program import Announced, GraphProgram, Untranslated, nested_nodes, never_native
 
 MAX_STEPS = 10_000
 
@@ -73,7 +79,7 @@ def _call(graph: Graph, inputs: Sequence[Value]) -> list[Value]:
 
 def _runner(node: OnnxNode, graph: Graph) -> Callable[..., Sequence[Array]]:
     """A subgraph as a function of arrays."""
-    options = replace(node.scope.file.options, kernel=None, algorithm=None)
+    options = replace(node.scope.options, kernel=None, algorithm=None)
     program = cache(lambda: GraphProgram(graph, options, Announced(never_native(graph))))
     return lambda *arrays: program().results(arrays)
 

@@ -3,21 +3,17 @@
 import numpy as np
 
 from pykernels.errors import ModelError, UnsupportedError
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Node, Value, apply, constant
 from pykernels.importers.building import ALL, binary, cast, index, reshape
 from pykernels.importers.deferral import contents_of, dtype_of, rank_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.windows import conv_parts
-from pykernels.native.memory import Array
-from pykernels.ops.checks import whole_number
+from pykernels.ir import F32, Node, Value, apply, constant, whole_number
+from pykernels.native.memory import Array, ceil_div
+from pykernels.ops.gemm.schemes.lowbit import LowBitProduct
+from pykernels.ops.integer_product.op import IntegerProduct
 from pykernels.ops.linear.matmul_op import MatMul
-from pykernels.ops.linear.op import Dense
-from pykernels.ops.quantized.dynamic.activations import DynamicQuantize
-from pykernels.ops.quantized.dynamic.compressed import Blocks, unpack_codes
-from pykernels.ops.quantized.dynamic.lowbit import LowBitDense
-from pykernels.ops.quantized.formats import UINT8
-from pykernels.ops.quantized.integer import IntegerProduct
+from pykernels.ops.linear.op import Linear
+from pykernels.quantization import UINT8, Blocks, DynamicQuantize, unpack_codes
 
 # MatMulNBits's accuracy_level is the least precision that its input needs: unset, f32, f16, bf16 or int8.
 TERMS_BY_ACCURACY = {0: 3, 1: 3, 2: 2, 3: 2, 4: 1}
@@ -102,7 +98,7 @@ def _matmul_n_bits(
         raise UnsupportedError(
             f"B has dtype {weight.dtype} and scales {scales.dtype}; expected uint8 and floats"
         )
-    count = -(-depth // block)
+    count = ceil_div(depth, block)
     packed = _table(weight, "B", columns, count, -(-block * bits // 8))
     scale, zero_point = _table(scales, "scales", columns, count).astype(F32, copy=False), None
     if zero_points and dtype_of(zero_points) == UINT8:
@@ -116,5 +112,7 @@ def _matmul_n_bits(
     if owners.dtype.kind != "i" or not 0 <= owners.min() <= owners.max() < count:
         raise ModelError(f"g_idx runs from {owners.min()} to {owners.max()}; expected 0 to {count - 1}")
     if (zero_point is None or zero_point.dtype == UINT8) and np.array_equal(owners, blocks.owners):
-        return apply(LowBitDense(Dense(), blocks), x, constant(packed), bias, None)
-    return apply(Dense(), x, constant(blocks.decompress(packed, owners).astype(dtype_of(scales))), bias, None)
+        return apply(LowBitProduct(Linear(), blocks), x, constant(packed), bias, None)
+    return apply(
+        Linear(), x, constant(blocks.decompress(packed, owners).astype(dtype_of(scales))), bias, None
+    )

@@ -8,17 +8,16 @@ from functools import partial, reduce
 import numpy as np
 
 from pykernels.errors import DTypeError, UnsupportedError
-from pykernels.graph.ir import Value, apply, constant
-from pykernels.graph.op import Op, Spec
-from pykernels.graph.site import Site
 from pykernels.importers.building import binary, cast, like, rounded_once, unary, widened
 from pykernels.importers.deferral import dtype_of, number_of, shape_of
 from pykernels.importers.onnx.node import RULES, OnnxNode, rule
 from pykernels.importers.onnx.tensors import is_plain, numpy_type
+from pykernels.ir import Op, Spec, Value, apply, constant
+from pykernels.lowering import Site
 from pykernels.native.memory import Array, DType
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.views import Broadcast
-from pykernels.plan.tensor import Tensor
+from pykernels.plan import Tensor
 
 SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor HardSwish IsNaN Log
 Log1p Mish Reciprocal Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh"""

@@ -3,12 +3,11 @@
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
-from pykernels.graph.ir import Node, Value, apply, constant
 from pykernels.importers.building import ALL, binary, cast, index, like, reshape
 from pykernels.importers.deferral import contents_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
-from pykernels.native.memory import check_fits
-from pykernels.ops.checks import axes_within, axis_within
+from pykernels.ir import Node, Value, apply, axes_within, axis_within, constant
+from pykernels.native.memory import ceil_div, check_fits
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Scatter
@@ -67,7 +66,7 @@ def _split(node: OnnxNode, x: Value, split: Value | None = None) -> list[Value]:
     sizes = integers_of(split) if split else node.get("split")
     if not sizes and node.opset >= 18:
         length = shape_of(x)[axis_within(axis, rank_of(x))]
-        each = -(-length // count)
+        each = ceil_div(length, count)
         sizes = tuple(min(each, max(length - i * each, 0)) for i in range(count))
     if sizes and (min(sizes) < 0 or len(sizes) != count):
         raise ArgumentError(f"the sizes are {sizes}; expected {count} of at least 0")

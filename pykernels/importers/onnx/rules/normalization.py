@@ -3,14 +3,13 @@
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.graph.ir import Value, apply
 from pykernels.importers.building import along_channels, binary, cast, like, reshape, unary, widened
 from pykernels.importers.deferral import dtype_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.reduction import lp_norm
 from pykernels.importers.onnx.sizes import Reshaped
 from pykernels.importers.onnx.tensors import numpy_type
-from pykernels.ops.checks import axis_within, whole_number
+from pykernels.ir import Value, apply, axis_within, whole_number
 from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
 from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.pooling.op import Pool

@@ -6,12 +6,12 @@ from math import prod
 from typing import NamedTuple
 
 from pykernels.errors import ArgumentError
-from pykernels.graph.ir import Value, apply
 from pykernels.importers.building import binary, fixed_shape, like, reshape, rounded_once, transpose
 from pykernels.importers.deferral import rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
+from pykernels.ir import Value, apply
 from pykernels.ops.linear.matmul_op import MatMul
-from pykernels.ops.linear.op import Dense
+from pykernels.ops.linear.op import Linear
 from pykernels.ops.movement.views import Broadcast, Slice
 from pykernels.ops.reduction.op import Reduce
 
@@ -45,8 +45,8 @@ def _gemm(node: OnnxNode, a: Value, b: Value, c: Value | None = None) -> Value:
     else:
         weight, shape = b if is_transposed else transpose(b, 1, 0), fixed_shape(b)
         if c and shape and (alpha, beta) == (1, 1) and fixed_shape(c) == (shape[not is_transposed],):
-            return apply(Dense(), x, weight, c, None)
-        y = apply(Dense(), x, weight, None, None)
+            return apply(Linear(), x, weight, c, None)
+        y = apply(Linear(), x, weight, None, None)
     y = _scaled(y, alpha, a)
     return binary("add", y, _scaled(c, beta, a)) if c else y
 

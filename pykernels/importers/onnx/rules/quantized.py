@@ -6,8 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.graph.ir import Value, apply, constant
-from pykernels.graph.op import Spec
 from pykernels.importers.building import binary, cast, transpose, unary
 from pykernels.importers.deferral import contents_of, dtype_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
@@ -15,17 +13,16 @@ from pykernels.importers.onnx.rules.products import gemm
 from pykernels.importers.onnx.rules.reduction import softmax
 from pykernels.importers.onnx.rules.windows import average_pool, conv, fully_padded
 from pykernels.importers.onnx.tensors import numpy_type
+from pykernels.ir import Spec, Value, apply, axis_within, constant
 from pykernels.native.memory import DType
-from pykernels.ops.checks import axis_within
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.movement.views import Broadcast
 from pykernels.ops.pooling.op import Pool
-from pykernels.ops.quantized.convert import Dequantize, Quantize
-from pykernels.ops.quantized.dynamic.compressed import unpack_codes
 from pykernels.ops.reduction.op import Reduce
+from pykernels.quantization import Dequantize, Quantize, unpack_codes
 
 F32, UINT8 = np.dtype(np.float32), np.dtype(np.uint8)
 NARROW = {"int4": ("int8", 4), "uint4": ("uint8", 4), "int2": ("int8", 2), "uint2": ("uint8", 2)}
@@ -98,9 +95,7 @@ def _gather_blocks(
 
 
 def _dequantize(x: Value, scale: Value, zero_point: Value | None, axis: int = 1) -> Value:
-    y = apply(Dequantize(F32, axis), x, cast(scale, F32), zero_point)
-    y.dtype, y.rank = F32, x.rank
-    return y
+    return apply(Dequantize(F32, axis), x, cast(scale, F32), zero_point)
 
 
 def _quantize(x: Value, scale: Value, zero_point: Value | None, like: Value) -> Value:

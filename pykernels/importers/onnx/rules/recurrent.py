@@ -8,18 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
-from pykernels.graph.ir import Graph, Node, Value, apply
-from pykernels.graph.op import Op
 from pykernels.importers.building import ALL, binary, index, like, reshape, transpose, unary
 from pykernels.importers.deferral import Deferred, contents_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.activations import activation
 from pykernels.importers.onnx.rules.control import stack
-from pykernels.ops.checks import whole_number
+from pykernels.ir import Graph, Node, Op, Value, apply, whole_number
 from pykernels.ops.elementwise.ternary import Where
-from pykernels.ops.linear.op import Dense
+from pykernels.ops.linear.op import Linear
 from pykernels.ops.movement.views import Broadcast, Split
-from pykernels.ops.recurrence import Recurrence
+from pykernels.ops.recurrence.op import Recurrence
 from pykernels.rewrites.dynamic import dynamic_form
 
 Activation = Callable[[Value], Value]
@@ -51,16 +49,16 @@ class Cell(NamedTuple):
         return self.functions[which](x if self.clip is None else unary("clamp", x, -self.clip, self.clip))
 
     def rnn(self, x: Value, h: Value, weight: Value) -> list[Value]:
-        return [self.gate(0, apply(Dense(), h, weight, None, x))]
+        return [self.gate(0, apply(Linear(), h, weight, None, x))]
 
     def gru(self, x: Value, h: Value, gates: Value, candidate: Value, bias: Value | None) -> list[Value]:
         size = shape_of(candidate)[0]
         x_gates, x_new = Node(Split(1, (2 * size, size)), [x]).outputs
-        update, reset = Node(Split(1, 2), [self.gate(0, apply(Dense(), h, gates, None, x_gates))]).outputs
+        update, reset = Node(Split(1, 2), [self.gate(0, apply(Linear(), h, gates, None, x_gates))]).outputs
         if self.variant:
-            new = add(x_new, multiply(reset, apply(Dense(), h, candidate, bias, None)))
+            new = add(x_new, multiply(reset, apply(Linear(), h, candidate, bias, None)))
         else:
-            new = apply(Dense(), multiply(reset, h), candidate, bias, x_new)
+            new = apply(Linear(), multiply(reset, h), candidate, bias, x_new)
         new = self.gate(1, new)
         return [add(new, multiply(update, binary("subtract", h, new)))]
 
@@ -116,7 +114,7 @@ def _run_cell(
 
 
 def _dense_layer(weights: Value, direction: int) -> tuple[Op, Value]:
-    return Dense(), index(weights, direction)
+    return Linear(), index(weights, direction)
 
 
 @rule("RNN", "GRU", "LSTM")
@@ -173,7 +171,7 @@ def _lstm_with_quantized_weights(node: OnnxNode, x: Value, *inputs: Value) -> li
 
     def layer(codes: Value, direction: int) -> tuple[Op, Value]:
         matrix, scale, zero_point = (contents_of(v)[direction] for v in (codes, *parameters[codes]))
-        if form := dynamic_form(Dense(), matrix.T, scale, zero_point, per_tensor=True):
+        if form := dynamic_form(Linear(), matrix.T, scale, zero_point, per_tensor=True):
             return form
         raise UnsupportedError("its weights are not 8-bit, with a scale for each direction or gate")
 

@@ -2,7 +2,6 @@
 
 import math
 
-from pykernels.graph.ir import Value, apply
 from pykernels.importers.building import (
     binary,
     cast,
@@ -16,12 +15,12 @@ from pykernels.importers.building import (
 from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.movement import positions
-from pykernels.ops.checks import axis_within
+from pykernels.ir import Value, apply, axis_within
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
-from pykernels.plan.tensor import Shape
+from pykernels.plan import Shape
 
 # The function before, the reduction, and the function after.
 REDUCTIONS = {

@@ -5,16 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.building import binary, cast, index, reshape, transpose, unary
 from pykernels.importers.deferral import Deferred, number_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
-from pykernels.ops.checks import INT64
-from pykernels.ops.elementwise.cast import Cast
+from pykernels.ir import F32, INT64, Value, apply, constant
+from pykernels.lowering import Cast
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.indexing import Gather, GatherElements
-from pykernels.ops.ranking import Suppress, TopK, TruePlaces
+from pykernels.ops.ranking.op import Suppress, TopK, TruePlaces
 from pykernels.ops.reduction.op import Reduce
 
 

@@ -6,14 +6,14 @@ from itertools import accumulate
 from typing import Any
 
 from pykernels.errors import ArgumentError, OutOfRangeError, UnsupportedError
-from pykernels.graph.importing import Untranslated
-from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.building import ALL, index
 from pykernels.importers.deferral import Deferred, NotYet, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.control import check_steps, stack
-from pykernels.ops.checks import axis_within
+from pykernels.ir import Value, apply, axis_within, constant
+from pykernels.native.memory import ceil_div
 from pykernels.ops.movement.assembly import Concatenate
+from pykernels.program import Untranslated
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ def _split(node: OnnxNode, x: Value, split: Value | None = None) -> Value:
         axis = axis_within(given_axis, rank_of(x))
         length, sizes = shape_of(x)[axis], integers_of(split) if split else (1,)
         if split is None or rank_of(split) == 0:
-            count = check_steps(-(-length // sizes[0]))
+            count = check_steps(ceil_div(length, sizes[0]))
             sizes = (*sizes * (count - 1), length - sizes[0] * (count - 1))
         if min(sizes) < 0 or sum(sizes) != length:
             raise ArgumentError(f"an axis of size {length} cannot be split into {sizes}")

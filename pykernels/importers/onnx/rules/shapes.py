@@ -5,16 +5,15 @@ from math import ceil, prod
 import numpy as np
 
 from pykernels.errors import ArgumentError, ModelError, UnsupportedError
-from pykernels.graph.ir import Value, apply, constant
 from pykernels.importers.building import ALL, distinct_axes, index, reshape
 from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.sizes import Reshaped, ShapeOf, Size, sizes_in
 from pykernels.importers.onnx.tensors import is_plain, numpy_type
+from pykernels.ir import Value, apply, axes_within, axis_within, broadcast_shapes, constant
 from pykernels.native.memory import check_fits
-from pykernels.ops.checks import axes_within, axis_within, broadcast_shapes
 from pykernels.ops.movement.views import Broadcast
-from pykernels.plan.tensor import Shape
+from pykernels.plan import Shape
 
 
 @rule("Constant")

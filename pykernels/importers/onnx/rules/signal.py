@@ -3,12 +3,11 @@
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.graph.ir import Value, apply
 from pykernels.importers.building import ALL, binary, index, like
 from pykernels.importers.deferral import number_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.sizes import Reshaped
-from pykernels.ops.checks import whole_number
+from pykernels.ir import Value, apply, whole_number
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.window.geometry import Window
 

@@ -7,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.graph.ir import Value, apply
 from pykernels.importers.building import ALL, binary, index, transpose, unary
 from pykernels.importers.deferral import dtype_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.sizes import Reshaped
-from pykernels.ops.checks import whole_number
+from pykernels.ir import Value, apply, whole_number
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.movement.padding import Pad
@@ -37,7 +36,7 @@ def _without_causality(node: OnnxNode, *inputs: Value | None) -> list[Value]:
     proto = deepcopy(node.proto)
     next(attribute for attribute in proto.attribute if attribute.name == "is_causal").i = 0
     node.ignore(*node.attributes.given)
-    return node.scope._build(
+    return node.scope.build(
         replace(node, proto=proto, attributes=node.attributes.changed(is_causal=0)), inputs
     )
 

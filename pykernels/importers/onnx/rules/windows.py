@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
-from pykernels.graph.arrays import F32
-from pykernels.graph.ir import Node, Value, apply, constant
 from pykernels.importers.building import (
     binary,
     cast,
@@ -21,18 +19,18 @@ from pykernels.importers.building import (
 )
 from pykernels.importers.deferral import contents_of, dtype_of, integers_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
-from pykernels.ops.checks import axes_within, whole_number, whole_numbers
+from pykernels.ir import F32, Node, Value, apply, axes_within, constant, whole_number, whole_numbers
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.movement.indexing import Gather, GatherElements, Scatter
 from pykernels.ops.movement.views import Broadcast
 from pykernels.ops.pooling.argmax import ArgmaxPool
 from pykernels.ops.pooling.op import Pool
-from pykernels.ops.quantized.convert import Dequantize, Quantize
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.resize.sampling import COORDINATES, MODES, Sampling
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.window.geometry import CountingWindow, OverhangingWindow, Window
-from pykernels.plan.tensor import Shape
+from pykernels.plan import Shape
+from pykernels.quantization import Dequantize, Quantize
 
 AUTO_PADS = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower", "VALID": "valid"}
 ASPECT_POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}

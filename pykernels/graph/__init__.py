@@ -1,1 +1,0 @@
-"""Graphs: values and nodes, tracing, rewriting, and the way from a graph to a plan."""

@@ -1,0 +1,125 @@
+"""Gives a graph its input shapes: checks every node, and computes away what is then known."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from pykernels.errors import ArgumentError, Error, OutOfMemoryError, UnsupportedError
+from pykernels.ir.graph import Graph, Node, Value, ancestors, constant
+from pykernels.ir.op import Spec, ValueNeeded, as_list, run_reference
+from pykernels.native.memory import Array, check_fits
+
+MAX_RANK = 32  # NumPy broadcasts no more
+MAX_ELEMENTS = 2**59  # so that offsets in bytes fit 64 bits
+# Planning computes a shape from the contents of inputs only if that is this little work.
+MAX_VALUE_SIZE, MAX_VALUE_NODES = 256, 24
+
+
+class InputValuesNeeded(Exception):
+    """Shapes depend on the contents of the graph inputs at `positions`."""
+
+    def __init__(self, positions: set[int]) -> None:
+        self.positions = positions
+
+
+class ComputedShape(UnsupportedError):
+    """No plan can reach past `node`, as its output shapes depend on data that only a run computes."""
+
+    node: Node
+
+
+def blame(node: Node, error: Error) -> Error:
+    return type(error)(f"{node.label}: {error}")
+
+
+def infer(node: Node, specs: Sequence[Spec | None]) -> list[Spec]:
+    try:
+        results = as_list(node.op.infer(*specs))
+        for shape, _, _ in results:
+            if len(shape) > MAX_RANK:
+                raise ArgumentError(f"its result has rank {len(shape)}; expected at most {MAX_RANK}")
+            if prod(filter(None, shape)) >= MAX_ELEMENTS:
+                raise OutOfMemoryError(f"its result of shape {shape} is too large to address")
+        return results
+    except Error as error:
+        raise blame(node, error) from None
+
+
+def _expand(node: Node, inputs: Sequence[Value | None]) -> Any:
+    try:
+        return node.op.expand(*inputs)
+    except Error as error:
+        raise blame(node, error) from None
+
+
+def fold(node: Node, inputs: Sequence[Spec | None], outputs: Sequence[Spec]) -> list[Array]:
+    """Computes a node whose inputs are all constant."""
+    try:
+        check_fits(sum(prod(spec.shape) * spec.dtype.itemsize for spec in outputs), "its result")
+        results = run_reference(node.op, [spec and spec.data for spec in inputs])
+    except Error as error:
+        raise blame(node, error) from None
+    with np.errstate(all="ignore"):
+        return [result.astype(spec.dtype, copy=False) for result, spec in zip(results, outputs, strict=True)]
+
+
+class Specializer:
+    """Copies nodes, with a `spec` on every value. `settled` maps old values to new."""
+
+    def __init__(self, settled: dict[Value, Value]) -> None:
+        self.settled = settled
+        self._done: set[Node] = set()
+
+    def settle(self, values: Sequence[Value], origin: Node | None = None) -> list[Value]:
+        """`origin` is the node that `values` are the expansion of."""
+        for node in ancestors(values, self._done):
+            if origin:
+                node.name, node.rewrites = node.name or origin.name, node.rewrites or origin.rewrites
+            try:
+                self.settled.update(zip(node.outputs, self._settle_node(node), strict=True))
+            except _NodeNeedsValue as need:
+                need.node = node
+                raise
+        return [self.settled.get(value, value) for value in values]
+
+    def _settle_node(self, node: Node) -> list[Value]:
+        inputs = [value and self.settled.get(value, value) for value in node.inputs]
+        specs = [value.spec if value else None for value in inputs]
+        try:
+            if (expansion := _expand(node, inputs)) is not None:
+                return self.settle(as_list(expansion), node)
+            results = infer(node, specs)
+        except ValueNeeded as need:
+            raise _NodeNeedsValue([value for value in inputs if value and value.spec is need.spec]) from None
+        if all(spec.data is not None for spec in results):
+            return [constant(spec.data) for spec in results]
+        if node.op.foldable and all(spec is None or spec.data is not None for spec in specs):
+            return [constant(array) for array in fold(node, specs, results)]
+        self._done.add(copy := node.copy(inputs))
+        return [value.settle(spec) for value, spec in zip(copy.outputs, results, strict=True)]
+
+
+class _NodeNeedsValue(Exception):
+    node: Node  # of the outermost graph
+
+    def __init__(self, values: list[Value]) -> None:
+        self.values = values
+
+
+def specialize(graph: Graph, specs: Sequence[Spec]) -> Graph:
+    """A copy of `graph` for these inputs. May raise InputValuesNeeded or ComputedShape."""
+    inputs = [Value(value.name).settle(spec) for value, spec in zip(graph.inputs, specs, strict=True)]
+    try:
+        return Graph(inputs, Specializer(dict(zip(graph.inputs, inputs, strict=True))).settle(graph.outputs))
+    except _NodeNeedsValue as need:
+        nodes = ancestors(need.values)
+        sources = {*need.values, *(value for node in nodes for value in node.inputs)}
+        positions = {i for i, value in enumerate(inputs) if value in sources and value.data is None}
+        work = [value.spec for value in sources if value and value.spec]
+        if positions and len(nodes) <= MAX_VALUE_NODES and all(prod(x.shape) <= MAX_VALUE_SIZE for x in work):
+            raise InputValuesNeeded(positions) from None
+        error = ComputedShape(f"{need.node.label}: its output shape depends on computed data")
+        error.node = need.node
+        raise error from None

@@ -1,0 +1,35 @@
+"""What a graph is rewritten and planned for."""
+
+from dataclasses import dataclass
+
+from pykernels.ir.hints import Tuning
+from pykernels.native.cpu import Cpu, host_cpu
+from pykernels.registry import Registry, get_registry
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int | None = None  # None follows `set_threads`
+    max_isa: str | None = None
+    precision: str = "f32"
+    device: str = "cpu"
+    target: str | None = None  # a machine that the device plans for, in place of its own
+    settings: str | None = None  # forces the device's own choices
+    strict: bool = False  # refuse nodes that would run as NumPy reference code
+    kernel: str | None = None
+    algorithm: str | None = None
+    tuning: Tuning | None = None  # given as the path of a file
+
+    def cpu(self) -> Cpu:
+        return host_cpu().capped(self.max_isa)
+
+
+@dataclass(eq=False)
+class Target:
+    registry: Registry
+    cpu: Cpu
+    options: Options
+
+    @staticmethod
+    def of_host(options: Options) -> "Target":
+        return Target(get_registry(), options.cpu(), options)

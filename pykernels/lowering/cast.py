@@ -1,0 +1,36 @@
+"""Conversion between element types."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pykernels.ir import Spec, Traced, record
+from pykernels.lowering.elementwise import Elementwise, cast_stages
+from pykernels.lowering.fused_loop import FusedLoop, Operand
+from pykernels.native.memory import Array, DType
+
+
+@dataclass(frozen=True)
+class Cast(Elementwise):
+    dtype: DType
+
+    def result_dtype(self, dtypes: Sequence[DType | None]) -> DType | None:
+        return self.dtype
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(x.shape, self.dtype)
+
+    def reference(self, x: Array) -> Array:
+        return x.astype(self.dtype)
+
+    def stages(self, fused: FusedLoop, x: Operand) -> Operand:
+        return cast_stages(fused, x, np.dtype(self.dtype))
+
+
+def cast_traced(x: Any, dtype: DType) -> Traced:
+    """`x`, traced or not, as a traced value of `dtype`."""
+    if not isinstance(x, Traced):
+        return Traced.constant(x, dtype=dtype)
+    return x if x.dtype == dtype else record(Cast(dtype), x)

@@ -1,0 +1,137 @@
+"""Copies between two layouts of one shape. Every change of layout in a plan comes through here."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import inf
+
+from pykernels.lowering.blocks import (
+    BLOCK_BYTES,
+    CACHE_LINE,
+    Blocking,
+    Dim,
+    Move,
+    Side,
+    describe,
+    length,
+    simplify,
+)
+from pykernels.native.cpu import Cpu
+from pykernels.plan import Rows, Shape, Tensor
+from pykernels.registry import Registry, select
+
+MAX_PLANES = 4  # that zip and unzip kernels take
+TILE_SIDE_GOAL = 128  # elements; a shorter side of a transposition takes in further axes
+TILE_ROWS, LONG_TILE_ROWS = 512, 2048
+TABLED_COLUMNS = 256  # for columns made of several axes
+ALIASING_BYTES = 1024  # rows a multiple of this apart compete for a few cache sets
+STREAMING_SHARE, ALIASED_STREAMING_SHARE = 1 / 4, 1 / 10  # of the L3 cache; larger targets bypass it
+READ_STREAMS = 32  # the most that the prefetcher follows
+
+
+def _contiguous(dims: Sequence[Dim], operand: str, element: int, most: float = inf) -> list[Dim]:
+    """Axes that together make one run in "x" or in "y", of at most `most` elements."""
+    run: list[Dim] = []
+    for dim in sorted(dims, key=lambda dim: getattr(dim, operand)):
+        if getattr(dim, operand) == element * length(run) and length(run) * dim.size <= most:
+            run.append(dim)
+    return run
+
+
+def _as_planes(dims: Sequence[Dim], element: int) -> Blocking | None:
+    """A few planes on one side that are interleaved on the other."""
+    for dim in dims:
+        planes, rest = divmod(dim.x + dim.y - element, element)
+        if element not in (dim.x, dim.y) or rest or not 2 <= planes <= MAX_PLANES < dim.size:
+            continue
+        others = [other for other in dims if other is not dim]
+        along, suffix = Side.of([dim], BLOCK_BYTES // MAX_PLANES // element), f"{planes}_x{8 * element}"
+        if dim.y == element:
+            return Blocking(
+                f"unzip{suffix}", Side.of(_contiguous(others, "x", element, planes), planes), along
+            )
+        if length(across := _contiguous(others, "y", element, planes)) == planes:
+            return Blocking(f"zip{suffix}", along, Side.of(across, planes))
+    return None
+
+
+def _as_tiles(dims: Sequence[Dim], element: int, cache_share: float) -> Blocking | None:
+    """Rows that are contiguous in the source, and columns that are contiguous in the target."""
+    rows: list[Dim] = []
+    columns: list[Dim] = []
+    runs = [(rows, _contiguous(dims, "x", element)), (columns, _contiguous(dims, "y", element))]
+    while growing := [
+        (side, run[len(side)])
+        for side, run in runs
+        if len(side) < len(run) and length(side) < TILE_SIDE_GOAL and run[len(side)] not in rows + columns
+    ]:
+        side, dim = min(growing, key=lambda pair: length(pair[0]))
+        side.append(dim)
+    line = CACHE_LINE >> (element - 1).bit_length()
+    if min(length(rows), line) * min(length(columns), line) < 3 * line:
+        return None
+    is_aliased = rows[0].y % ALIASING_BYTES == 0
+    streams = (
+        cache_share >= (ALIASED_STREAMING_SHARE if is_aliased else STREAMING_SHARE)
+        and CACHE_LINE % element == 0
+        and len(columns) == 1
+        and columns[0].size >= 8 * line
+        and all(dim.y % CACHE_LINE == 0 for dim in dims if dim != columns[0])
+    )
+    if len(columns) > 1:
+        height, width = LONG_TILE_ROWS, TABLED_COLUMNS
+    elif length(columns) <= 2 * READ_STREAMS:
+        height, width = LONG_TILE_ROWS, READ_STREAMS
+    else:
+        height, width = LONG_TILE_ROWS if streams else TILE_ROWS, max(2 * READ_STREAMS, 4 * line)
+    down = Side.of(rows, height)
+    width = max(width, 2 * line, BLOCK_BYTES // CACHE_LINE // down.length * line)
+    return Blocking(f"transpose_x{8 * element}", down, Side.of(columns, width), streams)
+
+
+def _as_runs(dims: Sequence[Dim], element: int) -> Blocking:
+    """Columns follow the target. Rows follow the source, unless that leaves a tiny block."""
+    columns, *others = dims or [Dim()]
+    nearest = min(others, key=lambda dim: abs(dim.x), default=Dim())
+    crosses = element < 4 * CACHE_LINE and abs(nearest.x) < abs(columns.x)
+    rows = nearest if crosses or not others else others[0]
+    if rows.size * columns.size * element < 4 * CACHE_LINE:
+        rows = next((dim for dim in others if dim.size >= 16), rows)
+    most = BLOCK_BYTES // element
+    across = Side.of([columns], max(READ_STREAMS, most // rows.size) if crosses else most)
+    down = Side.of([rows], (most // 4 if across.length < 8 else most) // across.length)
+    if (columns.x, columns.y) == (0, element) and element in (1, 2, 4, 8) and columns.size > MAX_PLANES:
+        return Blocking("fill", down, across)
+    return Blocking("any", down, across, operations=0 if columns.x == columns.y == element else 2)
+
+
+@lru_cache(maxsize=2048)
+def _choose(shape: Shape, x_strides: Shape, y_strides: Shape, itemsize: int, cpu: Cpu) -> Move:
+    dims, element = simplify(shape, (x_strides, y_strides), itemsize)
+    blocking = None
+    if element in (1, 2, 3, 4, 6, 8, 12, 16) and dims and dims[0].x != element:
+        blocking = _as_planes(dims, element) if element in (1, 2, 4, 8) else None
+        blocking = blocking or _as_tiles(dims, element, length(dims) * element / max(cpu.l3, 1))
+    return describe(dims, element, blocking or _as_runs(dims, element), cpu.rates)
+
+
+def _by_rows(source: Tensor, target: Tensor, registry: Registry, cpu: Cpu) -> Rows | None:
+    """Lets a large image's change of layout start a chain, if each of its rows is one block."""
+    if target.ndim != 4 or 2 * target.nbytes < cpu.l2 or not target.is_dense():
+        return None
+    row = _choose(target.shape[2:], source.strides[2:], target.strides[2:], target.itemsize, cpu)
+    if row.units > 1:
+        return None
+    loops = (
+        *row.args["loops"],
+        *(Dim(target.shape[i], source.strides[i], target.strides[i]) for i in (1, 0)),
+    )
+    kernel = select(registry, row.contract, None, cpu).kernel
+    return Rows(source, target, row.args | {"kernel": kernel, "rank": len(loops), "loops": loops})
+
+
+def plan_copy(source: Tensor, target: Tensor, registry: Registry, cpu: Cpu) -> tuple[Move, Rows | None]:
+    if min(target.strides, default=0) < 0:
+        forwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in target.strides)
+        source, target = source[forwards], target[forwards]
+    move = _choose(target.shape, source.strides, target.strides, target.itemsize, cpu)
+    return move._replace(args=move.args | {"x": source, "y": target}), _by_rows(source, target, registry, cpu)

@@ -1,0 +1,102 @@
+"""The CPU device: lowers a graph node by node.
+
+Layout needs no pass of its own. Tensors are strided views, each operator writes in the memory order
+that suits it, and a copy appears only where a reader cannot take what its writer made.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from pykernels.errors import Error
+from pykernels.ir import Graph, Node, Value, blame, optimize_for_cpu
+from pykernels.lowering.builder import Builder, NodeRecord
+from pykernels.lowering.site import Site, fits
+from pykernels.plan import ARENA_SLOT, FIRST_ARRAY_SLOT, Buffer, Schedule, Shape, Tensor, chain_steps
+from pykernels.registry import Register, hookimpl
+
+
+class Lowering:
+    def __init__(self, graph: Graph, strides: Sequence[Shape], builder: Builder) -> None:
+        self.graph, self.builder = graph, builder
+        self.tensors: dict[Value, Tensor] = {}
+        for slot, (value, walk) in enumerate(zip(graph.inputs, strides, strict=True), FIRST_ARRAY_SLOT):
+            assert value.spec
+            self.tensors[value] = Tensor(Buffer(0, slot), value.spec.shape, walk, value.spec.dtype)
+        self.parts: dict[Value, tuple[Value, tuple[slice, ...]]] = {}  # part -> (whole, its place there)
+        self.wholes: dict[Value, Tensor] = {}
+
+    def run(self) -> Schedule:
+        nodes = self.graph.nodes()
+        for node in nodes:
+            for value, place in zip(
+                node.inputs,
+                node.op.placements(*node.input_specs),
+                strict=False,
+            ):
+                if value and place:
+                    self.parts.setdefault(value, (node.outputs[0], place))
+        for node in nodes:
+            self._lower(node)
+        first_slot = FIRST_ARRAY_SLOT + len(self.graph.inputs)
+        outputs = [self._deliver(value, slot) for slot, value in enumerate(self.graph.outputs, first_slot)]
+        builder = self.builder
+        steps = list(chain_steps(builder.steps, builder.threads, builder.cpu))
+        return Schedule(steps, outputs, builder.threads, builder.cpu, builder.faults)
+
+    def _tensor(self, value: Value) -> Tensor:
+        return self.tensors[value] if value.data is None else value.tensor
+
+    def _lower(self, node: Node) -> None:
+        outputs = [value.spec for value in node.outputs if value.spec]
+        record = NodeRecord(node.name, node.op, node.input_specs, outputs, node.rewrites)
+        self.builder.records.append(record)
+        site = Site(self.builder, record, partial(self._destination, node))
+        try:
+            results = site.lower_own(
+                node.op, [self._tensor(value) if value else None for value in node.inputs]
+            )
+        except Error as error:
+            raise blame(node, error) from None
+        self.tensors.update(zip(node.outputs, results, strict=True))
+
+    def _destination(self, node: Node, index: int, order: Sequence[int] | None, gaps: bool) -> Tensor | None:
+        """Where an output should go so that a concatenation finds it in place."""
+        value = node.outputs[index]
+        if value in self.wholes:
+            return self.wholes[value] if fits(self.wholes[value], order, gaps) else None
+        if value not in self.parts:
+            return None
+        whole, place = self.parts[value]
+        assert whole.spec
+        assert value.spec
+        if whole.spec.dtype != value.spec.dtype:
+            return None
+        memory = self.wholes.get(whole) or Tensor.empty(whole.spec.shape, whole.spec.dtype, order)
+        if not fits(memory[place], order, gaps):
+            return None
+        self.wholes[whole] = memory
+        return memory[place]
+
+    def _deliver(self, value: Value, slot: int) -> Tensor:
+        """Moves a result's whole buffer into its output array where the layouts agree, or else copies it."""
+        tensor = self._tensor(value)
+        buffer = tensor.buffer
+        if buffer.slot == ARENA_SLOT and buffer.nbytes == tensor.nbytes and tensor.is_dense():
+            buffer.slot = slot
+            return tensor
+        assert value.spec
+        self.builder.records.append(record := NodeRecord(value.name, None, [value.spec], [value.spec]))
+        return Site(self.builder, record).copy(tensor, Tensor.empty(tensor.shape, tensor.dtype, slot=slot))
+
+
+class CpuDevice:
+    name = "cpu"
+
+    def plan(self, graph: Graph, strides: Sequence[Shape], builder: Builder) -> Schedule:
+        optimize_for_cpu(graph, builder)
+        return Lowering(graph, strides, builder).run()
+
+
+@hookimpl
+def register_devices(register: Register) -> None:
+    register(CpuDevice())

@@ -1,0 +1,44 @@
+"""From an optimized graph and its input layouts to a schedule."""
+
+from collections.abc import Sequence
+
+from pykernels.errors import ArgumentError
+from pykernels.ir import Graph, Spec, specialize
+from pykernels.lowering.builder import Builder
+from pykernels.lowering.device import find_device
+from pykernels.plan import Schedule, Shape
+from pykernels.registry import Kernel, library_obstacle
+
+
+def make_schedule(
+    graph: Graph, specs: Sequence[Spec], strides: Sequence[Shape], builder: Builder
+) -> Schedule:
+    schedule = find_device(builder.registry, builder.options.device).plan(
+        specialize(graph, specs), strides, builder
+    )
+    if schedule.steps:
+        _check_forced_choices(builder)
+    return schedule
+
+
+def _check_forced_choices(builder: Builder) -> None:
+    """A forced choice holds wherever it applies, and must apply somewhere."""
+    kernel, algorithm, records = builder.options.kernel, builder.options.algorithm, builder.records
+    rejections = dict.fromkeys(pair for record in records for pair in record.rejected)
+    if algorithm and not any(record.algorithm and record.algorithm.name == algorithm for record in records):
+        reasons = [reason for name, reason in rejections if name == algorithm] or [
+            "it is for another operator"
+        ]
+        raise ArgumentError(f"algorithm {algorithm} cannot apply: {'; '.join(reasons)}")
+    if kernel and not any(decision.forced for record in records for decision in record.decisions):
+        raise ArgumentError(
+            f"kernel {kernel} cannot apply: {_why_unused(builder.registry.find('kernels', kernel), builder)}"
+        )
+
+
+def _why_unused(kernel: Kernel, builder: Builder) -> str:
+    decisions = [decision for record in builder.records for decision in record.decisions]
+    reasons = [reason for decision in decisions for loser, reason in decision.excluded if loser is kernel]
+    if reasons:
+        return "; ".join(list(dict.fromkeys(reasons))[:3])
+    return library_obstacle(kernel.library, kernel.isa, builder.cpu) or f"nothing here uses {kernel.contract}"

@@ -1,0 +1,23 @@
+"""How fast a machine is. Cost models only count work, and these numbers turn it into cycles."""
+
+from typing import NamedTuple
+
+
+class Rates(NamedTuple):
+    """Of one core. The defaults suit recent x86 and Arm server cores."""
+
+    # In one cycle:
+    operations: float = 2  # multiply-adds or other instructions, on whole vectors
+    loads: float = 2  # of vectors, from L1
+    l2_bytes: float = 40
+    l3_bytes: float = 32
+    memory_bytes: float = 9
+    moved_bytes: float = 12  # copied into another layout
+    crossing_bytes: float = 2.5  # read after another core wrote them
+    # Cycles for each:
+    latency: float = 4  # multiply-add that waits for the one before
+    call: float = 25  # call of a kernel from a driver
+    barrier: float = 2000  # step that is shared between threads, with their waiting for the last
+
+    def cycles(self, operations: float = 0, calls: float = 0, moved_bytes: float = 0) -> float:
+        return operations / self.operations + calls * self.call + moved_bytes / self.moved_bytes

@@ -1,0 +1,126 @@
+"""Convolution on planes: [N, C, H, W] with the channels apart."""
+
+from dataclasses import replace
+from functools import lru_cache, partial
+from math import prod
+
+import numpy as np
+
+from pykernels.ir import F32
+from pykernels.lowering import Site
+from pykernels.native.memory import Array, round_up
+from pykernels.ops.convolution.op import Conv
+from pykernels.ops.sparse.algorithms import NAME, LoneLayer
+from pykernels.ops.sparse.contracts import PlanesProblem
+from pykernels.ops.sparse.layers import planes_strip, require_constants, sparse_product, transfer
+from pykernels.ops.sparse.region import SparseRegion, enter, strips_of
+from pykernels.ops.sparse.strips import LINE_PIXELS, Span, Strip, empty_planes
+from pykernels.ops.window.geometry import Axis, Window
+from pykernels.plan import Fields, Tensor
+from pykernels.registry import Declined
+
+
+def _window_rows(axis: Axis, begin: int, end: int) -> Span:
+    return begin * axis.stride - axis.before, (end - 1) * axis.stride - axis.before + axis.extent
+
+
+@lru_cache(maxsize=64)
+def edge_bits(height: int, width: int, size: int, lanes: int) -> Array:
+    """The `edges` of a pk_planes_call."""
+    pixels = np.arange(round_up(height * width, lanes)).reshape(-1, 1, lanes)
+    offsets = np.delete(np.arange(size) - size // 2, size // 2)[:, None]
+    column, row = pixels % width + offsets, pixels // width + offsets
+    inside = np.concatenate([(column >= 0) & (column < width), (row >= 0) & (row < height)], 1)
+    return np.asarray(inside @ (1 << np.arange(lanes)), np.uint16)
+
+
+def _depthwise(site: Site, op: Conv, x: Tensor, weight: Tensor, bias: Tensor | None) -> Strip:
+    down, across = axes = op.window.axes(x.shape[2:], weight.shape[1:3])
+    size, stride, reach = down.kernel, down.stride, down.kernel // 2
+    if any((axis.kernel, axis.stride, axis.dilation) != (size, stride, 1) for axis in axes):
+        raise Declined("needs a square depthwise kernel with one stride and no dilation")
+    if max(across.before, across.after) >= size:
+        raise Declined("needs less padding than the kernel's width")
+    y = empty_planes((*x.shape[:2], down.output, across.output))
+
+    def tabulate() -> Array:
+        table = np.zeros((x.shape[1], 1 + size * size), F32)
+        table[:, 0], table[:, 1:] = bias.array if bias else 0, weight.array.reshape(len(table), -1)
+        return table
+
+    table = site.derived(weight, ("planes", site.digest(bias)), tabulate)
+    call: Fields = {"top": down.before, "left": across.before, "table": table}
+    details = {"flops": 2 * size * size * prod(y.shape[1:]), "weight_bytes": table.nbytes}
+    if all((axis.stride, axis.before, axis.after) == (1, reach, reach) for axis in axes):
+        kernel = site.kernel("planes.flat_depthwise_f32", PlanesProblem(size, 1))
+        call["edges"] = edge_bits(*x.shape[2:], size, kernel.traits["lanes"])
+        costs, halo = (1.36 * size * size + 1, 24), reach * (x.shape[3] + 1)
+        return planes_strip(site, kernel, x, y, call, costs, None, op.epilogue, halo=halo, **details)
+    kernel = site.kernel("planes.depthwise_f32", PlanesProblem(size, stride))
+    costs = 1.2 * size * size + 6 * stride - 5, 8 * size
+    return planes_strip(site, kernel, x, y, call, costs, partial(_window_rows, down), op.epilogue, **details)
+
+
+def _patches(site: Site, x: Tensor, down: Axis, across: Axis) -> Strip:
+    """One plane for each tap of each channel, which turns any convolution into a pointwise one."""
+    if max(across.before, across.after) > LINE_PIXELS // 2:
+        raise Declined(f"needs at most {LINE_PIXELS // 2} columns of padding")
+    if down.stride != across.stride:
+        raise Declined("needs the same stride down and across")
+    kernel = site.kernel("planes.patches_f32", PlanesProblem(1, across.stride))
+    row, column, channel = np.indices((down.kernel, across.kernel, x.shape[1])).reshape(3, -1)
+    table = np.column_stack(
+        [channel, down.before - row * down.dilation, across.before - column * across.dilation]
+    ).astype(np.int32, order="C")
+    y = empty_planes((x.shape[0], len(table), down.output, across.output))
+    costs, rows = (5 + 2 * across.stride, 16), partial(_window_rows, down)
+    return planes_strip(site, kernel, x, y, {"table": table}, costs, rows, mixes_channels=True)
+
+
+def convolution(
+    site: Site, op: Conv, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None
+) -> list[Strip]:
+    require_constants(weight, bias)
+    if op.groups > 1:
+        if weight.shape[0] != op.groups or weight.shape[-1] != 1 or residual:
+            raise Declined("needs one group, or one channel per group")
+        return [_depthwise(site, op, x, weight, bias)]
+    axes = op.window.axes(x.shape[2:], weight.shape[1:3])
+    is_pointwise = all((axis.kernel, axis.stride, axis.before, axis.after) == (1, 1, 0, 0) for axis in axes)
+    stages = [] if is_pointwise else [_patches(site, x, *axes)]
+    return [
+        *stages,
+        sparse_product(site, stages[0].output if stages else x, weight, bias, residual, op.epilogue),
+    ]
+
+
+@strips_of.register
+def _in_region(
+    op: Conv, site: Site, region: SparseRegion, x: Tensor, weight: Tensor, *others: Tensor | None
+) -> list[Strip]:
+    if op.window.rank != 2 or op.channels_first != region.channels_first:
+        raise Declined("needs images in the region's layout")
+    bias, residual = others
+    return convolution(site, op, region.as_planes(x), weight, bias, residual and region.as_planes(residual))
+
+
+class SparseConvolution(LoneLayer):
+    op = Conv
+    name = NAME
+
+    def stages(self, site: Site) -> tuple[list[Strip], Tensor]:
+        op, (x, weight, bias, residual) = self.layer, self.inputs
+        assert isinstance(op, Conv)
+        if op.window.rank > 2 or op.groups > 1:
+            raise Declined("needs one or two spatial axes and one group")
+        region, y = SparseRegion(op.channels_first), site.output(op.order, gaps=True)
+        image = y
+        if op.window.rank == 1:  # as an image one pixel high
+            (axis,) = op.window.axes((x.shape[op.order[1]],), weight.shape[1:2])
+            window = Window((axis.stride,) * 2, (1, axis.dilation), (0, axis.before, 0, axis.after))
+            lifted = (*[slice(None)] * op.order[1], None)
+            op, weight = replace(op, window=window), weight[:, None]
+            x, image, residual = x[lifted], y[lifted], residual and residual[lifted]
+        entries = [enter(site, region.as_planes(tensor)) for tensor in (x, residual) if tensor]
+        work = convolution(site, op, entries[0].output, weight, bias, residual and entries[1].output)
+        return [*entries, *work, transfer(site, work[-1].output, region.as_planes(image))], y

@@ -1,0 +1,161 @@
+"""Products of 8-bit codes whose scales are known beforehand."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pykernels.lowering import INT32, UINT8
+from pykernels.native.memory import Array, ceil_div, round_up
+from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.codes import with_sign
+from pykernels.ops.gemm.contract import GemmProblem, gemm_cycles
+from pykernels.ops.gemm.packing import in_panels, pack_panels
+from pykernels.ops.gemm.schemes.int8_columns import (
+    STEP,
+    Outliers,
+    pack_column_data,
+    row_factors,
+    split_weights,
+)
+from pykernels.ops.gemm.schemes.int8_op import Int8Product
+from pykernels.ops.gemm.schemes.scheme import Images, Scheme
+from pykernels.ops.gemm.step import GemmStep, Panels
+from pykernels.ops.movement.padding import Pad
+from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.ops.window.geometry import Axis
+from pykernels.plan import Fields, Shape, Struct, Tensor, aligned_constant
+from pykernels.quantization import INT8
+from pykernels.registry import Contract, Decision
+
+GEMM_INT8 = Contract("gemm.int8", 1, "pykernels.testing.int8:check_gemm", gemm_cycles)
+OUTPUT_CODES, OUTPUT_F32, OUTPUT_INT32 = range(3)
+
+
+def _initial(sums: Array, width: int) -> Tensor:
+    """The sums wrap, as the kernel's do."""
+    panels = in_panels(sums.astype(np.int64).astype(INT32), width)
+    return aligned_constant(panels.reshape(*sums.shape[:-1], -1))
+
+
+def _with_params(step: GemmStep, params: Fields) -> GemmStep:
+    if step.gather and not step.gather["padding"].any():
+        params = params | {"zeros": step.gather["padding"]}
+    return replace(step, params=Struct("pk_gemm_int8_params", params))
+
+
+class Int8Scheme(Scheme):
+    form = Int8Product
+    op: Int8Product
+
+    def select(self, weight: Tensor, problem: GemmProblem, in_runs: bool = False) -> float:
+        self.depth = problem.k
+        problem = problem._replace(k=round_up(problem.k, STEP)) if in_runs else problem
+        self.decision = self.site.select("gemm.int8", problem)
+        self.source = self.op.source.with_sign(bool(self.decision.kernel.traits["signed_input"]))
+        short_steps = problem.m * problem.taps if problem.k % STEP else 0
+        return self.decision.cycles + short_steps
+
+    def rows(self, x: Tensor) -> Tensor:
+        return self.site.dense_rows(with_sign(self.site, x, self.source.is_signed))
+
+    def images(self, x: Tensor, axes: tuple[Axis, ...], in_runs: bool) -> Images:
+        """For runs, the image is padded beforehand, and by enough for each to end on a whole step."""
+        if not in_runs:
+            return Images(self.rows(x), axes, self.source.zero_point)
+        *outer, width = axes
+        run_pixels = ceil_div(self.decision.problem.k, max(x.shape[-1], 1))
+        last_end = (width.output - 1) * width.stride + run_pixels - width.before
+        axes = (*outer, width._replace(after=max(last_end - width.input, 0)))
+        amounts = ((0, 0), *((axis.before, axis.after) for axis in axes), (0, 0))
+        x = with_sign(self.site, x, self.source.is_signed)
+        padded = Tensor.empty(
+            [size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True)], x.dtype
+        )
+        self.site.lower(Pad(amounts, value=self.source.zero_point), x, into=padded)
+        return Images.padded(padded, axes)._replace(fill=self.source.zero_point)
+
+    def pack(self, weight: Tensor, batch_rank: int) -> Panels:
+        if weight.buffer.data is None:
+            panels, self.needs_row_sums = self._pack_at_run_time(weight, batch_rank)
+        else:
+            name = (self.op.name_of_packing, self.decision.kernel.name, self.decision.problem[2:])
+            panels, self.needs_row_sums = self.site.derived(
+                weight, name, lambda: self._pack_constant(weight, batch_rank)
+            )
+        return panels
+
+    def finish(self, step: GemmStep) -> GemmStep:
+        op = self.op
+        params: Fields = {"output": OUTPUT_INT32 if op.channels.scale is None else OUTPUT_F32}
+        if op.target:
+            target = op.target.with_sign(False) if op.addition else op.target
+            addition = op.addition and op.addition.params()
+            params = {"output": OUTPUT_CODES, "target": target.narrowing(), "addition": addition}
+            step.epilogue = Epilogue()
+        if self.needs_row_sums:
+            step.row_data = self._row_sums(step)
+        return _with_params(step, params)
+
+    def _by_channel(self, values: Array) -> Array:
+        """As [N], or [groups, N]."""
+        groups, n = self.op.groups, self.decision.problem.n
+        return np.broadcast_to(values, groups * n).reshape((groups, n) if groups > 1 else n)
+
+    def _panels(
+        self, weights: Tensor, weight_sums: Array, factors: Array, outliers: Outliers
+    ) -> tuple[Panels, bool]:
+        """Also says whether the factors need the sum of each row."""
+        op, width = self.op, self.decision.kernel.traits["columns"]
+        scales, biases, integer_biases = map(
+            self._by_channel, (op.scales(), op.channels.bias, op.integer_bias())
+        )
+        initial = _initial(integer_biases - self.source.zero_point * weight_sums, width)
+        columns = aligned_constant(pack_column_data(width, scales, biases, factors, outliers))
+        return Panels(weights, initial, columns), bool(factors.any())
+
+    def _pack_constant(self, weight: Tensor, batch_rank: int) -> tuple[Panels, bool]:
+        kernel, (_, _, depth, taps) = self.decision.kernel, self.decision.problem
+        codes = weight.array.reshape(*weight.shape[: batch_rank + 1], taps, self.depth)
+        zero_points = np.broadcast_to(self._by_channel(self.op.channels.zero_point), codes.shape[:-2])
+        split = split_weights(codes, zero_points, kernel.traits["columns"], depth)
+        # Codes that needed no change are packed where they lie, and so once for all kernels of a width.
+        narrow = weight if split.narrow is codes else Tensor.constant(split.narrow)
+        sums = codes.sum((-2, -1), np.int64) - taps * self.depth * zero_points.astype(np.int64)
+        return self._panels(
+            pack_panels(self.site, narrow, kernel, batch_rank), sums, split.factors, split.outliers
+        )
+
+    def _pack_at_run_time(self, weight: Tensor, batch_rank: int) -> tuple[Panels, bool]:
+        site, kernel, taps = self.site, self.decision.kernel, self.decision.problem.taps
+        factors = row_factors(self._by_channel(self.op.channels.zero_point), weight.dtype == UINT8)
+        weights = pack_panels(site, with_sign(site, weight, True), kernel, batch_rank)
+        panels, needs_row_sums = self._panels(weights, factors * taps * self.depth, factors, {})
+        if self.source.zero_point:
+            # A row of zero points, through the same kernel, gives what they contribute to each column.
+            depth, count = taps * round_up(self.depth, STEP), weights.shape[-2]
+            row = aligned_constant(np.full((1, depth), self.source.zero_point, self.source.dtype))
+            problem = GemmProblem(1, count * kernel.traits["columns"], depth)
+            one_row = self.decision._replace(problem=problem, cycles=count * depth)
+            excess = self._plain_sums(one_row, row, weights, weight.shape[:batch_rank])[..., 0, :]
+            panels = panels._replace(bias=site.dense(site.lower(Binary("subtract"), panels.bias, excess)))
+        return panels, needs_row_sums
+
+    def _plain_sums(
+        self, decision: Decision, a: Tensor, weights: Tensor, batch: Shape, gather: Fields | None = None
+    ) -> Tensor:
+        """[*batch, M, N] of int32, with nothing added."""
+        width = decision.kernel.traits["columns"]
+        zeros = np.zeros(weights.shape[-2] * width)
+        columns = aligned_constant(pack_column_data(width, zeros, zeros, zeros, {}))
+        sums = Tensor.empty((*batch, *decision.problem[:2]), INT32)
+        step = GemmStep(decision, a, Panels(weights, _initial(zeros, width), columns), sums, gather=gather)
+        _with_params(step, {"output": OUTPUT_INT32}).emit(self.site)
+        return sums
+
+    def _row_sums(self, step: GemmStep) -> Tensor:
+        """[*batch, M]: the product with a column of ones."""
+        decision = self.site.select("gemm.int8", self.decision.problem._replace(n=1))
+        ones = Tensor.constant(np.ones((1, decision.problem.taps, self.depth), INT8))
+        batch = (step.c if step.gather else step.a).shape[:-2]
+        weights = pack_panels(self.site, ones, decision.kernel)
+        return self._plain_sums(decision, step.a, weights, batch, step.gather)[..., 0]

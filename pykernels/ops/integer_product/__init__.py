@@ -1,0 +1,1 @@
+"""Products of codes whose zero points may come at run time."""

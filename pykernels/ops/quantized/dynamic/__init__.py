@@ -1,1 +1,0 @@
-"""Products with float inputs and outputs, whose activations are quantized at run time."""

@@ -1,0 +1,1 @@
+"""Operators that put things in order."""

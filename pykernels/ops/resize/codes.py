@@ -1,0 +1,123 @@
+"""Linear resize of codes, along one or two axes."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from pykernels.ir import F32, Spec
+from pykernels.lowering import Loop, Site
+from pykernels.native.memory import Array
+from pykernels.ops.elementwise.codes import CodeOperator
+from pykernels.ops.resize.op import Resize
+from pykernels.plan import Rows, Shape, Step, Tensor, struct_bytes
+from pykernels.quantization import SUM_LIMIT, code_params, parameter_operand, ratio
+
+WHOLE_WEIGHT = 2**11
+UNIT_ELEMENTS = 1 << 15
+UNIT_COLUMNS = 2048  # so that two input rows stay in L1 for all the outputs between them
+ROW_COST, SPILL_COST = 24, 2  # in elements; the latter is for each sum that leaves L2
+
+
+@dataclass(frozen=True)
+class CodeResize(CodeOperator):
+    """Each axis's weights are rounded to 11 bits, and the sums are exact."""
+
+    op: Resize
+
+    def blends(self, shape: Shape) -> dict[int, Array]:
+        """For each axis that changes, a row for each output: its two inputs, and the weight of the second."""
+        return {
+            axis: np.column_stack([table.indices, np.rint(table.weights[:, 1] * WHOLE_WEIGHT)]).astype(
+                np.int64
+            )
+            for axis, table in self.op.tables(shape).items()
+        }
+
+    def scale(self, axes: int) -> float:
+        return float(float(ratio(self.target, self.sources[0].scale)) / WHOLE_WEIGHT**axes)
+
+    def applies(self, *inputs: Spec) -> bool:
+        tables = self.op.tables(inputs[0].shape).values()
+        is_plain = all(table.indices.shape[1] == 2 and not table.outside.any() for table in tables)
+        return is_plain and 1 <= len(tables) <= 2 and self.scale(0) * 255 < SUM_LIMIT
+
+    def reference(self, x: Array) -> Array:
+        sums, blends = self.sources[0].centered(x), self.blends(x.shape)
+        for axis, blend in blends.items():
+            lines, (first, second, weight) = np.moveaxis(sums, axis, -1), blend.T
+            sums = np.moveaxis(
+                lines[..., first] * (WHOLE_WEIGHT - weight) + lines[..., second] * weight, -1, axis
+            )
+        return self.target.requantize(sums, self.scale(len(blends)))
+
+    def lower(self, site: Site, x: Tensor) -> Tensor:
+        blends, order = self.blends(x.shape), x.order
+        # Rows run along the axes that stay, so some of those must be the fastest.
+        if order[-1] in blends:
+            order = (
+                *(axis for axis in order if axis in blends),
+                *(axis for axis in order if axis not in blends),
+            )
+        y = site.output(order)
+        x, result = site.dense(x, order).transpose(order), y.transpose(order)
+        passes = [(order.index(axis), blend) for axis, blend in blends.items()]
+        params = struct_bytes(
+            "pk_code_params", code_params(self.sources, self.target, self.scale(len(passes)))
+        )
+        *early, last = min(passes, passes[::-1], key=lambda passes: _cost(x.shape, passes, site.cpu.l2))
+        if not early:
+            _blend(site, x, result, *last, params)
+            return y
+        axis, blend = early[0]
+        sums = Tensor.empty((*x.shape[:axis], len(blend), *x.shape[axis + 1 :]), F32)
+        first, second = _blend(site, x, sums, axis, blend, params), _blend(site, sums, result, *last, params)
+        if _can_chain([*early, last]):
+            # The first pass reads its input's rows at no fixed stride, so nothing may chain into it.
+            middle, target = (
+                t.reshape((prod(x.shape[:axis]), len(blend), prod(t.shape[axis + 1 :])))
+                for t in (sums, result)
+            )
+            first.rows = Rows(
+                parameter_operand(params), middle, {"unit_rows": 1, "unit_columns": middle.shape[2]}
+            )
+            second.rows = Rows(middle, target, {"unit_rows": len(last[1]), "unit_columns": target.shape[2]})
+        return y
+
+
+def _can_chain(passes: list[tuple[int, Array]]) -> bool:
+    """Whether each row of the first pass's sums gives one row of the result."""
+    return len(passes) == 2 and passes[0][0] + 1 == passes[1][0]
+
+
+def _cost(shape: Shape, passes: list[tuple[int, Array]], cache_bytes: int) -> int:
+    total, sizes = 0, []
+    for axis, blend in passes:
+        shape = (*shape[:axis], len(blend), *shape[axis + 1 :])
+        total += prod(shape) + ROW_COST * prod(shape[: axis + 1])
+        sizes.append(prod(shape))
+    spills = sizes[0] * F32.itemsize > cache_bytes and not _can_chain(passes)
+    return total + spills * SPILL_COST * sizes[0]
+
+
+def _blend(site: Site, x: Tensor, y: Tensor, axis: int, blend: Array, params: Array) -> Step:
+    """Both tensors are dense."""
+    kernel = site.kernel("codes.blend_{}_{}".format(*("sums" if t.dtype == F32 else "codes" for t in (x, y))))
+    shape = [prod(y.shape[:axis]), len(blend), columns := prod(y.shape[axis + 1 :])]
+    x_row, y_row = columns * x.itemsize, columns * y.itemsize
+    rows = Tensor.constant(np.ascontiguousarray(blend * [x_row, x_row, 1]))
+    strides = [
+        [len(blend) * y_row, y_row, y.itemsize],
+        [x.shape[axis] * x_row, 0, x.itemsize],
+        [0, rows.strides[0], 0],
+        [0, 0, 0],
+    ]
+    Loop([y.reshape(shape), x, rows, parameter_operand(params)], shape, strides).emit(
+        site,
+        kernel,
+        site.rates.cycles(5) / min(kernel.traits["lanes"], columns),
+        unit=(UNIT_ELEMENTS // min(columns, UNIT_COLUMNS), UNIT_COLUMNS),
+    )
+    step = site.builder.steps[-1]
+    assert isinstance(step, Step)
+    return step

@@ -1,0 +1,1 @@
+"""Functions of one element, alone and as the epilogues of other operators."""

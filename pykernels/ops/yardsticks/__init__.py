@@ -1,0 +1,6 @@
+"""The contracts of the kernels that measure what a machine can do."""
+
+from pykernels.registry import Contract
+
+PEAK = Contract("peak", 1, "pykernels.testing.peak:check_peak")
+STREAM = Contract("stream", 1, "pykernels.testing.peak:check_stream")

@@ -1,0 +1,26 @@
+"""What users hold: compiled functions and models, with their options, reports and tuning files."""
+
+from pykernels.program.importing import (
+    Imported,
+    Importer,
+    ImportRule,
+    QuantizationInfo,
+    Source,
+    TensorInfo,
+    Untranslated,
+)
+from pykernels.program.model import Model, load
+from pykernels.program.options import parse_options
+from pykernels.program.program import Program
+from pykernels.program.python_steps import Announced, nested_nodes, never_native
+from pykernels.program.report import NodeReport, Report, StepReport, describe_spec
+from pykernels.program.staging import GraphProgram
+from pykernels.program.traced import (
+    OPERATOR_WORKSPACES,
+    Compiled,
+    TracedProgram,
+    compile,
+    operator_cache,
+    operator_for,
+)
+from pykernels.program.tuning import write_tuning

@@ -1,0 +1,138 @@
+"""What importers and their rules are."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from io import BytesIO
+from pathlib import Path
+from typing import Any, BinaryIO, ClassVar, NamedTuple
+
+from pykernels.errors import ModelError, UnsupportedError
+from pykernels.ir import Graph, Op, Options, Spec, Value
+from pykernels.native.memory import DType, check_fits
+from pykernels.registry import Declined
+
+
+class QuantizationInfo(NamedTuple):
+    """A real number is (code - zero_point) * scale. With an `axis`, both are tuples along it."""
+
+    scale: float | tuple[float, ...]
+    zero_point: int | tuple[int, ...]
+    axis: int | None = None
+
+
+class TensorInfo(NamedTuple):
+    """A model's input or output. An open size is a name or None; an unknown rank makes `shape` None."""
+
+    name: str
+    dtype: DType | None
+    shape: tuple[int | str | None, ...] | None
+    quantization: QuantizationInfo | None = None
+
+
+class Imported(NamedTuple):
+    graph: Graph
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+    values: Mapping[str, Value]  # every tensor that has a name in the file
+
+
+@dataclass(frozen=True, eq=False)
+class Untranslated(Op):
+    """Stands for a node that has no native form. Loading lists those that the outputs need."""
+
+    operator: str
+    reason: str
+    count: int = 1
+    can_run: ClassVar[bool] = False  # whether a subclass runs it in Python
+    foldable = False
+
+    @property
+    def label(self) -> str:
+        return self.operator
+
+    @property
+    def output_count(self) -> int:
+        return self.count
+
+    @property
+    def why_not_native(self) -> str:
+        return self.reason
+
+    def infer(self, *inputs: Spec | None) -> Any:
+        raise UnsupportedError(self.reason)
+
+    def lower(self, *args: Any) -> Any:
+        raise Declined(self.reason)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        stream = path.open("rb")
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read {str(path)!r}: {getattr(error, 'strerror', error)}") from error
+    with stream:
+        check_fits(path.stat().st_size, f"reading {str(path)!r}")
+        yield stream if stream.seekable() else BytesIO(stream.read())
+
+
+def _own_folders(model: Path) -> list[Path]:
+    """Where a model's other files may really lie. A download cache makes each file a link into a store."""
+    folder = model.parent.resolve()
+    # huggingface_hub has a store beside a repository's snapshots, and one that all repositories share.
+    repositories = [parent.parent for parent in folder.parents if parent.name == "snapshots"]
+    stores = [owner / "blobs" for repository in repositories for owner in (repository, repository.parent)]
+    return [folder, model.resolve().parent, *stores]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Everything that a model is made from. Nothing reads the disk again once the model is loaded."""
+
+    content: bytes
+    path: Path | None = None  # None for a model given as bytes
+    side_files: dict[str, bytes] = field(default_factory=dict)
+
+    def side_file(self, name: str) -> bytes:
+        """A file that the model refers to. It must lie in the model's folder."""
+        if name not in self.side_files:
+            if self.path is None:
+                raise ModelError(
+                    f"the model keeps data in the file {name!r}, so it must be loaded by path, "
+                    "or with external_data="
+                )
+            folder = self.path.parent
+            allowed = _own_folders(self.path)
+            is_relative = "\0" not in name and not Path(name).is_absolute() and ".." not in Path(name).parts
+            if not is_relative or not any(map((folder / name).resolve().is_relative_to, allowed)):
+                raise ModelError(
+                    f"the external data {name!r} lies outside the model's folder {str(folder)!r}"
+                )
+            if (folder / name).exists() and not (folder / name).is_file():
+                raise ModelError(f"the external data {name!r} is not a file")
+            with opened(folder / name) as stream:
+                self.side_files[name] = stream.read()
+        return self.side_files[name]
+
+
+@dataclass(frozen=True)
+class ImportRule:
+    """Translates one operator of a file format. The format decides what `translate` takes."""
+
+    format: str
+    operator: str
+    translate: Callable[..., Any]
+
+    @property
+    def name(self) -> str:
+        return f"{self.format}/{self.operator}"
+
+
+@dataclass(frozen=True)
+class Importer:
+    name: str
+    recognizes: Callable[[bytes], bool]  # by the start of a file
+    read: Callable[[Source, Mapping[str, ImportRule], Options], Imported]  # with plugins' rules by operator
+    # Reads a file into the content and the side files of its Source.
+    externalize: Callable[[BinaryIO], tuple[bytes, dict[str, bytes]]] = lambda stream: (stream.read(), {})

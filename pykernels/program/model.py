@@ -1,0 +1,260 @@
+"""Models loaded from files."""
+
+import os
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from pykernels.errors import ArgumentError, DTypeError, Error, OutOfRangeError
+from pykernels.ir import (
+    F16,
+    F32,
+    F64,
+    Graph,
+    InputValuesNeeded,
+    Options,
+    Spec,
+    Target,
+    Traced,
+    as_array,
+    converted,
+    narrowed,
+    optimize,
+    pickled,
+    specialize,
+)
+from pykernels.native.memory import Array, DType
+from pykernels.plan import Shape
+from pykernels.program.importing import Imported, Source, TensorInfo, Untranslated
+from pykernels.program.options import parse_options
+from pykernels.program.program import remember
+from pykernels.program.python_steps import Announced, Obstacle, nested_nodes, never_native, refuse
+from pykernels.program.report import Report
+from pykernels.program.sources import import_source, source_of
+from pykernels.program.staging import GraphProgram
+
+TRIAL_SIZES, LARGE_TRIAL_SIZE = (1, 48, 64), 320
+
+
+class Model(GraphProgram):
+    """`model(x, ...)` takes inputs in the file's order; `model.run` takes them by name."""
+
+    def __init__(
+        self,
+        source: Source,
+        options: Options,
+        outputs: tuple[str, ...] | None = None,
+        announced: Announced | None = None,
+    ) -> None:
+        imported = _imported(source, options, outputs)
+        super().__init__(optimize(imported.graph, Target.of_host(options)), options, announced)
+        self.source, self.inputs, self.outputs = source, imported.inputs, imported.outputs
+        self.tensor_names = tuple(imported.values)
+        self._chosen_outputs = outputs
+        self._input_names = [info.name for info in self.inputs]
+        self._output_names = [info.name for info in self.outputs]
+        self._by_outputs: dict[tuple[str, ...], Model] = {}
+        self._check_python_steps()
+
+    def _check_python_steps(self) -> None:
+        """Only planning finds the nodes that lack a kernel. Where no trial fits, the first call does."""
+        found, strict = never_native(self._graph), self.options.strict
+        if strict or self.options.device == "cpu":
+            has_branches = any(getattr(node.op, "subgraphs", ()) for node in self._graph.nodes())
+            for guess in (1, 0) if has_branches else (1,):
+                found += self._trial(guess)[1]
+                # Planning computes away whatever follows from a small input whose contents it needs.
+                if not all(_is_fixed(self.inputs[position]) for position in self._value_inputs):
+                    found += self._trial(guess, [LARGE_TRIAL_SIZE])[1]
+        refuse(found if strict else [], "have no native form, and strict=True")
+        self._announced.warn(found, stacklevel=5)
+
+    def _trial(
+        self, guess: int = 1, sizes: Sequence[int] = TRIAL_SIZES
+    ) -> tuple[Sequence[Shape], list[Obstacle]]:
+        """The file's input shapes with their open sizes filled in, and the Python steps of their plan."""
+        if any(isinstance(node.op, Untranslated) for node in nested_nodes(self._graph)):
+            sizes = [1]  # such a node finds its shapes by running, which may take long
+        trials = list(dict.fromkeys(tuple(_filled(x, size) for x in self.inputs) for size in sizes))
+        is_fixed = all(map(_is_fixed, self.inputs))
+        for shapes in trials if all(info.shape is not None for info in self.inputs) else ():
+            try:
+                return shapes, self.try_planning(
+                    [Spec(x, self.usual_dtype(i)) for i, x in enumerate(shapes)], guess
+                )
+            except Error as error:  # unless it is certain, a run will get further or say what is wrong
+                is_certain = is_fixed and not self._value_inputs and not isinstance(error, ArgumentError)
+                if self.options.strict and is_certain:
+                    raise
+        return trials[0], []
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{info.name}: {info.dtype} {info.shape}" for info in infos)
+            for infos in (self.inputs, self.outputs)
+        )
+        return f"<Model ({inputs}) -> ({outputs})>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        source, outputs = self.source, self._chosen_outputs
+        return pickled(
+            "load", source.content, options=self.options, outputs=outputs, external_data=source.side_files
+        )
+
+    def run(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None) -> dict[str, Array]:
+        """The file's outputs by name, or else the tensors that `outputs` names."""
+        if outputs is not None:
+            if not isinstance(inputs, Mapping):
+                raise self._wrong_inputs(inputs)
+            return self._model_for(_tensor_names(outputs)).run(inputs)
+        names = self._input_names
+        try:
+            arrays = (inputs[names[0]],) if len(names) == 1 else tuple([inputs[name] for name in names])
+        except (LookupError, TypeError):
+            raise self._wrong_inputs(inputs) from None
+        if len(inputs) != len(names):
+            raise self._wrong_inputs(inputs)
+        results = self.apply(arrays)
+        if type(results) is tuple:
+            return dict(zip(self._output_names, results))  # noqa: B905 (strict= would double the cost)
+        return {self._output_names[0]: results}
+
+    def _wrong_inputs(self, inputs: Any) -> Exception:
+        names = self._input_names
+        if not isinstance(inputs, Mapping):
+            return DTypeError(f"run takes a dict with the keys {names}, not {type(inputs).__name__}")
+        problems = [f"input {name!r} is missing" for name in names if name not in inputs]
+        problems += [f"{name!r} is not an input" for name in inputs if name not in names]
+        return ArgumentError(f"{'; '.join(problems)}; the model takes {names}")
+
+    def _model_for(self, outputs: tuple[str, ...]) -> "Model":
+        if (model := self._by_outputs.get(outputs)) is None:
+            remember(
+                self._by_outputs, outputs, model := Model(self.source, self.options, outputs, self._announced)
+            )
+        return model
+
+    def explain(self, *inputs: Any, **options: Any) -> Report:
+        """Without inputs, explains the file's own shapes, with small numbers for the open sizes."""
+        return super().explain(*(inputs or self._trial()[0]), **options)
+
+    def record(self, *inputs: Any) -> Any:
+        traced = [self._traced_input(position, x) for position, x in enumerate(inputs)]
+        graph = self.graph_for([Spec(x.shape, x.dtype) for x in traced])
+        for position, (info, x) in enumerate(zip(self.inputs, traced, strict=True)):
+            if x.dtype != self.input_dtype(position, x.dtype):
+                raise DTypeError(f"input {info.name!r} has dtype {x.dtype}; expected {info.dtype}")
+        try:
+            settled = specialize(graph, [x.spec for x in traced]).outputs
+        except InputValuesNeeded as need:
+            name = self._input_names[min(need.positions)]
+            raise ArgumentError(f"shapes depend on the contents of input {name!r}; pass a constant") from None
+        values = graph.instantiate({old: x.value for old, x in zip(graph.inputs, traced, strict=True)})
+        results = [Traced(value, y.spec) for value, y in zip(values, settled, strict=True) if y.spec]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _traced_input(self, position: int, x: Any) -> Traced:
+        if not isinstance(x, Traced):
+            return Traced.constant(self._array_from(position, x))
+        return narrowed(x) if x.dtype == F64 and self.input_dtype(position, F64) == F32 else x
+
+    def usual_dtype(self, position: int) -> DType:
+        declared = self.inputs[position].dtype if position < len(self.inputs) else None
+        return F32 if declared is None else declared
+
+    def input_dtype(self, position: int, given: DType) -> DType:
+        if position >= len(self.inputs) or (wanted := self.inputs[position].dtype) is None:
+            return given
+        if not np.can_cast(given, wanted, "same_kind") and not {given.kind, wanted.kind} <= set("iu"):
+            raise DTypeError(f"input {self.inputs[position].name!r} has dtype {given}; expected {wanted}")
+        return wanted
+
+    def _array_from(self, position: int, x: Any) -> Array:
+        name = self._input_names[position] if position < len(self.inputs) else position
+        given = as_array(x, f"input {name!r}")
+        array = converted(given, self.input_dtype(position, given.dtype))
+        if array is not given and (lost := _lost_values(given, array)).size:
+            raise OutOfRangeError(f"input {name!r} holds {lost[0]}; expected values that fit {array.dtype}")
+        return array
+
+    def graph_for_target(self, specs: Sequence[Spec], target: Target) -> Graph:
+        self.graph_for(specs)
+        return optimize(_imported(self.source, self.options, self._chosen_outputs).graph, target)
+
+    def graph_for(self, specs: Sequence[Spec]) -> Graph:
+        if len(specs) != len(self.inputs):
+            raise ArgumentError(f"{len(specs)} inputs were given; the model takes {self._input_names}")
+        for info, spec in zip(self.inputs, specs, strict=True):
+            if info.shape is not None and (
+                len(info.shape) != spec.ndim
+                or any(
+                    isinstance(size, int) and size != given
+                    for size, given in zip(info.shape, spec.shape, strict=True)
+                )
+            ):
+                raise ArgumentError(f"input {info.name!r} has shape {spec.shape}; expected {info.shape}")
+        return self._graph
+
+
+def _lost_values(given: Array, array: Array) -> Array:
+    """The integers that a conversion changed, or the floats that overflowed float16."""
+    is_lost: Any = False
+    if given.dtype.kind in "iu" and not np.can_cast(given.dtype, array.dtype):
+        is_lost = array != given
+    elif array.dtype == F16:
+        is_lost = np.isinf(array) & np.isfinite(given)
+    return np.asarray(given[is_lost])
+
+
+def _is_fixed(info: TensorInfo) -> bool:
+    return _filled(info, 1) == info.shape
+
+
+def _filled(info: TensorInfo, size: int) -> Shape:
+    """An open first axis is nearly always the batch, which stays 1."""
+    return tuple(
+        given if isinstance(given, int) else size if axis else 1
+        for axis, given in enumerate(info.shape or ())
+    )
+
+
+def _tensor_names(outputs: Any) -> tuple[str, ...]:
+    if not isinstance(outputs, list | tuple) or not outputs or not all(isinstance(x, str) for x in outputs):
+        raise DTypeError(f"outputs is {outputs!r}; expected a list of tensor names")
+    return tuple(outputs)
+
+
+def _imported(source: Source, options: Options, names: tuple[str, ...] | None) -> Imported:
+    imported = import_source(source, options)
+    if names is None:
+        return imported
+    for name in names:
+        if name not in imported.values:
+            similar = get_close_matches(name, imported.values)
+            raise ArgumentError(f"the model has no tensor {name!r}" + f"; similar: {similar}" * bool(similar))
+    values = [imported.values[name] for name in names]
+    declared = {info.name: info for info in (*imported.inputs, *imported.outputs)}
+    infos = [
+        declared.get(name) or TensorInfo(name, value.dtype, None)
+        for name, value in zip(names, values, strict=True)
+    ]
+    return imported._replace(graph=Graph(imported.graph.inputs, values), outputs=infos)
+
+
+def load(
+    model: str | os.PathLike[str] | bytes,
+    *,
+    outputs: Sequence[str] | None = None,
+    external_data: Mapping[str, bytes] | None = None,
+    **options: Any,
+) -> Model:
+    """Loads an ONNX or TFLite model from a path or from bytes.
+
+    `outputs` names tensors to give in place of the file's outputs. `external_data` holds the contents of
+    files that the model refers to, by name. The options are `threads`, `max_isa`,
+    `precision`, `device`, `target`, `settings`, `strict`, `kernel`, `algorithm` and `tuning`.
+    """
+    source = source_of(model, external_data or {})
+    return Model(source, parse_options(options), None if outputs is None else _tensor_names(outputs))

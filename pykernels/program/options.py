@@ -1,0 +1,59 @@
+"""The keyword options that operators, `compile` and `load` all take."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+from pykernels.errors import ArgumentError, DTypeError
+from pykernels.ir import Options, Tuning
+from pykernels.lowering import TunableDevice, algorithm_names, find_device
+from pykernels.native.threads import check_threads
+from pykernels.program.tuning import read_tuning
+from pykernels.registry import Kernel, Registry, get_registry
+
+PRECISIONS = ("f32", "bf16")
+
+
+def _check_device(registry: Registry, options: Options) -> None:
+    device = find_device(registry, options.device)
+    tunable = device if options.device != "cpu" and isinstance(device, TunableDevice) else None
+    precisions = tunable.precisions if tunable else PRECISIONS
+    if options.precision not in precisions:
+        raise ArgumentError(f"precision is {options.precision!r}; expected one of {', '.join(precisions)}")
+    if tunable:
+        if options.target not in (None, *tunable.targets):
+            raise ArgumentError(f"target is {options.target!r}; expected one of {', '.join(tunable.targets)}")
+        tunable.machine(options)
+    elif options.target or options.settings:
+        raise ArgumentError(f"the device {device.name!r} takes no target and no settings")
+
+
+def _check_names(registry: Registry, options: Options) -> None:
+    """Refuses names that no plugin has registered."""
+    _check_device(registry, options)
+    if options.kernel and not isinstance(registry.find("kernels", options.kernel), Kernel):
+        raise ArgumentError(
+            f"kernel is {options.kernel!r}; `dispatch-inspector kernels` lists the known names"
+        )
+    if options.algorithm and options.algorithm not in (known := algorithm_names(registry)):
+        raise ArgumentError(f"algorithm is {options.algorithm!r}; expected one of {', '.join(known)}")
+
+
+def parse_options(given: Mapping[str, Any]) -> Options:
+    known = [field.name for field in fields(Options)]
+    if unknown := [name for name in given if name not in known]:
+        raise DTypeError(f"unknown option {unknown[0]!r}; the options are {', '.join(known)}")
+    options = Options(**{name: value for name, value in given.items() if value is not None})
+    for name in ("max_isa", "precision", "device", "target", "settings", "kernel", "algorithm"):
+        if not isinstance(value := getattr(options, name), str | None):
+            raise DTypeError(f"{name} is {value!r}; expected a name")
+    if options.threads is not None:
+        check_threads(options.threads)
+    _check_names(get_registry(), options)
+    cpu = options.cpu()
+    if not isinstance(options.tuning, Tuning | None):
+        name_machine = getattr(get_registry().find("devices", options.device), "machine", None)
+        return replace(
+            options, tuning=read_tuning(options.tuning, cpu, name_machine and name_machine(options))
+        )
+    return options

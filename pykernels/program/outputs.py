@@ -1,0 +1,53 @@
+"""Runs a plan into new arrays, or into those that the caller gave."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pykernels.errors import ArgumentError, DTypeError
+from pykernels.ir import refuse_masked
+from pykernels.native.memory import Array
+from pykernels.plan import Plan
+
+
+def output_arrays(plan: Plan, out: Any) -> list[Array]:
+    if out is None:
+        return [make() for make in plan.output_makers]
+    targets = list(out) if isinstance(out, tuple | list) else [out]
+    if len(targets) != len(plan.outputs):
+        raise ArgumentError(f"out has {len(targets)} arrays; expected {len(plan.outputs)}")
+    for y, (shape, dtype) in zip(targets, plan.outputs, strict=True):
+        if not isinstance(y, np.ndarray):
+            raise DTypeError(f"out is {type(y).__name__}; expected a NumPy array")
+        refuse_masked(y, "out")
+        if y.shape != shape:
+            raise ArgumentError(f"out has shape {y.shape}; expected {shape}")
+        if y.dtype != dtype and y.dtype.newbyteorder("=") != dtype:
+            raise DTypeError(f"out has dtype {y.dtype}; expected {dtype}")
+        if not y.flags.writeable:
+            raise ArgumentError("out is read-only; expected a writable array")
+    return targets
+
+
+def is_direct(y: Array, inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
+    """Whether kernels may write straight into `y`."""
+    others = (*inputs, *(other for other in outputs if other is not y))
+    is_plain = y.flags.c_contiguous and y.flags.aligned and y.dtype.isnative
+    return is_plain and not any(np.may_share_memory(y, other) for other in others)
+
+
+def execute(plan: Plan, arrays: Sequence[Array], out: Any) -> list[Array]:
+    targets = output_arrays(plan, out)
+    if out is None:
+        plan.run((*arrays, *targets))
+        return targets
+    direct = [
+        y if is_direct(y, arrays, targets) else make()
+        for y, make in zip(targets, plan.output_makers, strict=True)
+    ]
+    plan.run((*arrays, *direct))
+    for target, written in zip(targets, direct, strict=True):
+        if written is not target:
+            target[...] = written
+    return targets

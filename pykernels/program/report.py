@@ -1,0 +1,177 @@
+"""What `explain` returns: the record of one plan, as plain data."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pykernels.ir import Spec
+from pykernels.lowering import Builder, NodeRecord
+from pykernels.plan import PythonStep, Schedule, Step, Struct, count_native_calls
+from pykernels.registry import Decision, Kernel, Registry
+
+
+@dataclass(frozen=True)
+class Rejection:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    contract: str
+    name: str
+    isa: str
+    plugin: str
+    tile: str | None  # rows x columns
+    traits: dict[str, int]
+    rejected: list[Rejection]
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    name: str
+    op: str
+    inputs: list[str]
+    outputs: list[str]
+    algorithm: str | None
+    plugin: str
+    rejected: list[Rejection]  # the other algorithms
+    kernels: list[KernelReport]
+    rewrites: list[str]
+    notes: list[str]
+    slow: bool
+
+    @property
+    def title(self) -> str:
+        return f"{self.op}/{self.algorithm}" if self.algorithm else self.op
+
+
+@dataclass(frozen=True)
+class StepReport:
+    driver: str  # "python" for a step that runs in Python
+    nodes: list[int]  # positions in Report.nodes
+    kernels: list[str]
+    threads: int
+    flops: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Report:
+    cpu: str
+    threads: int
+    nodes: list[NodeReport]
+    steps: list[StepReport]
+    native_calls: int
+    arena_bytes: int
+    scratch_bytes: int
+    weight_bytes: int
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"{self.cpu}, {self.threads} thread(s): {len(self.steps)} step(s) in "
+            f"{self.native_calls} native call(s); arena {self.arena_bytes:,} bytes, "
+            f"scratch {self.scratch_bytes:,} bytes, weights {self.weight_bytes:,} bytes"
+        )
+
+    def __str__(self) -> str:
+        lines = [self.summary]
+        for node in self.nodes:
+            title = f"{node.op} {node.name!r}" if node.name else node.op
+            lines.append(
+                f"{title}: {', '.join(node.inputs)} -> {', '.join(node.outputs)}{'  [SLOW]' * node.slow}"
+            )
+            lines += [f"  rewrites: {', '.join(node.rewrites)}"] if node.rewrites else []
+            lines += [f"  algorithm: {node.algorithm} ({node.plugin})"] if node.algorithm else []
+            lines += _describe_losers(node.rejected)
+            for kernel in node.kernels:
+                tile = f", tile {kernel.tile}" if kernel.tile else ""
+                lines += [
+                    f"  kernel: {kernel.name} ({kernel.plugin}{tile})",
+                    *_describe_losers(kernel.rejected),
+                ]
+            lines += [f"  {note}" for note in node.notes]
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def _describe_losers(rejected: list[Rejection]) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for rejection in rejected:
+        by_reason.setdefault(rejection.reason, []).append(rejection.name)
+    return [f"    not {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
+
+
+def describe_spec(spec: Spec) -> str:
+    return f"{spec.dtype.name}[{','.join(map(str, spec.shape))}]"
+
+
+def _report_kernel(registry: Registry, decision: Decision) -> KernelReport:
+    kernel, traits = decision.kernel, decision.kernel.traits
+    losers = [Rejection(loser.name, reason) for loser, reason in decision.losers()]
+    return KernelReport(
+        decision.contract,
+        kernel.name,
+        kernel.isa,
+        registry.plugin_of("kernels", kernel),
+        f"{traits['rows']}x{traits['columns']}" if {"rows", "columns"} <= traits.keys() else None,
+        dict(traits),
+        losers,
+    )
+
+
+def _report_node(registry: Registry, record: NodeRecord) -> NodeReport:
+    decisions = {decision.kernel.name: decision for decision in record.decisions}
+    return NodeReport(
+        name=record.name,
+        op=record.op.label if record.op else "Output",
+        inputs=[describe_spec(spec) for spec in record.inputs if spec],
+        outputs=[describe_spec(spec) for spec in record.outputs],
+        algorithm=record.algorithm.name if record.algorithm else None,
+        plugin=registry.plugin_of("operators", record.algorithm or record.op) if record.op else "",
+        rejected=[Rejection(*pair) for pair in record.rejected],
+        kernels=[_report_kernel(registry, decision) for decision in decisions.values()],
+        rewrites=list(record.rewrites),
+        notes=list(record.notes),
+        slow=record.slow,
+    )
+
+
+def _kernel_names(argument: Any) -> Iterator[str]:
+    """The kernels that a step's arguments point to, at any depth."""
+    match argument:
+        case Kernel(name=name):
+            yield name
+        case Step(args=inner) | Struct(fields=inner):
+            yield from _kernel_names(inner)
+        case dict() | list():
+            for item in argument.values() if isinstance(argument, dict) else argument:
+                yield from _kernel_names(item)
+
+
+def make_report(builder: Builder, schedule: Schedule) -> Report:
+    positions = {record: index for index, record in enumerate(builder.records)}
+
+    def report_step(step: Step | PythonStep) -> StepReport:
+        nodes = [positions[record] for record in step.nodes]
+        touched = sum(min(tensor.nbytes, tensor.buffer.nbytes or tensor.nbytes) for tensor in step.tensors)
+        if isinstance(step, PythonStep):
+            return StepReport("python", nodes, [], 1, 0, touched)
+        kernels, threads = list(dict.fromkeys(_kernel_names(step))), schedule.share_out(step)[0]
+        return StepReport(step.driver.name, nodes, kernels, threads, step.flops, touched)
+
+    return Report(
+        cpu=builder.cpu.name,
+        threads=builder.threads,
+        nodes=[_report_node(builder.registry, record) for record in builder.records],
+        steps=[report_step(step) for step in schedule.steps],
+        native_calls=count_native_calls(schedule),
+        arena_bytes=schedule.arena_bytes,
+        scratch_bytes=schedule.scratch_bytes * schedule.threads,
+        weight_bytes=sum(buffer.nbytes for buffer in schedule.constants()),
+    )

@@ -1,0 +1,62 @@
+"""From what `load` is given to the importer of its format."""
+
+import os
+from collections.abc import Mapping
+from io import BytesIO
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from pykernels.errors import DTypeError, ModelError
+from pykernels.ir import Options
+from pykernels.program.importing import Imported, Importer, ImportRule, Source, opened
+from pykernels.registry import get_registry
+
+BYTES = (bytes, bytearray, memoryview)
+START_BYTES = 4096
+LFS_POINTER = b"version https://git-lfs"
+
+
+def _importer_for(start: bytes, path: Path | None) -> Importer:
+    importers = [item for item in get_registry().items("importers") if isinstance(item, Importer)]
+    for importer in importers:
+        if importer.recognizes(start):
+            return importer
+    what = repr(str(path)) if path else "the data"
+    if start.startswith(LFS_POINTER):
+        raise ModelError(f"{what} is a Git LFS pointer, not the model; `git lfs pull` fetches the model")
+    found = f"starts with {start[:8]!r}" if start else "is empty"
+    formats = ", ".join(importer.name for importer in importers)
+    raise ModelError(f"{what} {found}; expected a model in a known format ({formats})")
+
+
+def _read_source(stream: BinaryIO, path: Path | None) -> Source:
+    importer = _importer_for(stream.read(START_BYTES), path)
+    stream.seek(0)
+    content, side_files = importer.externalize(stream)
+    return Source(content, path, side_files)
+
+
+def import_source(source: Source, options: Options) -> Imported:
+    importer = _importer_for(source.content[:START_BYTES], source.path)
+    rules = [rule for rule in get_registry().items("importers") if isinstance(rule, ImportRule)]
+    return importer.read(
+        source, {rule.operator: rule for rule in rules if rule.format == importer.name}, options
+    )
+
+
+def _side_files(given: Any) -> dict[str, bytes]:
+    if not isinstance(given, Mapping) or not all(isinstance(x, BYTES) for x in given.values()):
+        raise DTypeError("external_data must be a dict from file names to bytes")
+    return {name: bytes(content) for name, content in given.items()}
+
+
+def source_of(model: Any, external_data: Any) -> Source:
+    if isinstance(model, BYTES):
+        source = _read_source(BytesIO(bytes(model)), None)
+    elif isinstance(model, str | os.PathLike):
+        with opened(Path(model)) as stream:
+            source = _read_source(stream, Path(model))
+    else:
+        raise DTypeError(f"load takes a path or bytes, not {type(model).__name__}")
+    source.side_files.update(_side_files(external_data))
+    return source
