@@ -13,6 +13,7 @@ from pykernels.ir import (
     Target,
     Value,
     apply,
+    are_round,
     constant,
     optimize_for_any_device,
     rewrite,
@@ -56,7 +57,7 @@ from pykernels.ops.resize.op import Resize
 from pykernels.ops.transformer.attention_op import Attention
 from pykernels.ops.transformer.rotary_op import Rotary
 from pykernels.ops.transposed_convolution.op import ConvTranspose
-from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.ops.unary.epilogue import Epilogue, WithEpilogue
 from pykernels.ops.unary.op import Unary
 from pykernels.ops.window.geometry import Axis, Window
 from pykernels.plan import Schedule, Tensor
@@ -82,10 +83,10 @@ __all__ = [
     "MatMul", "MultiplyAdd", "Node", "NodeRecord", "Op", "Options", "Pad", "Pool", "Quantize", "Rates",
     "Reduce", "Region", "Register", "Reshape", "Resize", "Rotary", "Scatter", "Schedule", "Site", "Slice",
     "Softmax", "Source", "SpaceToDepth", "Spec", "Split", "Stage", "Target", "Tensor", "TensorInfo", "Tile",
-    "Timer", "TopK", "Transpose", "TunableDevice", "Unary", "Value", "Weighted", "Where", "Window", "apply",
-    "built_in_op", "constant", "contents_of", "dtype_of", "hookimpl", "kernels_of", "operator_cache",
-    "optimize_for_any_device", "plan_regions", "rank_of", "rewrite", "shape_of", "tuned_settings",
-    "use_plugin",
+    "Timer", "TopK", "Transpose", "TunableDevice", "Unary", "Value", "Weighted", "Where", "Window",
+    "WithEpilogue", "apply", "are_round", "built_in_op", "constant", "contents_of", "dtype_of", "hookimpl",
+    "kernels_of", "operator_cache", "optimize_for_any_device", "plan_regions", "rank_of", "rewrite",
+    "shape_of", "tuned_settings", "use_plugin",
 ]  # fmt: skip
 
 

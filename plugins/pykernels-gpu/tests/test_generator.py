@@ -114,6 +114,15 @@ def test_ones(batch, channels):
     assert (y == 9 * channels).all()
 
 
+@pytest.mark.parametrize("unit", [1, 1 / 16])
+def test_round_weights_give_exact_sums_unless_winograd_is_asked_for(unit):
+    x, weight = np.rint(8 * noise(1, 24, 24, 64)), np.rint(4 * noise(64, 3, 3, 64)) * unit
+    exact = pk.Conv2d(weight, padding=1)(x)
+    np.testing.assert_array_equal(pk.Conv2d(weight, padding=1, device="gpu")(x), exact)
+    assert "algorithm=winograd" in check(x, weight / 3, {}, padding=1)
+    assert "algorithm=winograd" in check(x, weight, {"settings": "algorithm=winograd"}, padding=1)
+
+
 @pytest.mark.parametrize("settings", [SETTINGS[1], SETTINGS[13]])
 def test_nan_and_infinity_reach_only_their_windows(settings):
     x = X.copy()

@@ -6,7 +6,7 @@ from pykernels_gpu.shaders.functions import BINARY, UNARY
 from support import noise
 
 import pykernels as pk
-from pykernels.plugin import built_in_op, operator_cache
+from pykernels.plugin import Unary, operator_cache
 from pykernels.testing import assert_close
 from tools.benchmark.seeded import Network
 from tools.benchmark.seeded_files import write_onnx
@@ -70,7 +70,7 @@ def test_nan_goes_where_it_does_on_the_cpu(name):
 
 def test_unary_functions():
     x = np.float32([*np.linspace(-9, 9, 37), np.nan])
-    unary = operator_cache(built_in_op("Unary"))
+    unary = operator_cache(Unary)
     functions = pk.compile(lambda x: tuple(unary(name)(x) for name in UNARY), device="gpu")
     for name, y in zip(UNARY, functions(x), strict=True):
         is_defined = ~(x <= 0) if name in ("sqrt", "rsqrt", "reciprocal") else slice(None)
@@ -89,6 +89,23 @@ def test_inputs_in_any_layout_and_f16_tensors():
     x = X.astype(np.float16)
     for view in (x[::-1, :, ::-1], np.asfortranarray(x), np.broadcast_to(x[:1, :1], x.shape)):
         check(conv, view, tolerance=2e-3)
+
+
+def test_a_network_on_float64_runs_on_the_gpu_after_one_conversion():
+    def network(x):
+        return pk.softmax(pk.max_pool2d(MIX(pk.relu(MIX(x) + x)), 2))
+
+    on_gpu, x = pk.compile(network, device="gpu", strict=True), X.astype(np.float64)
+    assert_close(on_gpu(x), network(X), 1e-5)
+    assert [node.op for node in on_gpu.explain(x).nodes if node.notes[0].startswith("on the CPU")] == ["Cast"]
+
+
+def test_a_subclass_of_a_built_in_operator_stays_on_the_cpu():
+    class Custom(Unary):
+        pass
+
+    program = pk.compile(operator_cache(Custom)("tanh"), device="gpu")
+    assert "on the CPU: the GPU has no shader" in str(program.explain(X))
 
 
 def test_scalars():

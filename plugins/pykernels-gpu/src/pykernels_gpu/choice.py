@@ -76,7 +76,8 @@ def _algorithm(problem: Problem, gpu: Gpu, forced: str | None) -> str:
         min(problem.sources, problem.outputs) >= family.winograd_slices
         and winograd.products(problem).pixels >= family.winograd_tiles
     )
-    return forced or ("winograd" if pays and not obstacle else "direct")
+    may_round = not problem.has_round_weights  # as the transforms do
+    return forced or ("winograd" if pays and may_round and not obstacle else "direct")
 
 
 def choose(problem: Problem, gpu: Gpu, forced: Mapping[str, Any]) -> Choice:

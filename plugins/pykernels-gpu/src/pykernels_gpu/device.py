@@ -78,7 +78,7 @@ class GpuRegion(Region):
             choice, origin = _choose(site, problem, self.gpu)
             layers.lower_convolution(recipe, node, problem, choice)
         else:
-            operators.LOWERINGS[node.op.name](recipe, node)
+            operators.lower(node.op, recipe, node)
         added = recipe.dispatches[start:]
         site.note(f"on the GPU: {', '.join(dispatch.name for dispatch in added) or 'a view'}")
         if choice:

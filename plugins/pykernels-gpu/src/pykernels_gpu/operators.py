@@ -1,13 +1,34 @@
 """Which nodes the GPU takes, and how it lowers those without windows or weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import singledispatch
 from itertools import accumulate
 from math import prod
-from typing import Any
 
 import numpy as np
 
-from pykernels.plugin import Node, Tensor, Value
+from pykernels.plugin import (
+    Binary,
+    Concatenate,
+    Conv,
+    Linear,
+    MultiplyAdd,
+    Node,
+    Op,
+    Pad,
+    Pool,
+    Reduce,
+    Reshape,
+    Resize,
+    Slice,
+    Softmax,
+    Split,
+    Tensor,
+    Transpose,
+    Unary,
+    Value,
+    WithEpilogue,
+)
 from pykernels_gpu import layers
 from pykernels_gpu.recipe import Recipe, shape_of
 from pykernels_gpu.shaders import lines, maps
@@ -20,12 +41,24 @@ MAX_RESIZED_AXES = 3  # likewise
 MAX_POSITION = 1 << 30  # shaders index with i32
 
 # These only move data, which is not worth an upload.
-MOVES = ("Transpose", "Reshape", "Slice", "Split", "Pad")
+MOVES = (Transpose, Reshape, Slice, Split, Pad)
 
 
-def _fused(op: Any) -> list[Any]:
+@singledispatch
+def lower(op: Op, recipe: Recipe, node: Node) -> None:
+    """Adds the dispatches of a node that has no `obstacle`, and that is not for the convolution generator."""
+    raise NotImplementedError(op.label)
+
+
+lower.register(Conv, layers.lower_depthwise)
+lower.register(Pool, layers.lower_pool)
+
+
+def _fused(op: Op) -> list[Unary]:
     """The unary operators that end `op`."""
-    return [op] if op.name == "Unary" else op.epilogue.unary_ops() if hasattr(op, "epilogue") else []
+    if isinstance(op, Unary):
+        return [op]
+    return op.epilogue.unary_ops() if isinstance(op, WithEpilogue) else []
 
 
 def _result(recipe: Recipe, value: Value, channel: int, steps: tuple[str, ...] = ()) -> Output:
@@ -38,23 +71,26 @@ def _common_channel(views: Sequence[View], rank: int) -> int:
     return leader.with_rank(rank).fastest_axis
 
 
-def _elementwise(recipe: Recipe, node: Node) -> None:
-    op: Any = node.op
-    expression = BINARY[op.function] if op.name == "Binary" else "a" if op.name == "Unary" else "a * b + c"
+@lower.register
+def _elementwise(op: Unary | Binary | MultiplyAdd, recipe: Recipe, node: Node) -> None:
+    if isinstance(op, Binary):
+        expression = BINARY[op.function]
+    else:
+        expression = "a * b + c" if isinstance(op, MultiplyAdd) else "a"
     operands, y = list(map(recipe.view, node.inputs)), node.outputs[0]
     output = _result(recipe, y, _common_channel(operands, len(shape_of(y))), unary_steps(_fused(op)))
     recipe.add(maps.elementwise(op.label, recipe.gpu, expression, operands, output))
 
 
-def _softmax(recipe: Recipe, node: Node) -> None:
-    op: Any = node.op
+@lower.register
+def _softmax(op: Softmax, recipe: Recipe, node: Node) -> None:
     x = recipe.view(node.inputs[0])
     y = _result(recipe, node.outputs[0], x.fastest_axis)
     recipe.add(lines.softmax(recipe.gpu, x, op.axis % len(x.shape), op.log, y))
 
 
-def _reduce(recipe: Recipe, node: Node) -> None:
-    op: Any = node.op
+@lower.register
+def _reduce(op: Reduce, recipe: Recipe, node: Node) -> None:
     x = recipe.view(node.inputs[0])
     axes = range(len(x.shape)) if op.axes is None else [axis % len(x.shape) for axis in op.axes]
     kept = recipe.new(tuple(1 if axis in axes else size for axis, size in enumerate(x.shape)), x.fastest_axis)
@@ -62,8 +98,8 @@ def _reduce(recipe: Recipe, node: Node) -> None:
     _reshape_into(recipe, kept, node.outputs[0])
 
 
-def _resize(recipe: Recipe, node: Node) -> None:
-    op: Any = node.op
+@lower.register
+def _resize(op: Resize, recipe: Recipe, node: Node) -> None:
     x = recipe.view(node.inputs[0])
     tables = {axis: (table.indices, table.weights) for axis, table in op.tables(x.shape).items()}
     untouched = [axis for axis in range(len(x.shape)) if axis not in tables]
@@ -83,21 +119,21 @@ def _join(recipe: Recipe, parts: Sequence[View], axis: int) -> View:
     return y
 
 
-def _concatenate(recipe: Recipe, node: Node) -> None:
-    op: Any = node.op
+@lower.register
+def _concatenate(op: Concatenate, recipe: Recipe, node: Node) -> None:
     parts = list(map(recipe.view, node.inputs))
     recipe.views[node.outputs[0]] = _join(recipe, parts, op.axis % len(parts[0].shape))
 
 
-def _pad(recipe: Recipe, node: Node) -> None:
-    op: Any = node.op
+@lower.register
+def _pad(op: Pad, recipe: Recipe, node: Node) -> None:
     x, corner = recipe.view(node.inputs[0]), tuple(before for before, _ in op.amounts)
     y = _result(recipe, node.outputs[0], x.fastest_axis)
     recipe.add(maps.assemble(recipe.gpu, [(x, corner or (0,))], op.value, y))
 
 
-def _transpose(recipe: Recipe, node: Node) -> None:
-    op: Any = node.op
+@lower.register
+def _transpose(op: Transpose, recipe: Recipe, node: Node) -> None:
     x = recipe.view(node.inputs[0])
     rank = len(x.shape)
     recipe.views[node.outputs[0]] = x.transposed([axis % rank for axis in op.perm or range(rank)[::-1]])
@@ -119,16 +155,17 @@ def _reshape_into(recipe: Recipe, x: View, y: Value) -> None:
         _rearrange(recipe, x, dense_strides(shape, range(len(shape))), 0, y)
 
 
-def _reshape(recipe: Recipe, node: Node) -> None:
+@lower.register
+def _reshape(op: Reshape, recipe: Recipe, node: Node) -> None:
     _reshape_into(recipe, recipe.view(node.inputs[0]), node.outputs[0])
 
 
-def _cut(recipe: Recipe, node: Node) -> None:
-    op: Any = node.op
+@lower.register
+def _cut(op: Slice | Split, recipe: Recipe, node: Node) -> None:
     source = node.inputs[0]
-    assert source and source.spec
-    numbered = Tensor.empty(source.spec.shape, np.uint8)  # its strides and offsets count elements
-    if op.name == "Slice":
+    assert source
+    numbered = Tensor.empty(source.shape, np.uint8)  # its strides and offsets count elements
+    if isinstance(op, Slice):
         pieces = [numbered[op.index]]
     else:
         axis = op.axis % numbered.ndim
@@ -138,36 +175,25 @@ def _cut(recipe: Recipe, node: Node) -> None:
         _rearrange(recipe, recipe.view(source), piece.strides or (0,), piece.offset, y)
 
 
-# Beside what the convolution generator takes.
-LOWERINGS: dict[str, Callable[[Recipe, Node], None]] = {
-    "Conv": layers.lower_depthwise,
-    "Pool": layers.lower_pool,
-    "Unary": _elementwise,
-    "Binary": _elementwise,
-    "MultiplyAdd": _elementwise,
-    "Softmax": _softmax,
-    "Reduce": _reduce,
-    "Resize": _resize,
-    "Concatenate": _concatenate,
-    "Pad": _pad,
-    "Transpose": _transpose,
-    "Reshape": _reshape,
-    "Slice": _cut,
-    "Split": _cut,
-}
+def _has_shader(op: Op) -> bool:
+    """A subclass may mean something else, so only the built-in classes themselves have one."""
+    if isinstance(op, Binary) and op.function not in BINARY:
+        return False
+    if isinstance(op, Reduce) and op.function not in lines.REDUCTIONS:
+        return False
+    return type(op) in (Linear, *lower.registry)
 
 
-def _layer_obstacle(node: Node) -> str | None:
-    op: Any = node.op
+def _layer_obstacle(op: layers.Layer, node: Node) -> str | None:
     if any(value and value.data is None for value in node.inputs[1:3]):
         return "its weights are computed"
-    if op.name == "Linear":
+    if isinstance(op, Linear):
         return None
     if op.window.rank > 2:
         return "its window has three dimensions"
-    if any(max(*axis, axis.reach + axis.before) >= MAX_POSITION for axis in layers.window_axes(node)):
+    if any(max(*axis, axis.reach + axis.before) >= MAX_POSITION for axis in layers.window_axes(op, node)):
         return "its window reaches past 32-bit positions"
-    if op.name == "Conv" and op.groups > 1 and not layers.is_depthwise(node):
+    if isinstance(op, Conv) and op.groups > 1 and not layers.is_depthwise(node):
         outputs, *_, inputs = shape_of(node.inputs[1])
         if inputs % 4 or outputs // op.groups % 4:
             return "its groups are not whole slices of four channels"
@@ -176,10 +202,9 @@ def _layer_obstacle(node: Node) -> str | None:
 
 def obstacle(node: Node) -> str | None:
     """Why a node must run on the CPU, if it must."""
-    op: Any = node.op
+    op = node.op
     specs = [value.spec for value in (*node.inputs, *node.outputs) if value and value.spec]
-    known = {"Binary": [*BINARY], "Reduce": [*lines.REDUCTIONS]}.get(op.name)
-    if op.name not in ("Linear", *LOWERINGS) or (known and op.function not in known):
+    if not _has_shader(op):
         return f"the GPU has no shader for {op.label}"
     if missing := [unary.function for unary in _fused(op) if unary.function not in UNARY]:
         return f"the GPU has no shader for {missing[0]}"
@@ -187,15 +212,15 @@ def obstacle(node: Node) -> str | None:
         return f"the GPU does not compute in {other[0]}"
     if any(0 in spec.shape for spec in specs):
         return "it has an empty tensor"
-    if op.name == "Pad" and (op.mode != "constant" or np.min(op.amounts, initial=0) < 0):
+    if isinstance(op, Pad) and (op.mode != "constant" or np.min(op.amounts, initial=0) < 0):
         return "the GPU pads only with a constant, and does not crop"
-    if op.name == "Resize":
+    if isinstance(op, Resize):
         tables = op.tables(specs[0].shape)
         if len(tables) > min(specs[0].ndim - 1, MAX_RESIZED_AXES):
             return "it resizes too many axes"
         if any(table.outside.any() for table in tables.values()):
             return "it samples outside its input"
-    return _layer_obstacle(node) if op.name in ("Conv", "Linear", "Pool") else None
+    return _layer_obstacle(op, node) if isinstance(op, layers.Layer) else None
 
 
 def refusals(nodes: Sequence[Node]) -> dict[Node, str]:
@@ -204,7 +229,7 @@ def refusals(nodes: Sequence[Node]) -> dict[Node, str]:
         if reason := obstacle(node):
             refused[node] = reason
         elif (
-            node.op.name in MOVES
+            isinstance(node.op, MOVES)
             and (source := node.inputs[0])
             and (not source.producer or source.producer in refused)
         ):

@@ -31,6 +31,7 @@ class Problem:
     sources: int  # slices in each group
     outputs: int  # likewise
     groups: int = 1
+    has_round_weights: bool = False  # whole numbers or short binary fractions, which leave sums exact
 
     @classmethod
     def of_pixels(cls, count: int, sources: int, outputs: int, groups: int = 1) -> "Problem":

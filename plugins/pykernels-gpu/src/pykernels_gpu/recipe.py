@@ -18,8 +18,8 @@ Share = Callable[[Tensor, Hashable, Callable[[], Storage]], Storage]  # as Site.
 
 def shape_of(value: Value | None) -> Shape:
     """A scalar has one axis here."""
-    assert value and value.spec
-    return value.spec.shape or (1,)
+    assert value
+    return value.shape or (1,)
 
 
 def _end_to_end(values: Sequence[Value], orders: Sequence[Sequence[int]]) -> list[View]:

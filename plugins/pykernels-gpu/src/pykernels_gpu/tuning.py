@@ -75,7 +75,8 @@ def contest(record: NodeRecord, gpu: Gpu, precision: str) -> Contest | None:
             choice = choose(problem, gpu, parse_settings(settings))
         except Declined:
             return None
-        if choice.parameters in tried:
+        loses_exactness = problem.has_round_weights and choice.parameters.algorithm == "winograd"
+        if loses_exactness or choice.parameters in tried:
             return None
         tried.add(choice.parameters)
         recipe = Recipe(gpu, precision, lambda source, key, make: make())

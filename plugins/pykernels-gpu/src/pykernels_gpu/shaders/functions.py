@@ -4,9 +4,10 @@ Compilers may assume that there is no NaN, and `min` and `max` drop one. So NaN 
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
+
+from pykernels.plugin import Unary
 
 # Each may use those below it.
 HELPERS = {
@@ -76,6 +77,6 @@ def number(value: float) -> str:
     return f"{single!s}f" if np.isfinite(single) else f"from_bits({single.view(np.uint32):#x}u)"
 
 
-def unary_steps(ops: Iterable[Any]) -> tuple[str, ...]:
+def unary_steps(ops: Iterable[Unary]) -> tuple[str, ...]:
     """Expressions that apply pykernels' unary operators to `v`, one after another."""
     return tuple(UNARY[op.function].format(*map(number, op.params)) for op in ops)
