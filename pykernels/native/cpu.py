@@ -74,20 +74,10 @@ class Cpu(NamedTuple):
 def host_cpu() -> Cpu:
     probe = ffi.new("pk_cpu *")
     runtime.pk_probe_cpu(probe)
-    name, features, disabled = (
-        ffi.string(text).decode() for text in (probe.name, probe.features, probe.disabled)
-    )
+    name = ffi.string(probe.name).decode().strip()
+    features = frozenset(ffi.string(probe.features).decode().split())
+    disabled = frozenset(ffi.string(probe.disabled).decode().split())
     l1, l2, l3 = (size or typical for size, typical in zip(probe.caches, TYPICAL_CACHES, strict=True))
     arch = platform.machine().replace("arm64", "aarch64")
-    cpu = Cpu(
-        name.strip() or arch,
-        arch,
-        frozenset(features.split()),
-        l1,
-        l2,
-        l3,
-        frozenset(disabled.split()),
-        is_host=True,
-        little_cores=little_cores(),
-    )
+    cpu = Cpu(name or arch, arch, features, l1, l2, l3, disabled, is_host=True, little_cores=little_cores())
     return cpu.capped(os.environ.get("PYKERNELS_MAX_ISA", "").strip().lower() or None)

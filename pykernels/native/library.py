@@ -47,9 +47,8 @@ class Library:
             error = ffi.new("const char **")
             handle = runtime.pk_open_library(os.fsencode(self.path(part)), error)
             if not handle:
-                raise PluginError(
-                    f"cannot open a library of {self.name}: {os.fsdecode(ffi.string(error[0]))}"
-                )
+                reason = os.fsdecode(ffi.string(error[0]))
+                raise PluginError(f"cannot open a library of {self.name}: {reason}")
             self.opened[part] = handle
         return self.opened[part]
 

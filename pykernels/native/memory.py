@@ -57,9 +57,8 @@ def allocate(size: int) -> Array:
     alignment = HUGE_PAGE if size >= HUGE_PAGE // 2 else ALIGNMENT
     try:
         if alignment == HUGE_PAGE:
-            pages = mmap.mmap(
-                -1, round_up(size, alignment) + alignment, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-            )
+            length = round_up(size, alignment) + alignment
+            pages = mmap.mmap(-1, length, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
             with suppress(AttributeError, OSError):  # only Linux takes this advice
                 pages.madvise(mmap.MADV_HUGEPAGE)
             block = np.frombuffer(pages, np.uint8)

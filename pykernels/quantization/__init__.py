@@ -1,13 +1,7 @@
 """Arrays of codes, what they mean, and the conversions between them and floats."""
 
 from pykernels.quantization.activations import CODE_RANGE, DynamicQuantize, emit_encode, range_field
-from pykernels.quantization.array import (
-    QuantizedArray,
-    narrow_bits,
-    record_dequantize,
-    record_quantize,
-    target_of,
-)
+from pykernels.quantization.array import QuantizedArray, record_dequantize, record_quantize, target_of
 from pykernels.quantization.coding import SUM_LIMIT, Coding, code_params, parameter_operand, ratio
 from pykernels.quantization.compressed import (
     Blocks,

@@ -100,16 +100,11 @@ class QuantizedArray:
 
 
 def record_dequantize(codes: Any, q: Quantization, dtype: DType = F32) -> Any:
-    op = Dequantize(dtype, q.axis, q.block_size, narrow_bits(q), dynamic=True)
-    return record(op, codes, q.scale, q.zero_point)
+    return record(Dequantize(dtype, *q.layout, dynamic=True), codes, q.scale, q.zero_point)
 
 
 def record_quantize(x: Any, q: Quantization) -> Any:
-    return record(Quantize(q.dtype, q.axis, q.block_size, narrow_bits(q)), x, q.scale, q.zero_point)
-
-
-def narrow_bits(q: Quantization) -> int | None:
-    return q.bits if q.bits < 8 else None
+    return record(Quantize(q.dtype, *q.layout), x, q.scale, q.zero_point)
 
 
 def target_of(out: Any) -> Quantization | None:

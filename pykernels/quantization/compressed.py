@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pykernels.ir import F32, Op, Spec
-from pykernels.native.memory import Array, DType, ceil_div
+from pykernels.native.memory import Array, DType, ceil_div, round_up
 from pykernels.plan import digest_of
 from pykernels.quantization.convert import Dequantize
 from pykernels.quantization.formats import UINT8
@@ -30,7 +30,7 @@ def in_blocks(matrix: Array, block: int, room: int) -> Array:
     """[N, K] as [N, blocks, room], with zeros after each block's elements."""
     rows, depth = matrix.shape
     whole, rest = divmod(depth, block)
-    blocks = np.zeros((rows, whole + bool(rest), room), matrix.dtype)
+    blocks = np.zeros((rows, ceil_div(depth, block), room), matrix.dtype)
     blocks[:, :whole, :block] = matrix[:, : whole * block].reshape(rows, whole, block)
     blocks[:, whole:, :rest] = matrix[:, None, whole * block :]
     return blocks
@@ -104,5 +104,5 @@ def compress(
         for x in (scale.astype(F32, copy=False), (zero_point.astype(np.int16) + shift).astype(UINT8))
     )
     blocks = Blocks(bits, depth, block, scale, zero_point if (zero_point != middle).any() else None)
-    fields = in_blocks(codes.view(UINT8) + shift, block, -(-block * bits // 8) * 8 // bits)
+    fields = in_blocks(codes.view(UINT8) + shift, block, round_up(block, 8 // bits))
     return Decompress(blocks, op.dtype), pack_fields(fields.reshape(*shape, -1, 8 // bits), bits)

@@ -102,9 +102,9 @@ class Quantization:
         axis, block_size = whole_number(axis, "axis"), whole_number(block_size, "block_size", 0)
         if not scale.ndim:
             axis = block_size = 0
-        layout = repr((dtype.name, bits, axis, block_size, scale.shape)).encode()
+        header = repr((dtype.name, bits, axis, block_size, scale.shape)).encode()
         self = object.__new__(cls)
-        vars(self).update(key=layout + scale.tobytes() + zero_point.tobytes())
+        vars(self).update(key=header + scale.tobytes() + zero_point.tobytes())
         vars(self).update(
             scale=scale, zero_point=zero_point, dtype=dtype, bits=bits, axis=axis, block_size=block_size
         )
@@ -114,6 +114,11 @@ class Quantization:
     def type_name(self) -> str:
         return f"{'uint' if self.dtype.kind == 'u' else 'int'}{self.bits}"
 
+    @property
+    def layout(self) -> tuple[int, int, int | None]:
+        """(axis, block size, bits), as a conversion takes them: with None for the bits of a whole type."""
+        return self.axis, self.block_size, self.bits if self.bits < 8 else None
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Quantization) and self.key == other.key
 
@@ -121,8 +126,8 @@ class Quantization:
         return hash(self.key)
 
     def __reduce__(self) -> Any:
-        layout: dict[str, Any] = {"axis": self.axis, "block_size": self.block_size}
-        return pickled("Quantization", self.scale, self.zero_point, self.type_name, **layout)
+        blocks: dict[str, Any] = {"axis": self.axis, "block_size": self.block_size}
+        return pickled("Quantization", self.scale, self.zero_point, self.type_name, **blocks)
 
     def __repr__(self) -> str:
         if not self.scale.ndim:

@@ -13,15 +13,9 @@ def named_cpus() -> dict[str, Cpu]:
     cpus = {}
     for entry in json.loads(Path(__file__).with_suffix(".json").read_bytes()):
         l1, l2, l3 = (size * KIB for size in entry["caches_kib"])
-        cpus[entry["name"]] = Cpu(
-            entry["name"],
-            entry["arch"],
-            frozenset(entry["features"].split()),
-            l1,
-            l2,
-            l3,
-            little_cores=frozenset(range(entry.get("little_cores", 0))),
-        )
+        features = frozenset(entry["features"].split())
+        little = frozenset(range(entry.get("little_cores", 0)))
+        cpus[entry["name"]] = Cpu(entry["name"], entry["arch"], features, l1, l2, l3, little_cores=little)
     return cpus
 
 

@@ -49,20 +49,13 @@ class Kernel:
 
 def kernels_of(library: Library, packers: Mapping[str, Packer] | None = None) -> list[Kernel]:
     """Every kernel in a library's manifest. `packers` is keyed by variant name."""
+    packers = packers or {}
     variants = {variant for _, _, variant, *_ in library.manifest}
-    if unknown := [name for name in packers or () if name not in variants]:
+    if unknown := [name for name in packers if name not in variants]:
         raise PluginError(f"a packer is for {unknown[0]!r}; the variants are {', '.join(sorted(variants))}")
-    return [
-        Kernel(
-            f"{family}_{flavor}_{variant}_{isa}",
-            family,
-            flavor,
-            isa,
-            version,
-            traits,
-            library,
-            (packers or {}).get(variant),
-        )
-        for family, flavor, variant, isa, version, traits in library.manifest
-        if isa in ISAS  # a plugin may have been built against a release with more
-    ]
+    kernels = []
+    for family, flavor, variant, isa, version, traits in library.manifest:
+        if isa in ISAS:  # a plugin may have been built against a release with more
+            name = f"{family}_{flavor}_{variant}_{isa}"
+            kernels.append(Kernel(name, family, flavor, isa, version, traits, library, packers.get(variant)))
+    return kernels

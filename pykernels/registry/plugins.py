@@ -73,9 +73,8 @@ class Registry:
         self.plugins: list[PluginStatus] = []
         self.answers: dict[Hashable, Any] = {}  # see `kept_by_registry`
         for name, load in loaders:
-            self.plugins.append(
-                PluginStatus(name, "disabled") if name in disabled else self._load(name, load)
-            )
+            status = PluginStatus(name, "disabled") if name in disabled else self._load(name, load)
+            self.plugins.append(status)
         self.contracts = {item.name: item for item in self.items("kernels") if isinstance(item, Contract)}
         self.kernels: dict[str, list[Kernel]] = {}
         for item in self.items("kernels"):
@@ -98,13 +97,13 @@ class Registry:
         return entry.plugin if entry else "unregistered"
 
     def _load(self, name: str, load: Callable[[], object]) -> PluginStatus:
+        if any(status.name == name for status in self.plugins):
+            return PluginStatus(name, "failed", "another plugin has the same name")
         try:
-            if any(status.name == name for status in self.plugins):
-                raise PluginError("another plugin has the same name")
             offered = self._ask(name, load())
-            self._check_kernels(self.entries["kernels"] | offered["kernels"], offered["kernels"])
+            self._check_kernels(offered["kernels"])
         except (Exception, SystemExit) as error:
-            if name in BUILT_IN and all(status.name != name for status in self.plugins):
+            if name in BUILT_IN:
                 raise
             cause = str(error) if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
             return PluginStatus(name, "failed", cause)
@@ -132,9 +131,8 @@ class Registry:
         def register(kind: str, *items: Any) -> None:
             expected, marks = TAKES[kind]
             for item in items:
-                if isinstance(item, type) != (kind == "operators") or not any(
-                    hasattr(item, mark) for mark in marks
-                ):
+                is_marked = any(hasattr(item, mark) for mark in marks)
+                if not is_marked or isinstance(item, type) != (kind == "operators"):
                     raise PluginError(f"register_{kind} was given {item!r:.80}; expected {expected}")
                 key = _key(item)
                 if holder := self.entries[kind].get(key) or offered[kind].get(key):
@@ -145,8 +143,8 @@ class Registry:
             getattr(manager.hook, f"register_{kind}")(register=partial(register, kind))
         return offered
 
-    @staticmethod
-    def _check_kernels(known: dict[str, Entry], offered: dict[str, Entry]) -> None:
+    def _check_kernels(self, offered: dict[str, Entry]) -> None:
+        known = self.entries["kernels"] | offered
         contracts = {name: item for name, (item, _) in known.items() if isinstance(item, Contract)}
         flavors = {
             (item.contract, item.version): item for item, _ in offered.values() if isinstance(item, Kernel)

@@ -46,13 +46,17 @@ class Decision(NamedTuple):
             return f"estimated {cycles / self.cycles:.2f}x the time"
         if kernel.isa != self.kernel.isa:
             return f"{self.kernel.isa} is the better ISA"
-        return (
-            "less specialized" if len(kernel.traits) < len(self.kernel.traits) else "tied, and later by name"
-        )
+        if len(kernel.traits) < len(self.kernel.traits):
+            return "less specialized"
+        return "tied, and later by name"
 
 
 def _priority(kernel: Kernel) -> int:
     return kernel.traits.get("priority", 0)
+
+
+def _rank(kernel: Kernel, cycles: float) -> tuple[int, float, int, int, str]:
+    return -_priority(kernel), cycles, -ISAS[kernel.isa].rank, -len(kernel.traits), kernel.name
 
 
 def library_obstacle(library: Library, isa: str, cpu: Cpu) -> str | None:
@@ -62,10 +66,8 @@ def library_obstacle(library: Library, isa: str, cpu: Cpu) -> str | None:
 
 @kept_by_registry
 def shortlist(registry: Registry, contract: str, cpu: Cpu) -> Shortlist:
-    judged = [
-        (kernel, library_obstacle(kernel.library, kernel.isa, cpu))
-        for kernel in registry.kernels.get(contract, ())
-    ]
+    kernels = registry.kernels.get(contract, ())
+    judged = [(kernel, library_obstacle(kernel.library, kernel.isa, cpu)) for kernel in kernels]
     return Shortlist(
         tuple(kernel for kernel, reason in judged if not reason),
         tuple((kernel, reason) for kernel, reason in judged if reason),
@@ -89,15 +91,7 @@ def select(registry: Registry, contract: str, problem: Any, cpu: Cpu, forced: st
     if not fitting:
         raise Declined(f"no {contract} kernel applies")
     cost = registry.contract_of(fitting[0]).cost
-    ranked = sorted(
-        ((kernel, cost(kernel, problem, cpu) if cost else 0.0) for kernel in fitting),
-        key=lambda pair: (
-            -_priority(pair[0]),
-            pair[1],
-            -ISAS[pair[0].isa].rank,
-            -len(pair[0].traits),
-            pair[0].name,
-        ),
-    )
+    ranked = [(kernel, cost(kernel, problem, cpu) if cost else 0.0) for kernel in fitting]
+    ranked.sort(key=lambda pair: _rank(*pair))
     kernel, cycles = next((pair for pair in ranked if pair[0].name == forced), ranked[0])
     return Decision(contract, problem, kernel, cycles, tuple(ranked), excluded, kernel.name == forced)

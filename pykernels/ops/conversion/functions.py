@@ -20,7 +20,6 @@ from pykernels.quantization import (
     check_codes,
     code_range,
     fit_quantization,
-    narrow_bits,
     parse_code_type,
     target_of,
 )
@@ -59,18 +58,16 @@ def quantize(
         if symmetric:
             raise ArgumentError("quantize: symmetric is for choosing a scale, and one was given")
         axis = axis if axis is not None else -1 if block_size else 0
-        q = as_quantization(
-            scale if out is None else _of_out("quantize", scale, out), zero_point, dtype, axis, block_size
-        )
+        scale = scale if out is None else _of_out("quantize", scale, out)
+        q = as_quantization(scale, zero_point, dtype, axis, block_size)
     elif zero_point is not None:
         raise ArgumentError("quantize: a zero point was given without a scale")
     elif isinstance(x, Traced):
         raise UnsupportedError("quantize: a traced value has no range; pass a scale")
     else:
         q = fit_quantization(x, "int8" if dtype is None else dtype, axis, block_size, symmetric)
-    program = _program(Quantize, q.dtype, q.axis, q.block_size, narrow_bits(q))
     place = out if type(out) is QuantizedArray else None
-    codes = program.apply((x, q.scale, q.zero_point), place and place.values)
+    codes = _program(Quantize, q.dtype, *q.layout).apply((x, q.scale, q.zero_point), place and place.values)
     return place or QuantizedArray.of_result(codes, q)
 
 
@@ -91,8 +88,7 @@ def dequantize(x: Any, dtype: Any = F32, *, out: Any = None) -> Any:
     if not isinstance(x, QuantizedArray):
         raise DTypeError(f"dequantize: the input is {type(x).__name__}; expected a QuantizedArray")
     q = x.quantization
-    program = _program(Dequantize, np.dtype(dtype), q.axis, q.block_size, narrow_bits(q))
-    return program.apply((x.values, q.scale, q.zero_point), out)
+    return _program(Dequantize, np.dtype(dtype), *q.layout).apply((x.values, q.scale, q.zero_point), out)
 
 
 def requantize(
@@ -110,9 +106,8 @@ def requantize(
         raise DTypeError(f"requantize: the input is {type(x).__name__}; expected a QuantizedArray")
     if scale is None and out is None:
         raise DTypeError("requantize: expected either a scale or out")
-    q = as_quantization(
-        scale if out is None else _of_out("requantize", scale, out), zero_point, dtype, axis, block_size
-    )
+    scale = scale if out is None else _of_out("requantize", scale, out)
+    q = as_quantization(scale, zero_point, dtype, axis, block_size)
     result: QuantizedArray = _same_values().apply((x,), out or q)
     return result
 

@@ -6,14 +6,7 @@ from pykernels.errors import ArgumentError, Error
 from pykernels.ir import Traced, record, whole_number
 from pykernels.native.memory import Array, DType
 from pykernels.ops.conversion.functions import quantize
-from pykernels.quantization import (
-    Decompress,
-    Dequantize,
-    QuantizedArray,
-    compress,
-    narrow_bits,
-    record_dequantize,
-)
+from pykernels.quantization import Decompress, Dequantize, QuantizedArray, compress, record_dequantize
 
 # With the block size of each. Signed codes are symmetric, and unsigned ones get zero points.
 LINEAR_FORMATS = {"int8": 0, "uint8": 0, "int4": 32, "uint4": 32, "int2": 32, "uint2": 32}
@@ -40,8 +33,7 @@ def quantize_weight(layer: str, weight: Array | QuantizedArray, name: Any, block
 def record_codes(codes: QuantizedArray, dtype: DType) -> Traced:
     """A constant that stands for floats. A matrix of narrow codes is held at its true width."""
     q = codes.quantization
-    conversion = Dequantize(dtype, q.axis, q.block_size, narrow_bits(q))
-    compressed = compress(conversion, codes.values, q.scale, q.zero_point)
+    compressed = compress(Dequantize(dtype, *q.layout), codes.values, q.scale, q.zero_point)
     traced: Traced = record(*compressed) if compressed else record_dequantize(codes.values, q, dtype)
     return traced
 
@@ -52,14 +44,11 @@ def as_given(constant: Traced) -> Array | QuantizedArray:
     data, *parameters = (x.data for x in (node.inputs if node else [constant.value]) if x)
     assert data is not None
     if isinstance(op, Decompress):
-        bits, block, scale, zero_point = (
-            op.blocks.bits,
-            op.blocks.block,
-            op.blocks.scale,
-            op.blocks.zero_point,
+        blocks = op.blocks
+        zero_point = blocks.middle if blocks.zero_point is None else blocks.zero_point
+        return QuantizedArray(
+            blocks.codes(data), blocks.scale, zero_point, axis=1, block_size=blocks.block, bits=blocks.bits
         )
-        zero_points = op.blocks.middle if zero_point is None else zero_point
-        return QuantizedArray(op.blocks.codes(data), scale, zero_points, axis=1, block_size=block, bits=bits)
     if isinstance(op, Dequantize):
         return QuantizedArray(data, *parameters, axis=op.axis, block_size=op.block_size, bits=op.bits)
     return data

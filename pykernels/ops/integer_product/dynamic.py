@@ -20,11 +20,10 @@ class DynamicMatMul(WithEpilogue):
     conversion: Dequantize
 
     def expand(self, a: Value, codes: Value, scale: Value, zero_point: Value | None) -> Value:
-        assert codes.spec
-        assert scale.spec
-        shape, op = codes.spec.shape, self.conversion
-        is_per_column = len(shape) > 1 and (not scale.spec.shape or op.axis in (-1, len(shape) - 1))
-        if not is_per_column or op.block_size or codes.spec.dtype.itemsize > 1 or shape[-2] > MAX_DEPTH:
+        assert codes.dtype
+        shape, op = codes.shape, self.conversion
+        is_per_column = len(shape) > 1 and (not scale.shape or op.axis in (-1, len(shape) - 1))
+        if not is_per_column or op.block_size or codes.dtype.itemsize > 1 or shape[-2] > MAX_DEPTH:
             return apply(MatMul(epilogue=self.epilogue), a, apply(op, codes, scale, zero_point))
         rows, row_scale, row_zero_point = Node(DynamicQuantize(), [a]).outputs
         y = apply(Cast(F32), apply(IntegerProduct(MatMul()), rows, codes, row_zero_point, zero_point))

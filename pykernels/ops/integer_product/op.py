@@ -33,54 +33,49 @@ class IntegerProduct(Op):
     foldable = False
 
     def infer(self, x: Spec, weight: Spec, x_zero_point: Spec | None, weight_zero_point: Spec | None) -> Spec:
-        is_matmul = not isinstance(self.op, Weighted)
-        for codes, zero_point, channels in (
-            (x, x_zero_point, ()),
-            (weight, weight_zero_point, weight.shape[:1]),
-        ):
-            dtype, shape = (zero_point.dtype, zero_point.shape) if zero_point else (codes.dtype, ())
-            if codes.dtype not in BYTES or dtype != codes.dtype:
-                raise DTypeError(
-                    f"codes of {codes.dtype} have a zero point of {dtype}; expected int8 or uint8 for both"
-                )
-            if not (
-                broadcast_shapes(shape, codes.shape) == codes.shape
-                if is_matmul
-                else shape in ((), (1,), channels)
-            ):
-                raise ArgumentError(
-                    f"a zero point has shape {shape}, which does not suit codes of shape {codes.shape}"
-                )
+        self._check_zero_point(x, x_zero_point, ())
+        self._check_zero_point(weight, weight_zero_point, weight.shape[:1])
         return Spec(self.op.output_shape(x.shape, weight.shape), INT32)
+
+    def _check_zero_point(self, codes: Spec, zero_point: Spec | None, channels: Shape) -> None:
+        dtype, shape = (zero_point.dtype, zero_point.shape) if zero_point else (codes.dtype, ())
+        if codes.dtype not in BYTES or dtype != codes.dtype:
+            raise DTypeError(
+                f"codes of {codes.dtype} have a zero point of {dtype}; expected int8 or uint8 for both"
+            )
+        if isinstance(self.op, Weighted):
+            suits = shape in ((), (1,), channels)
+        else:
+            suits = broadcast_shapes(shape, codes.shape) == codes.shape
+        if not suits:
+            raise ArgumentError(
+                f"a zero point has shape {shape}, which does not suit codes of shape {codes.shape}"
+            )
 
     def expand(self, x: Value, weight: Value, x_zero: Value | None, weight_zero: Value | None) -> Value:
         """A zero point that cannot be folded into packed weights gets a product of its own."""
-        self.infer(*(value and value.spec for value in (x, weight, x_zero, weight_zero)))  # type: ignore[arg-type]
         assert x.spec
         assert weight.spec
-        is_matmul = not isinstance(self.op, Weighted)
-        if isinstance(self.op, Conv) and _suits_floats(self.op, weight.spec.shape):
-            return apply(
-                Cast(INT32), apply(self.op, _centered(x, x_zero), _centered(weight, weight_zero), None, None)
-            )
-        if x_zero and _known(x_zero, per_channel=False) is None:
+        self.infer(x.spec, weight.spec, *(zero.spec if zero else None for zero in (x_zero, weight_zero)))
+        is_matmul, rank = not isinstance(self.op, Weighted), weight.spec.ndim
+        if isinstance(self.op, Conv) and _suits_floats(self.op, weight.shape):
+            floats = _centered(x, x_zero), _centered(weight, weight_zero)
+            return apply(Cast(INT32), apply(self.op, *floats, None, None))
+        if x_zero and not _is_known(x_zero, per_channel=False):
             if isinstance(self.op, Conv) and (centered := _centered(weight, weight_zero).data) is not None:
-                sums = constant(_sums_within_image(self.op, x.spec.shape, centered))
+                sums = constant(_sums_within_image(self.op, x.shape, centered))
                 excess = apply(Binary("multiply"), apply(Cast(INT32), x_zero), sums)
-                return apply(Binary("subtract"), apply(self, x, weight, None, weight_zero), excess)
-            zeros = _spread(x_zero, x.spec.shape, -1 if is_matmul else None)
-            products = (apply(self, codes, weight, None, weight_zero) for codes in (x, zeros))
-            return apply(Binary("subtract"), *products)
-        if weight_zero and _known(weight_zero, per_channel=True) is None:
+            else:
+                zeros = _spread(x_zero, x.shape, -1 if is_matmul else None)
+                excess = apply(self, zeros, weight, None, weight_zero)
+            return apply(Binary("subtract"), apply(self, x, weight, None, weight_zero), excess)
+        if weight_zero and not _is_known(weight_zero, per_channel=True):
             if not is_matmul:
-                weight_zero = apply(Reshape((-1, *[1] * (weight.spec.ndim - 1))), weight_zero)
-            zeros = _spread(weight_zero, weight.spec.shape, -min(weight.spec.ndim, 2) if is_matmul else None)
-            return apply(
-                Binary("subtract"), *(apply(self, x, codes, x_zero, None) for codes in (weight, zeros))
-            )
-        source = Coding.of(
-            1, int(x_zero.data.item()) if x_zero and x_zero.data is not None else 0, x.spec.dtype
-        )
+                weight_zero = apply(Reshape((-1, *[1] * (rank - 1))), weight_zero)
+            zeros = _spread(weight_zero, weight.shape, -min(rank, 2) if is_matmul else None)
+            excess = apply(self, x, zeros, x_zero, None)
+            return apply(Binary("subtract"), apply(self, x, weight, x_zero, None), excess)
+        source = Coding.of(1, int(np.asarray(x_zero.data).item()) if x_zero else 0, x.spec.dtype)
         zero_point = np.zeros(1, int) if weight_zero is None else np.ravel(np.asarray(weight_zero.data))
         return apply(Int8Product(self.op, source, Channels(None, zero_point)), x, weight, None, None)
 
@@ -109,18 +104,14 @@ def _sums_within_image(op: Conv, x: Shape, weight: Array) -> Array:
     return replace(op, groups=1).product(ones, weight.sum(-1, float, keepdims=True)).astype(INT32)
 
 
-def _known(zero_point: Value, per_channel: bool) -> Array | None:
+def _is_known(zero_point: Value, per_channel: bool) -> bool:
     data = zero_point.data
-    return (
-        data
-        if data is not None and (data.size == 1 or (per_channel and data.size == data.shape[-1]))
-        else None
-    )
+    return data is not None and (data.size == 1 or (per_channel and data.size == data.shape[-1]))
 
 
 def _spread(zero_point: Value, shape: Shape, inner_axis: int | None) -> Value:
     """Over all of `shape`. For a matmul, only along its `inner_axis`: the result broadcasts over the rest."""
     if inner_axis is not None and zero_point.spec:
-        own = (*[1] * (len(shape) - zero_point.spec.ndim), *zero_point.spec.shape)
+        own = (*[1] * (len(shape) - zero_point.spec.ndim), *zero_point.shape)
         shape = tuple(shape[axis] if axis == inner_axis else own[axis] for axis in range(-len(own), 0))
     return apply(Broadcast(shape), zero_point)

@@ -11,6 +11,5 @@ class Linear(Layer):
     """`x @ weight.T + bias` for x of [..., I] and a weight of [O, I]. For one of [I, O], pass `weight.T`."""
 
     def __init__(self, weight: Any, bias: Any = None, *, activation: Any = None, **options: Any) -> None:
-        super().__init__(
-            op.Linear(epilogue=Epilogue.parse(activation, "Linear")), weight, "O, I", bias, options
-        )
+        epilogue = Epilogue.parse(activation, "Linear")
+        super().__init__(op.Linear(epilogue=epilogue), weight, "O, I", bias, options)

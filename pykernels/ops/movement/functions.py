@@ -10,6 +10,7 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.ir import (
+    Op,
     Traced,
     WeakScalar,
     as_array,
@@ -60,21 +61,16 @@ def transpose(x: Any, perm: Any = None, *, out: Any = None) -> Any:
 
 
 @operator_cache
-def _reshape(shape: Any) -> Reshape:
-    return Reshape(_sizes(shape, "reshape: shape"))
+def _sized(kind: type[Reshape | Broadcast | Tile], sizes: Any, what: str) -> Op:
+    return kind(_sizes(sizes, what))
 
 
 def reshape(x: Any, shape: Any, *, out: Any = None) -> Any:
-    return _reshape(shape).apply((x,), out)
-
-
-@operator_cache
-def _broadcast(shape: Any) -> Broadcast:
-    return Broadcast(_sizes(shape, "broadcast_to: shape"))
+    return _sized(Reshape, shape, "reshape: shape").apply((x,), out)
 
 
 def broadcast_to(x: Any, shape: Any, *, out: Any = None) -> Any:
-    return _broadcast(shape).apply((x,), out)
+    return _sized(Broadcast, shape, "broadcast_to: shape").apply((x,), out)
 
 
 @operator_cache
@@ -124,14 +120,9 @@ def concatenate(parts: Any, axis: int = 0, *, out: Any = None) -> Any:
     return _concatenate(axis).apply(tuple(parts), out)
 
 
-@operator_cache
-def _tile(repeats: Any) -> Tile:
-    return Tile(_sizes(repeats, "tile: repeats"))
-
-
 def tile(x: Any, repeats: Any, *, out: Any = None) -> Any:
     """Repeats x along each axis."""
-    return _tile(repeats).apply((x,), out)
+    return _sized(Tile, repeats, "tile: repeats").apply((x,), out)
 
 
 @operator_cache

@@ -1,7 +1,6 @@
 """The public normalizations."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from pykernels.errors import ArgumentError
@@ -13,22 +12,16 @@ from pykernels.program import operator_cache
 
 
 @operator_cache
-def _softmax(axis: Any, log: bool) -> Softmax:
-    return Softmax(whole_number(axis, f"{'log_' * log}softmax: axis"), log)
+def _softmax(name: str, axis: Any) -> Softmax:
+    return Softmax(whole_number(axis, f"{name}: axis"), log=name == "log_softmax")
 
 
 def softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
-    return _softmax(axis, False).apply((x,), out)
+    return _softmax("softmax", axis).apply((x,), out)
 
 
 def log_softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
-    return _softmax(axis, True).apply((x,), out)
-
-
-def _record_norm(op: LayerNorm, has_weight: bool, x: Any, *given: Any) -> Any:
-    x = narrowed(x)
-    terms = [None] * (not has_weight) + [cast_traced(term, x.dtype) for term in given] + [None]
-    return record(op, x, *terms[:2])
+    return _softmax("log_softmax", axis).apply((x,), out)
 
 
 @operator_cache
@@ -38,7 +31,13 @@ def _norm(name: str, axis: Any, epsilon: Any, has_weight: bool) -> Callable[...,
     )
     if op.epsilon < 0:
         raise ArgumentError(f"{name}: epsilon is {epsilon}; expected zero or more")
-    return partial(_record_norm, op, has_weight)
+
+    def normalized(x: Any, weight: Any = None, bias: Any = None) -> Any:
+        x = narrowed(x)
+        terms = (None if term is None else cast_traced(term, x.dtype) for term in (weight, bias))
+        return record(op, x, *terms)
+
+    return normalized if has_weight else lambda x, bias=None: normalized(x, None, bias)
 
 
 def _normalize(name: str, x: Any, weight: Any, bias: Any, axis: Any, epsilon: Any, out: Any) -> Any:

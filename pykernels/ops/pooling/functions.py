@@ -34,14 +34,8 @@ def _pool(
     channels_first, epilogue = is_channels_first(layout, what), Epilogue.parse(activation, what)
     if mode == "argmax":
         return ArgmaxPool(Pool("max", kernel, window, channels_first))
-    return Pool(
-        mode, kernel, window, channels_first, flag(count_padding, f"{what}: count_padding"), epilogue=epilogue
-    )
-
-
-def _named(function: Callable[..., Any], rank: int) -> Callable[..., Any]:
-    function.__name__ = function.__qualname__ = f"{function.__name__}{rank}d"
-    return function
+    count_padding = flag(count_padding, f"{what}: count_padding")
+    return Pool(mode, kernel, window, channels_first, count_padding, epilogue=epilogue)
 
 
 def _pools(rank: int) -> list[Callable[..., Any]]:
@@ -58,9 +52,8 @@ def _pools(rank: int) -> list[Callable[..., Any]]:
         out: Any = None,
     ) -> Any:
         """The maximum of each window. The stride is the kernel size unless given."""
-        return _pool(
-            "max", rank, kernel_size, stride, padding, dilation, ceil_mode, layout, activation
-        ).apply((x,), out)
+        window = (kernel_size, stride, padding, dilation, ceil_mode)
+        return _pool("max", rank, *window, layout, activation).apply((x,), out)
 
     def avg_pool(
         x: Any,
@@ -91,11 +84,12 @@ def _pools(rank: int) -> list[Callable[..., Any]]:
         out: Any = None,
     ) -> Any:
         """The maximum of each window, and the number of its pixel in the image, counted row by row."""
-        return _pool("argmax", rank, kernel_size, stride, padding, dilation, ceil_mode, layout).apply(
-            (x,), out
-        )
+        window = (kernel_size, stride, padding, dilation, ceil_mode)
+        return _pool("argmax", rank, *window, layout).apply((x,), out)
 
-    return [_named(function, rank) for function in (max_pool, avg_pool, argmax_pool)]
+    for function in (max_pool, avg_pool, argmax_pool):
+        function.__name__ = function.__qualname__ = f"{function.__name__}{rank}d"
+    return [max_pool, avg_pool, argmax_pool]
 
 
 max_pool1d, avg_pool1d, argmax_pool1d = _pools(1)
