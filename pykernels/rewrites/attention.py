@@ -13,9 +13,8 @@ from pykernels.ops.movement.views import Transpose
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.transformer.attention_op import HIDES, Attention
-from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.unary.op import Unary
-from pykernels.rewrites.patterns import affine_forms, either_way, inputs_of, operands, scalar_beside
+from pykernels.rewrites.patterns import affine_forms, either_way, inputs_of, is_plain, operands, scalar_beside
 
 
 def _swap_last_axes(x: Value, rank: int) -> Value:
@@ -29,13 +28,11 @@ class LikelyAttention(Op):
     op: Attention
 
     def expand(self, q: Value, k: Value, v: Value, mask: Value | None) -> Value:
-        assert q.spec
-        assert k.spec
-        assert v.spec
+        assert q.spec and k.spec and v.spec
         op, zero = self.op, constant(np.zeros((), q.spec.dtype))
         try:
             op.infer(q.spec, k.spec, v.spec, mask.spec if mask else None)
-            if q.spec.shape[:-2] == k.spec.shape[:-2] or k.spec.shape[-3] == 1:
+            if q.shape[:-2] == k.shape[:-2] or k.shape[-3] == 1:
                 return apply(op, q, k, v, mask)
         except Error:
             pass
@@ -56,7 +53,7 @@ class LikelyAttention(Op):
 
 
 def _factors(value: Value) -> list[Value]:
-    return inputs_of(value) if isinstance(op := value.op, MatMul) and op.epilogue == Epilogue() else []
+    return inputs_of(value) if isinstance(value.op, MatMul) and is_plain(value) else []
 
 
 def _unscaled(value: Value) -> tuple[Value, float]:
@@ -93,9 +90,8 @@ def _maskings(value: Value) -> list[tuple[Value, Value | None]]:
     for scores, fill in (sides, sides[::-1]):
         if fill.data is not None and (scalar_beside(fill, scores) or 0) <= float(HIDES):
             zero = constant(np.zeros((), fill.data.dtype))
-            return [
-                (scores, apply(Where(), condition, *(zero if side is scores else fill for side in sides)))
-            ]
+            mask = apply(Where(), condition, *(zero if side is scores else fill for side in sides))
+            return [(scores, mask)]
     return []
 
 

@@ -8,8 +8,8 @@ from pykernels.ir import Value
 from pykernels.native.memory import Array
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.ternary import MultiplyAdd
-from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.unary.op import Unary
+from pykernels.rewrites.patterns import inputs_of, is_plain
 
 
 class ChannelMap(NamedTuple):
@@ -25,19 +25,19 @@ class ChannelMap(NamedTuple):
         return np.resize(self.scale, size), np.resize(self.shift, size)
 
 
-def _terms(value: Value) -> tuple[Value | None, Array | float, Array | float] | None:
-    op, inputs = value.op, value.producer.inputs if value.producer else []
+def _terms(value: Value) -> tuple[Value, Array | float, Array | float] | None:
+    op, inputs = value.op, inputs_of(value)
     if isinstance(op, Unary) and op.function == "affine":
         return inputs[0], op.params[0], op.params[1]
-    if not isinstance(op, Binary | MultiplyAdd) or op.epilogue != Epilogue():
+    if not isinstance(op, Binary | MultiplyAdd) or not is_plain(value):
         return None
-    known = [x.data for x in inputs if x and x.data is not None and x.data.dtype.kind == "f"]
+    known = [x.data for x in inputs if x.data is not None and x.data.dtype.kind == "f"]
     if len(known) != len(inputs) - 1:
         return None
-    is_first = inputs[0] is not None and inputs[0].data is None
+    is_first = inputs[0].data is None
     if isinstance(op, MultiplyAdd):
         return (inputs[0], known[0], known[1]) if is_first else None
-    x, number = inputs[not is_first], known[0]
+    x, number = inputs[0 if is_first else 1], known[0]
     match op.function:
         case "add":
             return x, 1, number
@@ -50,13 +50,13 @@ def _terms(value: Value) -> tuple[Value | None, Array | float, Array | float] | 
     return None
 
 
-def as_channel_map(value: Value | None) -> ChannelMap | None:
+def as_channel_map(value: Value) -> ChannelMap | None:
     """The node that makes `value`, if it is a scalar or per-channel affine map."""
-    if value is None or (terms := _terms(value)) is None:
+    if (terms := _terms(value)) is None:
         return None
     x, *factors = terms
     shapes = {np.shape(factor) for factor in factors if np.size(factor) != 1}
-    if x is None or len(shapes) > 1 or any(np.prod(shape) != max(shape) for shape in shapes):
+    if len(shapes) > 1 or any(np.prod(shape) != max(shape) for shape in shapes):
         return None
     scale, shift = (factor.astype(np.float64) for factor in np.broadcast_arrays(*factors))
     return ChannelMap(x, scale, shift) if np.isfinite([scale, shift]).all() else None

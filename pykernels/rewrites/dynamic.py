@@ -17,6 +17,7 @@ from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Linear
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.quantization import INT8, Decompress, Dequantize, compress
+from pykernels.rewrites.patterns import inputs_of, layer_inputs
 
 MAX_SUM = 2**31 - 1
 MIN_PRODUCTS_PER_INPUT = 32  # quantizing an input costs about as much as half that many float products
@@ -57,9 +58,9 @@ def dynamic_form(
     return DynamicProduct(op, Channels(*channels), per_tensor, epilogue=op.epilogue), constant(codes)
 
 
-def constant_codes(weight: Value | None) -> tuple[Dequantize, Array, Array, Array | None] | None:
+def constant_codes(weight: Value) -> tuple[Dequantize, Array, Array, Array | None] | None:
     """The conversion and its inputs, where `weight` is constant codes that allow dynamic quantization."""
-    if not (weight and weight.producer and isinstance(op := weight.op, Dequantize) and op.dynamic):
+    if not (weight.producer and isinstance(op := weight.op, Dequantize) and op.dynamic):
         return None
     codes, scale, zero_point = (value.data if value else None for value in weight.producer.inputs)
     if codes is None or scale is None or (zero_point is None and weight.producer.inputs[2]):
@@ -68,14 +69,14 @@ def constant_codes(weight: Value | None) -> tuple[Dequantize, Array, Array, Arra
     return op, codes, scale, zero_point
 
 
-def _is_float(x: Value | None) -> bool:
+def _is_float(x: Value) -> bool:
     """Codes that the static operators passed over are not rounded a second time."""
-    return x is not None and not isinstance(x.op, Dequantize)
+    return not isinstance(x.op, Dequantize)
 
 
 @rewrite(Stage.QUANTIZE, Linear, Conv, ConvTranspose)
 def quantize_dynamically(editor: Editor, node: Node) -> Value | None:
-    op, (x, weight, *rest) = node.op, node.inputs
+    op, (x, weight, *rest) = node.op, layer_inputs(node)
     assert isinstance(op, Weighted)
     if not _is_float(x) or (found := constant_codes(weight)) is None:
         return None
@@ -91,22 +92,20 @@ def quantize_dynamically(editor: Editor, node: Node) -> Value | None:
 
 @rewrite(Stage.QUANTIZE, Linear)
 def keep_weights_compressed(editor: Editor, node: Node) -> Value | None:
-    op, (x, weight, *rest) = node.op, node.inputs
+    op, (x, weight, *rest) = node.op, layer_inputs(node)
     assert isinstance(op, Linear)
-    if not (weight and weight.producer and isinstance(conversion := weight.op, Decompress)):
+    if not isinstance(weight.op, Decompress):
         return None
-    return apply(
-        LowBitProduct(op, conversion.blocks, epilogue=op.epilogue), x, *weight.producer.inputs, *rest
-    )
+    return apply(LowBitProduct(op, weight.op.blocks, epilogue=op.epilogue), x, *inputs_of(weight), *rest)
 
 
 @rewrite(Stage.QUANTIZE, MatMul)
 def quantize_matmul_dynamically(editor: Editor, node: Node) -> Value | None:
-    op, (a, b) = node.op, node.inputs
+    op, (a, b) = node.op, inputs_of(node.outputs[0])
     assert isinstance(op, MatMul)
-    if not (b and b.producer and isinstance(conversion := b.op, Dequantize) and conversion.dynamic):
-        return None
-    if not _is_float(a):
+    if not (
+        b.producer and isinstance(conversion := b.op, Dequantize) and conversion.dynamic and _is_float(a)
+    ):
         return None
     if (found := constant_codes(b)) and found[1].ndim == 2:
         transposed = (None if x is None else constant(x.T) for x in found[1:])

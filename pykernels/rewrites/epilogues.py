@@ -4,21 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from pykernels.ir import Editor, Node, Stage, Value, apply, rewrite
+from pykernels.ir import Editor, Node, Rewrite, Stage, Value, apply, rewrite
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.gemm.op import Weighted
-from pykernels.ops.unary.epilogue import Epilogue, WithEpilogue
+from pykernels.ops.unary.epilogue import WithEpilogue
 from pykernels.ops.unary.op import Unary
 from pykernels.rewrites.exactness import may_reorder
+from pykernels.rewrites.patterns import inputs_of, is_plain
 
 
 @rewrite(Stage.FUSE, Unary)
 def fuse_activation(editor: Editor, node: Node) -> Value | None:
-    unary, source = node.op, node.inputs[0]
+    unary, (source,) = node.op, inputs_of(node.outputs[0])
     assert isinstance(unary, Unary)
-    if not (
-        source and source.producer and isinstance(op := source.op, WithEpilogue) and editor.is_private(source)
-    ):
+    if not (source.producer and isinstance(op := source.op, WithEpilogue) and editor.is_private(source)):
         return None
     if not isinstance(op, Weighted) and source.dtype not in (np.float16, np.float32):
         return None  # kernels take an epilogue's numbers as float32
@@ -39,17 +38,17 @@ def fuse_residual(editor: Editor, node: Node) -> Value | None:
         if not (main and main.producer and isinstance(op := main.op, Weighted) and editor.is_private(main)):
             continue
         *operands, earlier_residual = main.producer.inputs
-        is_plain = op.takes_residual and op.epilogue == Epilogue() and earlier_residual is None
-        would_broadcast = residual and residual.spec and main.spec and residual.spec.shape != main.spec.shape
-        if is_plain and residual and residual.data is None and not would_broadcast:
+        has_room = op.takes_residual and is_plain(main) and earlier_residual is None
+        would_broadcast = residual and residual.spec and main.spec and residual.shape != main.shape
+        if has_room and residual and residual.data is None and not would_broadcast:
             return apply(op.with_epilogue(add.epilogue), *operands, residual)
     return None
 
 
-# Rewrites that need shapes bring new pairs of nodes together.
-fuse_exposed_activation = replace(
-    fuse_activation, name="fuse_exposed_activation", stage=Stage.SHAPED, any_device=True
-)
-fuse_exposed_residual = replace(
-    fuse_residual, name="fuse_exposed_residual", stage=Stage.SHAPED, any_device=True
-)
+def _once_shaped(rule: Rewrite, name: str) -> Rewrite:
+    """Rewrites that need shapes bring new pairs of nodes together."""
+    return replace(rule, name=name, stage=Stage.SHAPED, any_device=True)
+
+
+fuse_exposed_activation = _once_shaped(fuse_activation, "fuse_exposed_activation")
+fuse_exposed_residual = _once_shaped(fuse_residual, "fuse_exposed_residual")

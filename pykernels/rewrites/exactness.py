@@ -29,18 +29,9 @@ from pykernels.ops.unary.op import Unary
 from pykernels.quantization import Dequantize
 
 MAX_VISITS = 32
-STEP_FUNCTIONS = {
-    "ceil",
-    "floor",
-    "round",
-    "trunc",
-    "sign",
-    "thresholded_relu",
-    "floor_divide",
-    "mod",
-    "fmod",
-}
-STEP_FUNCTIONS |= {name for name, definition in DEFINITIONS.items() if definition.is_test}
+ROUNDINGS = {"ceil", "floor", "round", "trunc", "floor_divide", "mod", "fmod"}
+TESTS = {name for name, definition in DEFINITIONS.items() if definition.is_test}
+STEP_FUNCTIONS = ROUNDINGS | TESTS | {"sign", "thresholded_relu"}
 ARITHMETIC = ("add", "subtract", "multiply", "divide", "prelu")
 COMBINING = (Binary, MatMul, MultiplyAdd, Weighted)
 FOLLOWING_FIRST_INPUT = (LayerNorm, Pool, Reduce, Resize, Shuffle, Slice, Softmax, Split, Transpose, Unary)
@@ -58,9 +49,7 @@ def rounds_products(node: Node) -> bool:
     weight = node.inputs[1] if isinstance(node.op, Weighted) else None
     if weight and weight.producer and isinstance(weight.op, Dequantize):
         weight = weight.producer.inputs[1]  # the scale
-    if weight is None or (data := weight.data) is None:
-        return False
-    return not are_round(data)
+    return weight is not None and weight.data is not None and not are_round(weight.data)
 
 
 def parts_of(op: Op) -> list[Op]:

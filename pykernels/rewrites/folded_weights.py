@@ -12,13 +12,12 @@ from pykernels.ops.elementwise.ternary import MultiplyAdd
 from pykernels.ops.linear.op import Linear
 from pykernels.ops.movement.views import Broadcast
 from pykernels.ops.transposed_convolution.op import ConvTranspose
-from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.unary.op import Unary
 from pykernels.plan import Shape
 from pykernels.quantization import Dequantize
 from pykernels.rewrites.channel_maps import as_channel_map
 from pykernels.rewrites.exactness import feeds_step, is_power_of_two, may_reorder, rounds_products
-from pykernels.rewrites.patterns import max_shift
+from pykernels.rewrites.patterns import inputs_of, is_plain, layer_inputs, max_shift
 
 LAYERS = (Conv, ConvTranspose, Linear)
 # A shift that moves past a product is no longer cancelled before rounding, which costs its size in ULP.
@@ -35,17 +34,15 @@ class BroadcastWith(Op):
     shape: Shape
 
     def expand(self, x: Value) -> Value:
-        assert x.spec
-        shape = broadcast_shapes(x.spec.shape, self.shape)
-        return x if shape == x.spec.shape else apply(Broadcast(shape), x)
+        shape = broadcast_shapes(x.shape, self.shape)
+        return x if shape == x.shape else apply(Broadcast(shape), x)
 
 
-def _weight_spec(weight: Value | None) -> Spec | None:
+def _weight_spec(weight: Value) -> Spec | None:
     """Of constant weights, with no data if they are quantized."""
-    spec = weight.spec if weight and weight.data is not None else None
-    if weight and weight.producer and isinstance(op := weight.op, Dequantize):
-        codes = weight.producer.inputs[0]
-        spec = Spec(codes.data.shape, op.dtype) if codes and codes.data is not None else None
+    spec = weight.spec if weight.data is not None else None
+    if isinstance(weight.op, Dequantize) and (codes := inputs_of(weight)[0]).data is not None:
+        spec = Spec(codes.shape, weight.op.dtype)
     return spec if spec and spec.ndim > 1 and spec.dtype.kind == "f" and 0 not in spec.shape else None
 
 
@@ -61,11 +58,11 @@ def _fitted(array: Array, dtype: DType) -> Value | None:
     return constant(narrow) if np.isfinite(narrow).all() else None
 
 
-def _scaled(weight: Value | None, scale: Array) -> Value | None:
+def _scaled(weight: Value, scale: Array) -> Value | None:
     """None where the product would lose range or precision."""
     if (scale == 1).all():
         return weight
-    if weight is None or weight.data is None or weight.data.itemsize < 4:
+    if weight.data is None or weight.data.itemsize < 4:
         return None
     try:
         with np.errstate(over="raise", invalid="raise", under="ignore"):
@@ -85,10 +82,10 @@ def fold_affine_after_layer(editor: Editor, node: Node) -> Value | None:
     if not any(source and isinstance(source.op, LAYERS) for source in node.inputs):
         return None
     affine = as_channel_map(node.outputs[0])
-    if not (affine and (layer := affine.x.producer) and isinstance(op := layer.op, LAYERS)):
+    if not (affine and isinstance(op := affine.x.op, LAYERS)):
         return None
-    x, weight, bias, residual = layer.inputs
-    if op.epilogue != Epilogue() or residual or not editor.is_private(affine.x):
+    x, weight, bias, residual = layer_inputs(affine.x.producer)
+    if not is_plain(affine.x) or residual or not editor.is_private(affine.x):
         return None
     if not (spec := _weight_spec(weight)) or (old_bias := _bias_vector(bias, spec)) is None:
         return None
@@ -118,9 +115,9 @@ def _reads_only_its_input(op: Op, kernel: Shape) -> bool:
 @rewrite(Stage.FUSE, *LAYERS)
 def fold_affine_before_layer(editor: Editor, node: Node) -> Value | None:
     """layer(x * scale + shift)."""
-    op, (source, weight, bias, residual) = node.op, node.inputs
+    op, (source, weight, bias, residual) = node.op, layer_inputs(node)
     assert isinstance(op, LAYERS)
-    if not (source and editor.is_private(source) and (affine := as_channel_map(source))):
+    if not (editor.is_private(source) and (affine := as_channel_map(source))):
         return None
     if not (spec := _weight_spec(weight)) or spec.data is None:
         return None

@@ -13,16 +13,13 @@ def _length(op: Op) -> int:
 
 def _chain_ending_at(editor: Editor, last: Node) -> list[Node]:
     """`last`, after the elementwise nodes of its shape whose results nothing else reads."""
-    chain, length, result = [last], _length(last.op), last.outputs[0].spec
-    assert result
+    chain, length = [last], _length(last.op)
     for node in chain:
         for value in filter(None, node.inputs):
             producer = value.producer
             if not (producer and isinstance(producer.op, Elementwise)) or producer in chain:
                 continue
-            fits = (
-                value.spec and value.spec.shape == result.shape and length + _length(producer.op) <= MAX_LINKS
-            )
+            fits = value.shape == last.outputs[0].shape and length + _length(producer.op) <= MAX_LINKS
             if fits and editor.is_read_only_by(value, chain):
                 chain.append(producer)
                 length += _length(producer.op)

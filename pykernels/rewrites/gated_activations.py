@@ -9,7 +9,7 @@ from pykernels.ir import Editor, Node, Stage, Value, apply, rewrite
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.unary.op import Unary
 from pykernels.rewrites.exactness import feeds_step, is_inexact, may_approximate
-from pykernels.rewrites.patterns import affine_forms, as_affine, either_way, operands
+from pykernels.rewrites.patterns import Affine, affine_forms, as_affine, either_way, operands
 
 
 class Ramp(NamedTuple):
@@ -44,6 +44,10 @@ def _is_close(a: float, b: float) -> bool:
     return isclose(a, b, rel_tol=1e-6)
 
 
+def _is_gate(ramp: Ramp, slope: float) -> bool:
+    return _is_close(ramp.slope, slope) and _is_close(ramp.offset, 0.5)
+
+
 @rewrite(Stage.RECOVER, Unary, Binary)
 def recover_hardsigmoid(editor: Editor, node: Node) -> Value | None:
     """clip(x + 3, 0, 6) / 6, or clip(x * slope + offset, 0, 1)."""
@@ -51,7 +55,7 @@ def recover_hardsigmoid(editor: Editor, node: Node) -> Value | None:
     if not ramp or not _is_close(ramp.gain, 1):
         return None
     # Other ramps, such as clip(x, 0, 41) / 41, only scale a value, which may be exact.
-    is_gate = _is_close(ramp.offset, 0.5) and any(_is_close(ramp.slope, slope) for slope in (1 / 6, 0.2))
+    is_gate = _is_gate(ramp, 1 / 6) or _is_gate(ramp, 0.2)
     if not is_inexact(ramp.x) and (not is_gate or feeds_step(editor, node.outputs[0])):
         return None
     return apply(Unary("hardsigmoid", (ramp.slope, ramp.offset)), ramp.x)
@@ -62,12 +66,14 @@ def recover_hardswish(editor: Editor, node: Node) -> Value | None:
     """x * clip(x + 3, 0, 6), with the division by 6 anywhere."""
     for factor, gate in _gated(editor, node):
         for ramp, (x, scale, shift) in product(_ramps(gate), affine_forms(factor)):
-            matches = (
-                x is ramp.x and not shift and _is_close(ramp.slope, 1 / 6) and _is_close(ramp.offset, 0.5)
-            )
-            if matches and may_approximate(editor, x, node.outputs[0]):
+            if (
+                x is ramp.x
+                and not shift
+                and _is_gate(ramp, 1 / 6)
+                and may_approximate(editor, x, node.outputs[0])
+            ):
                 y, gain = apply(Unary("hardswish"), x), scale * ramp.gain
-                return y if _is_close(gain, 1) else apply(Unary("affine", (gain, -0.0)), y)
+                return y if _is_close(gain, 1) else Affine(y, gain).apply()
     return None
 
 

@@ -9,7 +9,7 @@ from pykernels.ir import Editor, Node, Stage, Value, apply, rewrite
 from pykernels.native.memory import Array
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.unary.op import Unary
-from pykernels.rewrites.patterns import affine_forms, as_affine, either_way, operands, power_of
+from pykernels.rewrites.patterns import Affine, affine_forms, as_affine, either_way, operands, power_of
 
 # gelu(x) is x / 2 * (1 + f(p(x))). By f: the name of that form, and the coefficients of p.
 FORMS = {
@@ -51,6 +51,5 @@ def recover_gelu(editor: Editor, node: Node) -> Value | None:
             for x, scale, shift in affine_forms(factor):
                 with np.errstate(all="ignore"):
                     if not shift and _is_close(_polynomial(argument[0], x), expected, x):
-                        y = apply(Unary(name), x)
-                        return apply(Unary("affine", (2 * scale * gate_scale, -0.0)), y)
+                        return Affine(apply(Unary(name), x), 2 * scale * gate_scale).apply()
     return None

@@ -9,7 +9,7 @@ from pykernels.lowering import Cast
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.rewrites.exactness import feeds_step, rounds_products
-from pykernels.rewrites.images import shape
+from pykernels.rewrites.patterns import layer_inputs
 
 # Each weight must be used this often, or its doubled size costs more than is saved.
 MIN_PIXELS = 128
@@ -26,18 +26,18 @@ def _widened(value: Value | None) -> Value | None:
 @rewrite(Stage.SHAPED, Conv, ConvTranspose, priority=-50)
 def widen_half_convolution(editor: Editor, node: Node) -> Value | None:
     """Sums are in float32 either way, and the result is rounded to float16 once, as before."""
-    op, (x, weight, *_), y = node.op, node.inputs, node.outputs[0]
+    op, (x, weight, *_), y = node.op, layer_inputs(node), node.outputs[0]
     assert isinstance(op, Conv | ConvTranspose)
     options = editor.options
-    if y.dtype != np.float16 or not weight or weight.data is None or 0 in shape(y):
+    if y.dtype != np.float16 or weight.data is None or 0 in y.shape:
         return None
     if options.kernel or options.algorithm or options.precision != "f32":
         return None
-    outputs, *kernel, inputs = shape(weight)
-    pixels = prod(shape(y if isinstance(op, Conv) else x)) // (
-        outputs if isinstance(op, Conv) else max(inputs, 1) * op.groups
+    outputs, *kernel, inputs = weight.shape
+    pixels = (
+        prod(y.shape) // outputs if isinstance(op, Conv) else prod(x.shape) // (max(inputs, 1) * op.groups)
     )
-    converted = prod(shape(x)) + prod(shape(y))
+    converted = prod(x.shape) + prod(y.shape)
     if inputs < 2 or pixels < MIN_PIXELS or pixels * weight.data.size < MIN_PRODUCTS_PER_ELEMENT * converted:
         return None
     has_winograd = isinstance(op, Conv) and kernel == [3, 3] and inputs >= 16

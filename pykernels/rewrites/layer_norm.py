@@ -11,7 +11,6 @@ from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.reduction.op import Reduce
 from pykernels.plan import Shape
 from pykernels.rewrites.exactness import may_approximate
-from pykernels.rewrites.images import shape
 from pykernels.rewrites.patterns import affine_forms, either_way, inputs_of, operands, power_of
 
 
@@ -77,9 +76,8 @@ def recover_layer_norm(editor: Editor, node: Node) -> Value | None:
     if quotient := operands(y, "divide"):
         candidates.append((quotient[0], _spread(quotient[1], 0.5)))
     for x, spread in candidates:
-        if spread and spread.x is (
-            _uncentered(operands(x, "subtract"), spread.axes) if spread.is_centered else x
-        ):
+        source = _uncentered(operands(x, "subtract"), spread.axes) if spread and spread.is_centered else x
+        if spread and spread.x is source:
             return spread.normalize() if may_approximate(editor, spread.x, y) else None
     return None
 
@@ -94,13 +92,9 @@ def recover_distributed_layer_norm(editor: Editor, node: Node) -> Value | None:
             means = [_mean(mean) for mean, other in either_way(difference[1], "multiply") if other is gain]
             for factor, weight in either_way(gain, "multiply"):
                 spread = _spread(factor, -0.5)
-                matches = spread and spread[:2] == (x, True) and (x, spread.axes) in means
-                if (
-                    spread
-                    and matches
-                    and may_approximate(editor, x, node.outputs[0])
-                    and (y := spread.normalize())
-                ):
+                if not (spread and spread.x is x and spread.is_centered and (x, spread.axes) in means):
+                    continue
+                if may_approximate(editor, x, node.outputs[0]) and (y := spread.normalize()):
                     y = apply(Binary("multiply"), y, weight)
                     return apply(Binary("add"), y, difference[0])
     return None
@@ -112,7 +106,7 @@ class LikelyLayerNorm(LayerNorm):
 
     def expand(self, x: Value, weight: Value | None, bias: Value | None) -> Value:
         op = LayerNorm(self.axis, self.epsilon, self.rms)
-        if broadcast_shapes(*(shape(value) for value in (x, weight, bias) if value)) == shape(x):
+        if broadcast_shapes(*(value.shape for value in (x, weight, bias) if value)) == x.shape:
             return apply(op, x, weight, bias)
         y = apply(op, x, None, None)
         y = apply(Binary("multiply"), y, weight) if weight else y

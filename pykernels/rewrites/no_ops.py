@@ -49,9 +49,9 @@ def _settles_a_sign(editor: Editor, x: Value, y: Value) -> bool:
 @rewrite(Stage.SIMPLIFY, Unary, Cast, Transpose, Pad, Tile, Concatenate, priority=60)
 def drop_no_op(editor: Editor, node: Node) -> Value | None:
     x = node.inputs[0] if len(node.inputs) == 1 else None
-    return (
-        x if x and _changes_nothing(node.op, x) and not _settles_a_sign(editor, x, node.outputs[0]) else None
-    )
+    if not x or not _changes_nothing(node.op, x):
+        return None
+    return None if _settles_a_sign(editor, x, node.outputs[0]) else x
 
 
 @rewrite(Stage.SIMPLIFY, Transpose)

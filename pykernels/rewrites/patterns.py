@@ -1,6 +1,6 @@
-"""Reads spelled-out arithmetic, whichever way an exporter wrote it.
+"""Reads the nodes that make a value, and spelled-out arithmetic whichever way an exporter wrote it.
 
-It passes over float64, because what it is rewritten to has float32 constants and kernels.
+Arithmetic in float64 is passed over, because what it is rewritten to has float32 constants and kernels.
 """
 
 from collections.abc import Iterator
@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykernels.ir import Value
+from pykernels.ir import Node, Value, apply
+from pykernels.native.memory import Array
+from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.binary import Binary
-from pykernels.ops.unary.epilogue import Epilogue
+from pykernels.ops.unary.epilogue import Epilogue, WithEpilogue
 from pykernels.ops.unary.op import Unary
 
 MAX_CHAIN = 4
@@ -26,6 +28,30 @@ def inputs_of(value: Value) -> list[Value]:
     return [x for x in value.producer.inputs if x] if value.producer else []
 
 
+def layer_inputs(layer: Node | None) -> tuple[Value, Value, Value | None, Value | None]:
+    """The input, weight, bias and residual of a `Weighted` operator's node."""
+    assert layer
+    x, weight, bias, residual = layer.inputs
+    assert x and weight
+    return x, weight, bias, residual
+
+
+def is_plain(value: Value) -> bool:
+    """Whether its operator could have an epilogue, and has none."""
+    return isinstance(value.op, WithEpilogue) and value.op.epilogue == Epilogue()
+
+
+def pointwise_weight(value: Value) -> Array | None:
+    """The constant float32 weight of the convolution that makes `value`, if it maps each pixel alone."""
+    if type(op := value.op) is not Conv or op.groups != 1:
+        return None
+    weight = inputs_of(value)[1]
+    is_padded = not isinstance(op.window.padding, str) and any(op.window.padding)
+    if weight.data is None or weight.dtype != np.float32 or is_padded:
+        return None
+    return weight.data if {*weight.shape[1:-1], *op.window.stride} == {1} else None
+
+
 def operands(value: Value, function: str) -> list[Value]:
     return [] if value.dtype == np.float64 else operands_of_any_type(value, function)
 
@@ -33,8 +59,8 @@ def operands(value: Value, function: str) -> list[Value]:
 def operands_of_any_type(value: Value, function: str) -> list[Value]:
     """The inputs of the unary or binary function that made `value`, or none if another operator did."""
     op = value.op
-    is_plain = isinstance(op, Unary) or (isinstance(op, Binary) and op.epilogue == Epilogue())
-    return inputs_of(value) if is_plain and getattr(op, "function", None) == function else []
+    is_alone = isinstance(op, Unary) or is_plain(value)
+    return inputs_of(value) if isinstance(op, Unary | Binary) and op.function == function and is_alone else []
 
 
 def either_way(value: Value, function: str) -> list[tuple[Value, Value]]:
@@ -45,15 +71,9 @@ def either_way(value: Value, function: str) -> list[tuple[Value, Value]]:
 
 def scalar_beside(value: Value, x: Value) -> float | None:
     """The number that `value` holds, if it is one constant float whose shape adds no axis to x."""
-    data = value.data
-    if (
-        data is None
-        or data.size != 1
-        or data.dtype not in (np.float16, np.float32)
-        or data.ndim > (x.rank or 0)
-    ):
+    if (data := value.data) is None or data.dtype not in (np.float16, np.float32):
         return None
-    return float(data.item())
+    return float(data.item()) if data.size == 1 and data.ndim <= (x.rank or 0) else None
 
 
 class Affine(NamedTuple):
@@ -62,6 +82,9 @@ class Affine(NamedTuple):
     x: Value
     scale: float = 1.0
     shift: float = -0.0  # which, unlike 0.0, keeps the sign of a zero
+
+    def apply(self) -> Value:
+        return apply(Unary("affine", (self.scale, self.shift)), self.x)
 
     def after(self, inner: "Affine") -> "Affine | None":
         """None if the numbers are so extreme that one map would not round or overflow as the two do."""
@@ -76,7 +99,7 @@ def as_affine(value: Value) -> Affine | None:
     op, inputs = value.op, inputs_of(value)
     if isinstance(op, Unary):
         return Affine(inputs[0], *op.params) if operands(value, "affine") else None
-    if not isinstance(op, Binary) or op.epilogue != Epilogue():
+    if not isinstance(op, Binary) or not is_plain(value):
         return None
     is_first = inputs[0].data is not None
     number, x = inputs if is_first else inputs[::-1]

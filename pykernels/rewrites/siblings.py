@@ -18,6 +18,7 @@ from pykernels.ops.linear.op import Linear
 from pykernels.ops.movement.views import Split
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.unary.op import Unary
+from pykernels.rewrites.patterns import layer_inputs
 
 # Above this, each product is long enough alone, and joining them would only double the weights in memory.
 MAX_JOINED_BYTES = 64 << 20
@@ -35,18 +36,17 @@ def _format(op: Op) -> Hashable:
 
 def _by_channel(node: Node) -> list[Array] | None:
     """The constant weight and bias of a linear layer that does nothing else, then what any codes mean."""
-    op, (_, weight, bias, residual) = node.op, node.inputs
+    op, (_, weight, bias, residual) = node.op, layer_inputs(node)
     assert isinstance(op, Weighted)
-    if op.epilogue != Epilogue() or residual or weight is None or weight.data is None or weight.rank != 2:
+    if op.epilogue != Epilogue() or residual or weight.data is None or weight.rank != 2:
         return None
     dtype = F32 if isinstance(op, DynamicProduct) else weight.data.dtype
     offsets = bias.data if bias else np.zeros(len(weight.data), dtype)
     if offsets is None or (offsets.shape, offsets.dtype) != (weight.data.shape[:1], dtype):
         return None
-    meaning = (
-        [np.asarray(op.channels.scale), op.channels.zero_point] if isinstance(op, DynamicProduct) else []
-    )
-    return [weight.data, offsets, *meaning]
+    if isinstance(op, DynamicProduct):
+        return [weight.data, offsets, np.asarray(op.channels.scale), op.channels.zero_point]
+    return [weight.data, offsets]
 
 
 def _join(editor: Editor, x: Value, op: Op) -> dict[Node, Value] | None:
@@ -67,8 +67,7 @@ def _join(editor: Editor, x: Value, op: Op) -> dict[Node, Value] | None:
 
 @rewrite(Stage.FUSE, Linear, DynamicProduct, priority=-10)
 def join_projections(editor: Editor, node: Node) -> dict[Node, Value] | None:
-    op, x = node.op, node.inputs[0]
-    assert x
+    op, (x, *_) = node.op, layer_inputs(node)
     if not isinstance(op.base, Linear) or not _by_channel(node):
         return None
     first = editor.once((x, _format(op), editor.passes), lambda: node)

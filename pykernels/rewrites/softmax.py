@@ -31,11 +31,8 @@ def _exponentials(total: Value) -> tuple[Value, Value, Value, int] | None:
 def recover_softmax(editor: Editor, node: Node) -> Value | None:
     if (pair := operands(node.outputs[0], "divide")) and (found := _exponentials(pair[1])):
         x, _, powers, axis = found
-        return (
-            apply(Softmax(axis), x)
-            if powers is pair[0] and may_approximate(editor, x, node.outputs[0])
-            else None
-        )
+        if powers is pair[0] and may_approximate(editor, x, node.outputs[0]):
+            return apply(Softmax(axis), x)
     pair = operands(node.outputs[0], "subtract")
     if pair and (total := operands(pair[1], "log")) and (found := _exponentials(total[0])):
         x, shifted, _, axis = found

@@ -14,8 +14,15 @@ from pykernels.ops.resize.op import Resize
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.unary.op import Unary
 from pykernels.rewrites.exactness import feeds_step, is_inexact, parts_of, rounds_products
-from pykernels.rewrites.images import is_plain, pointwise_weight, shape
-from pykernels.rewrites.patterns import MAX_SCALE, either_way, inputs_of, operands
+from pykernels.rewrites.patterns import (
+    MAX_SCALE,
+    either_way,
+    inputs_of,
+    is_plain,
+    layer_inputs,
+    operands,
+    pointwise_weight,
+)
 
 # Scaling and packing a weight costs about as much as scaling this many elements of an image.
 WEIGHT_COST = 4
@@ -35,12 +42,12 @@ def _is_squashed(gate: Value) -> bool:
     return isinstance(gate.op, Unary) and _is_squashed(inputs_of(gate)[0])
 
 
-def _as_gated(value: Value | None) -> tuple[Value, Value] | None:
+def _as_gated(value: Value) -> tuple[Value, Value] | None:
     """(x, gate), if `value` is a large x times a squashed factor that is much smaller."""
-    if not (value and value.producer and operands(value, "multiply")):
+    if not (factors := operands(value, "multiply")):
         return None
-    gate, x = sorted(filter(None, value.producer.inputs), key=lambda factor: prod(shape(factor)))
-    is_worthwhile = shape(x) == shape(value) and prod(shape(x)) >= max(MIN_ELEMENTS, 16 * prod(shape(gate)))
+    gate, x = sorted(factors, key=lambda factor: prod(factor.shape))
+    is_worthwhile = x.shape == value.shape and prod(x.shape) >= max(MIN_ELEMENTS, 16 * prod(gate.shape))
     return (x, gate) if is_worthwhile and _is_squashed(gate) else None
 
 
@@ -49,33 +56,32 @@ def _can_scale(editor: Editor, conv: Value, gate: Value, image: Value) -> bool:
     weight = pointwise_weight(conv)
     if weight is None or editor.options.precision != "f32" or not isinstance(op := conv.op, Conv):
         return False
-    per_channel = (shape(image)[op.channel_axis], *[1] * (-1 - op.channel_axis))
-    if shape(gate)[-len(per_channel) :] != per_channel or prod(shape(gate)) != per_channel[0]:
+    per_channel = (image.shape[op.channel_axis], *[1] * (-1 - op.channel_axis))
+    if gate.shape[-len(per_channel) :] != per_channel or prod(gate.shape) != per_channel[0]:
         return False
     if not (conv.producer and rounds_products(conv.producer)) or feeds_step(editor, conv):
         return False
     # Sparse kernels need their weights to be constant.
-    return WEIGHT_COST * weight.size <= prod(shape(image)) and 2 * int(np.count_nonzero(weight)) > weight.size
+    return WEIGHT_COST * weight.size <= prod(image.shape) and 2 * int(np.count_nonzero(weight)) > weight.size
 
 
 def _scaled_outputs(editor: Editor, x: Value, gate: Value, readers: int) -> Value | None:
     """x * gate, by way of the weights of the convolution that makes x, which has only these `readers`."""
     if len(editor.readers(x)) != readers or editor.is_output(x) or not _can_scale(editor, x, gate, x):
         return None
-    assert x.producer
-    source, weight, bias, residual = x.producer.inputs
-    if not is_plain(x) or residual:
+    source, weight, bias, residual = layer_inputs(x.producer)
+    if not x.op or not is_plain(x) or residual:
         return None
-    weight = apply(Binary("multiply"), weight, apply(Reshape((-1, *[1] * (len(shape(x)) - 1))), gate))
+    weight = apply(Binary("multiply"), weight, apply(Reshape((-1, *[1] * (len(x.shape) - 1))), gate))
     bias = bias and apply(Binary("multiply"), bias, apply(Reshape((-1,)), gate))
-    return apply(x.producer.op, source, weight, bias, None)
+    return apply(x.op, source, weight, bias, None)
 
 
 @rewrite(Stage.SHAPED, Conv)
 def fold_gate_into_next_layer(editor: Editor, node: Node) -> Value | None:
     """conv(x * gate)."""
-    source, weight, bias, residual = node.inputs
-    if not (source and editor.is_private(source) and (gated := _as_gated(source))):
+    source, weight, bias, residual = layer_inputs(node)
+    if not (editor.is_private(source) and (gated := _as_gated(source))):
         return None
     x, gate = gated
     if not _can_scale(editor, node.outputs[0], gate, x):
@@ -96,23 +102,21 @@ def fold_shortcut_into_gate(editor: Editor, node: Node) -> Value | None:
     for shortcut, product in either_way(node.outputs[0], "add"):
         if editor.is_private(product) and (gated := _as_gated(product)) and gated[0] is shortcut:
             x, gate = gated
-            assert gate.op
+            assert gate.op and gate.spec
             is_positive = parts_of(gate.op)[-1].label in ("sigmoid", "hardsigmoid")
             if is_positive and not feeds_step(editor, node.outputs[0]):
                 raised = apply(Unary("affine", (1.0, 1.0)), gate)
-                assert gate.spec
-                return _scaled_outputs(editor, x, raised.settle(gate.spec), 2) or apply(
-                    Binary("multiply"), x, raised
-                )
+                folded = _scaled_outputs(editor, x, raised.settle(gate.spec), readers=2)
+                return folded or apply(Binary("multiply"), x, raised)
     return None
 
 
 @rewrite(Stage.SHAPED, Pool, any_device=True)
 def whole_pool_as_mean(editor: Editor, node: Node) -> Value | None:
-    op = node.op
+    op, (x,) = node.op, inputs_of(node.outputs[0])
     assert isinstance(op, Pool)
-    x, axes = node.inputs[0], op.order[1:-1]
-    sizes = tuple(shape(x)[axis] for axis in axes)
+    axes = op.order[1:-1]
+    sizes = tuple(x.shape[axis] for axis in axes)
     if op.mode != "average" or op.kernel != sizes or op.epilogue != Epilogue():
         return None
     is_whole = all(
@@ -124,8 +128,8 @@ def whole_pool_as_mean(editor: Editor, node: Node) -> Value | None:
 
 def _spreads_evenly(resize: Resize, x: Value, axes: set[int]) -> bool:
     """Whether it resizes only `axes`, and every input has the same share of the outputs."""
-    for axis, table in resize.tables(shape(x)).items():
-        shares = np.bincount(table.indices.ravel(), table.weights.ravel(), shape(x)[axis])
+    for axis, table in resize.tables(x.shape).items():
+        shares = np.bincount(table.indices.ravel(), table.weights.ravel(), x.shape[axis])
         if axis not in axes or table.outside.any() or not np.allclose(shares, shares[0], 1e-9, 0):
             return False
     return True
@@ -134,22 +138,21 @@ def _spreads_evenly(resize: Resize, x: Value, axes: set[int]) -> bool:
 @rewrite(Stage.SHAPED, Reduce)
 def take_mean_earlier(editor: Editor, node: Node) -> Value | None:
     """Moves a mean over pixels ahead of a linear step, so that it reads less or the step can be fused."""
-    mean = node.op
+    mean, (y,) = node.op, inputs_of(node.outputs[0])
     assert isinstance(mean, Reduce)
-    y = node.inputs[0]
-    if mean.function != "mean" or not mean.keepdims or not (y and y.producer and mean.axes):
+    if mean.function != "mean" or not mean.keepdims or not (y.producer and mean.axes):
         return None
-    if y.dtype != np.float32 or prod(shape(y)) < MIN_ELEMENTS or feeds_step(editor, node.outputs[0]):
+    if y.dtype != np.float32 or prod(y.shape) < MIN_ELEMENTS or feeds_step(editor, node.outputs[0]):
         return None
-    op, (x, *others), axes = y.op, y.producer.inputs, {axis % len(shape(y)) for axis in mean.axes}
+    op, (x, *others), axes = y.op, y.producer.inputs, {axis % len(y.shape) for axis in mean.axes}
     assert x
-    if isinstance(op, Resize) and prod(shape(x)) < prod(shape(y)) and _spreads_evenly(op, x, axes):
+    if isinstance(op, Resize) and prod(x.shape) < prod(y.shape) and _spreads_evenly(op, x, axes):
         return apply(mean, x)
     # Elsewhere the terms of a sum may be exact, and cancel better before they are averaged.
     is_rounded = any(isinstance(term.op, Conv | Resize) and is_inexact(term) for term in operands(y, "add"))
-    if is_rounded and editor.is_private(y) and shape(x) == shape(others[0]):
+    if is_rounded and editor.is_private(y) and others[0] and x.shape == others[0].shape:
         return apply(Binary("add"), apply(mean, x), apply(mean, others[0]))
     if isinstance(op, Conv) and is_plain(y) and pointwise_weight(y) is not None and others[-1] is None:
-        is_smaller = axes == set(op.order[1:-1]) and prod(shape(x)) <= prod(shape(y))
+        is_smaller = axes == set(op.order[1:-1]) and prod(x.shape) <= prod(y.shape)
         return apply(op, apply(mean, x), *others) if is_smaller and rounds_products(y.producer) else None
     return None

@@ -8,32 +8,31 @@ from pykernels.ops.convolution.op import Conv
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.rewrites.exactness import feeds_step, rounds_products
-from pykernels.rewrites.images import is_plain, pointwise_weight, shape
+from pykernels.rewrites.patterns import inputs_of, is_plain, layer_inputs, pointwise_weight
 
 
 @rewrite(Stage.SHAPED, Conv, any_device=True)
 def convolve_before_upsampling(editor: Editor, node: Node) -> Value | None:
     """Interpolation mixes pixels with weights that sum to one, so it commutes with a mix of channels."""
-    (large, weight, bias, residual), y = node.inputs, node.outputs[0]
-    if not (large and large.producer and isinstance(resize := large.op, Resize) and editor.is_private(large)):
+    (large, weight, bias, residual), y = layer_inputs(node), node.outputs[0]
+    if not (isinstance(resize := large.op, Resize) and editor.is_private(large)):
         return None
     if pointwise_weight(y) is None or residual:
         return None
     assert isinstance(node.op, Conv)
-    small, pixel_axes = large.producer.inputs[0], node.op.order[1:-1]
-    if not 0 < 2 * prod(shape(small)) <= prod(shape(large)) or prod(shape(y)) > 2 * prod(shape(large)):
+    small, pixel_axes = inputs_of(large)[0], node.op.order[1:-1]
+    if not 0 < 2 * prod(small.shape) <= prod(large.shape) or prod(y.shape) > 2 * prod(large.shape):
         return None
-    if any(
-        axis not in pixel_axes or table.outside.any() for axis, table in resize.tables(shape(small)).items()
-    ):
+    tables = resize.tables(small.shape)
+    if any(axis not in pixel_axes or table.outside.any() for axis, table in tables.items()):
         return None
     if resize.sizes:  # they may include the number of channels
-        resize = replace(resize, sizes=tuple(shape(y)[axis] for axis in resize.axes))
+        resize = replace(resize, sizes=tuple(y.shape[axis] for axis in resize.axes))
     if resize.sampling.mode == "nearest":
         return apply(resize, apply(node.op, small, weight, bias, None))
     if not rounds_products(node) or feeds_step(editor, y):
         return None
-    if not is_plain(y) and prod(shape(y)) > prod(shape(large)):
+    if not is_plain(y) and prod(y.shape) > prod(large.shape):
         return None
     result = apply(resize, apply(node.op.with_epilogue(Epilogue()), small, weight, bias, None))
     for op in node.op.epilogue.unary_ops():  # an activation does not commute, and follows the resize
