@@ -40,7 +40,7 @@ def _assert_maps(
     y = junk((ROWS, 1 + expected.shape[1]), expected.dtype)
     if kernel.flavor == "mean":
         y = junk((2, ROWS), expected.dtype).T
-    blocks = [[x, *((x.strides[i] * (x.shape[i] > 1) if x.ndim == 2 else 0) for i in (0, 1))] for x in inputs]
+    blocks = [[x, *(x.strides[i] if x.ndim == 2 and x.shape[i] > 1 else 0 for i in (0, 1))] for x in inputs]
     columns = max(inputs[0].shape[1], expected.shape[1])
     call_kernel(kernel, rows=ROWS, columns=columns, y=[y[:, 1:], *y.strides], x=blocks, params=list(params))
     assert_untouched(y[:, 0])
@@ -60,10 +60,8 @@ def _check_conversion(kernel: Kernel, rng: Generator, width: int) -> None:
         scale, zero_point = guarded(rng.uniform(0.5, 1, shape), np.float32), random_codes(rng, shape, codes)
         op: Quantize | Dequantize
         if direction == "quantize":
-            op, x = (
-                Quantize(codes, axis),
-                guarded(rng.integers(-600, 600, (ROWS, width)) / 2 * scale, FLOATS[real]),
-            )
+            op = Quantize(codes, axis)
+            x = guarded(rng.integers(-600, 600, (ROWS, width)) / 2 * scale, FLOATS[real])
             x[:4, -1] = np.nan, np.inf, -np.inf, 60000
         else:
             op, x = Dequantize(FLOATS[real], axis), random_codes(rng, (ROWS, width), codes)
@@ -101,17 +99,14 @@ def _check_codes_to_codes(kernel: Kernel, rng: Generator, width: int) -> None:
             table = random_codes(rng, (256,), UINT8)
             _assert_maps(kernel, [x, table], table[x])
         case "argmax":
-            keys = (0x80 * source.is_signed, 0xFFFF)
+            keys = (0x80 if source.is_signed else 0, 0xFFFF)
             _assert_maps(kernel, [x], x.argmax(1, keepdims=True).astype(np.int64), keys)
         case "mean":
             mean = CodeMean(Reduce("mean", (1,), keepdims=True), (source,), target)
             _assert_maps(kernel, [x, _params((source,), target, mean.scale)], mean.reference(x))
         case "softmax":
-            softmax = CodeSoftmax(
-                Softmax(),
-                (source._replace(scale=source.scale / 30),),
-                target._replace(scale=target.scale / 999),
-            )
+            logits = source._replace(scale=source.scale / 30)
+            softmax = CodeSoftmax(Softmax(), (logits,), target._replace(scale=target.scale / 999))
             _assert_maps(kernel, [x, softmax.params()], softmax.reference(x))
         case function:
             other = random_coding(rng, 0.02 if function == "multiply" else 1)

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from pykernels.ir import F32
-from pykernels.native.memory import Array, address_of, ceil_div, round_up
+from pykernels.native.memory import Array, ceil_div, round_up
 from pykernels.ops.gemm.schemes.dynamic import column_layout, fill_columns
 from pykernels.ops.gemm.schemes.lowbit import LONGEST_SPAN, Spans, fill_panels, panel_layout, rounded_in_spans
 from pykernels.plan import Struct
 from pykernels.quantization import BYTES, CODE_RANGE, Blocks, DynamicQuantize, code_range, in_blocks
 from pykernels.registry import Kernel
-from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, guarded, junk
+from pykernels.testing.gemm import input_fields
+from pykernels.testing.harness import assert_close, call_kernel, guarded, junk, matrices, output_of
 from pykernels.testing.int8 import int8_panel
 
 ANCHOR = 1.5 * 2**23  # in units of a term's scale
@@ -25,7 +26,7 @@ def check_encode(kernel: Kernel, rng: np.random.Generator) -> None:
         for special in (0, np.nan, -np.nan, np.inf, -np.inf):
             x[5, -1] = special
             with np.errstate(all="ignore"):
-                check(kernel, x, {"rows": len(x), "length": length, "x": x, "x_stride": x.strides[0]})
+                check(kernel, x, {"rows": len(x), "length": length, **matrices(x=x)})
 
 
 def _check_bounds(kernel: Kernel, x: Array, call: dict[str, Any]) -> None:
@@ -39,15 +40,14 @@ def _check_bounds(kernel: Kernel, x: Array, call: dict[str, Any]) -> None:
 def _check_rows(kernel: Kernel, x: Array, call: dict[str, Any]) -> None:
     for dtype in BYTES:
         for shared in ({}, {"bounds": guarded([x.min(), x.max()]), "bound_count": 2}):
-            y, ranges = junk((len(x), 1 + x.shape[1]), dtype), guarded(np.zeros(len(x), CODE_RANGE))
-            target = {"y": y[:, 1:], "y_stride": y.strides[0], "ranges": ranges}
-            call_kernel(kernel, **call, **shared, **target, least_code=code_range(dtype)[0])
+            ranges = guarded(np.zeros(len(x), CODE_RANGE))
+            least = code_range(dtype)[0]
+            y = output_of(kernel, "y", x.shape, dtype, **call, **shared, ranges=ranges, least_code=least)
             codes, scale, zero_point = DynamicQuantize(0 if shared else -1, dtype).reference(x)
-            np.testing.assert_array_equal(y[:, 1:], codes)
+            np.testing.assert_array_equal(y, codes)
             np.testing.assert_array_equal(ranges["scale"], scale.squeeze())
             np.testing.assert_array_equal(ranges["zero_point"], zero_point.squeeze())
             np.testing.assert_array_equal(ranges["sum"], (codes.astype(int) - zero_point).sum(1))
-            assert_untouched(y[:, 0])
 
 
 def _term_layout(room: int) -> np.dtype[np.void]:
@@ -68,7 +68,7 @@ def _check_blocks(kernel: Kernel, x: Array, call: dict[str, Any]) -> None:
         room, layout = round_up(block, 32 // bits), _term_layout(round_up(block, 32 // bits))
         y = junk((len(x), ceil_div(x.shape[1], block), count * layout.itemsize), np.uint8).view(layout)
         form = {"block": block, "block_room": room, "terms": count, "weight_bits": bits}
-        call_kernel(kernel, **call, **form, y=y, y_stride=y.strides[0])
+        call_kernel(kernel, **call, **form, **matrices(y=y))
         expected = in_blocks(rounded_in_spans(x, block, count), block, room)
         expected[np.isnan(expected).any(-1)] = np.nan
         np.testing.assert_array_equal(_values(y), expected)
@@ -76,25 +76,22 @@ def _check_blocks(kernel: Kernel, x: Array, call: dict[str, Any]) -> None:
         np.testing.assert_array_equal(y["start"][is_finite], _starts(y, bits)[is_finite])
 
 
-def _check_output(kernel: Kernel, rng: np.random.Generator, expected: Array, **fields: Any) -> None:
+def _check_output(kernel: Kernel, rng: np.random.Generator, expected: Array, fields: dict[str, Any]) -> None:
     """The part that is as in gemm.f32: the residual, the clamp and the edge of the panel."""
     rows, width = expected.shape
     columns, bound = int(rng.integers(1, width + 1)) if rows % 3 else width, abs(expected).max() * 0.9
-    residual, c = guarded(rng.normal(size=(rows, columns)) * bound, F32), junk((rows, 1 + columns), F32)
+    expected = expected[:, :columns]
+    residual = guarded(rng.normal(size=expected.shape) * bound, F32)
     if rows % 2:
-        fields |= {"residual": residual, "residual_stride": residual.strides[0]}
-    target = {"c": c[:, 1:], "c_stride": c.strides[0], "low": -bound, "high": bound}
-    call_kernel(kernel, rows=rows, columns=columns, **target, **fields)
-    assert_close(c[:, 1:], np.clip(expected[:, :columns] + rows % 2 * residual, -bound, bound))
-    assert_untouched(c[:, 0])
+        fields = fields | matrices(residual=residual)
+        expected = expected + residual
+    c = output_of(kernel, "c", expected.shape, F32, columns=columns, low=-bound, high=bound, **fields)
+    assert_close(c, np.clip(expected, -bound, bound))
 
 
 def check_dynamic(kernel: Kernel, rng: np.random.Generator) -> None:
-    width, lanes, (low, high) = (
-        kernel.traits["columns"],
-        kernel.traits["lanes"],
-        code_range(np.dtype(kernel.flavor)),
-    )
+    width, lanes = kernel.traits["columns"], kernel.traits["lanes"]
+    low, high = code_range(np.dtype(kernel.flavor))
     for rows in range(1, 2 * kernel.traits["rows"] + 2):
         taps, depth, has_zero_points = 1 + rows % 2 * 2, 4 * int(rng.integers(1, 10)), rows % 4 < 2
         a = guarded(rng.integers(low, high + 1, (rows, taps, depth)), np.dtype(kernel.flavor))
@@ -108,21 +105,16 @@ def check_dynamic(kernel: Kernel, rng: np.random.Generator) -> None:
         zero_point = rng.integers(-128, 128, width) * has_zero_points
         columns = guarded(np.zeros((1, width // lanes), column_layout(lanes)))
         fill_columns(columns, scale=scale, bias=bias, sum=weight.sum((2, 3)), zero_point=zero_point)
-        table = address_of(a) + np.arange(rows * taps).reshape(rows, taps).T.copy() * depth
         params = {"range_stride": ranges.strides[0], "has_zero_points": has_zero_points}
-        _check_output(
-            kernel,
-            rng,
-            steps @ (weight.reshape(width, -1).T - zero_point) * scale * ranges["scale"][:, None] + bias,
-            taps=taps,
-            depth=depth,
-            **({"table": table, "table_stride": rows} if taps > 1 else {"a": a, "a_stride": depth}),
-            weights=guarded(int8_panel(weight[0], width)),
-            initial=guarded(np.zeros(width, np.int32)),
-            row_data=ranges,
-            column_data=columns,
-            params=Struct("pk_dynamic_params", params),
-        )
+        fields = input_fields(a) | {
+            "weights": guarded(int8_panel(weight[0], width)),
+            "initial": guarded(np.zeros(width, np.int32)),
+            "row_data": ranges,
+            "column_data": columns,
+            "params": Struct("pk_dynamic_params", params),
+        }
+        sums = steps @ (weight.reshape(width, -1).T - zero_point)
+        _check_output(kernel, rng, sums * scale * ranges["scale"][:, None] + bias, fields)
 
 
 def check_lowbit(kernel: Kernel, rng: np.random.Generator) -> None:
@@ -137,20 +129,13 @@ def check_lowbit(kernel: Kernel, rng: np.random.Generator) -> None:
         a["anchor"] = ANCHOR * 2.0 ** rng.integers(-3, 3, a.shape)
         a["start"] = _starts(a, bits)
         scale, bias = rng.normal(size=(width, count)).astype(F32), guarded(rng.normal(size=width) * 100, F32)
-        blocks = Blocks(
-            bits, count * block, block, scale, zero_point if kernel.traits["zero_points"] else None
-        )
+        given_zero_point = zero_point if kernel.traits["zero_points"] else None
+        blocks = Blocks(bits, count * block, block, scale, given_zero_point)
         fill_panels(panels := guarded(np.zeros((1, count), panel_layout(blocks, width))), blocks, packed)
         expected = _values(a).reshape(rows, -1) @ blocks.decompress(packed).T + bias
-        fields = {
-            "taps": 1,
-            "depth": count,
-            "a": a,
-            "a_stride": a.strides[0],
-            "weights": panels,
-            "initial": bias,
-            "params": Struct("pk_lowbit_params", {"words": Spans.of(blocks).words, "terms": a.shape[2]}),
-        }
-        _check_output(kernel, rng, expected, **fields)
-        call_kernel(kernel, rows=rows, columns=width, partial=(partial := junk((rows, width), F32)), **fields)
+        params = Struct("pk_lowbit_params", {"words": Spans.of(blocks).words, "terms": a.shape[2]})
+        fields = {"rows": rows, "taps": 1, "depth": count, **matrices(a=a)}
+        fields |= {"weights": panels, "initial": bias, "params": params}
+        _check_output(kernel, rng, expected, fields)
+        call_kernel(kernel, columns=width, partial=(partial := junk((rows, width), F32)), **fields)
         assert_close(partial, expected)

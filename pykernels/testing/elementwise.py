@@ -12,7 +12,7 @@ from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
 from pykernels.ops.unary.definitions import DEFINITIONS
 from pykernels.ops.unary.op import Unary
 from pykernels.registry import Kernel
-from pykernels.testing.harness import FLOATS, TOLERANCES, assert_untouched, call_kernel, guarded, junk
+from pykernels.testing.harness import FLOATS, TOLERANCES, assert_untouched, call_kernel, guarded, junk, noise
 
 WIDTHS = (1, 3, 7, 8, 16, 17, 70, 277)
 CLAMP = (-1, 2)
@@ -31,7 +31,7 @@ def split_flavor(kernel: Kernel) -> tuple[str, DType]:
 def sample(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType) -> Array:
     """Guarded data. Floats hold a NaN; integers are small, or anywhere in their range."""
     if dtype.kind == "f":
-        x = guarded(rng.normal(size=shape), dtype)
+        x = noise(rng, shape, dtype)
         x[1:2, -1] = np.nan
         return x
     wide = rng.integers(0, 2**64, shape, np.uint64).astype(dtype)

@@ -21,12 +21,10 @@ def guarded(data: Any, dtype: Any = None) -> Array:
     """A contiguous copy that ends at an unreadable page, so that a kernel which goes too far crashes."""
     array = np.asarray(data, dtype)
     size = round_up(array.nbytes, mmap.PAGESIZE)
-    pages = np.frombuffer(
-        mmap.mmap(-1, size + mmap.PAGESIZE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS), np.uint8
-    )
-    if ctypes.CDLL(None).mprotect(
-        ctypes.c_void_p(address_of(pages) + size), ctypes.c_size_t(mmap.PAGESIZE), 0
-    ):
+    mapping = mmap.mmap(-1, size + mmap.PAGESIZE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    pages = np.frombuffer(mapping, np.uint8)
+    guard = ctypes.c_void_p(address_of(pages) + size)
+    if ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0):
         raise OSError("cannot protect the guard page")
     copy = pages[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
     copy[...] = array
@@ -36,6 +34,11 @@ def guarded(data: Any, dtype: Any = None) -> Array:
 def junk(shape: tuple[int, ...], dtype: Any) -> Array:
     """A guarded output whose every byte is JUNK_BYTE."""
     return guarded(np.full((*shape, np.dtype(dtype).itemsize), JUNK_BYTE, np.uint8).view(dtype)[..., 0])
+
+
+def noise(rng: np.random.Generator, shape: int | tuple[int, ...], dtype: Any = np.float32) -> Array:
+    """A guarded input of standard normal values."""
+    return guarded(rng.normal(size=shape), dtype)
 
 
 def assert_untouched(array: Array) -> None:
@@ -53,6 +56,24 @@ def call_kernel(kernel: Kernel, **fields: Any) -> None:
     ffi, linker = kernel.library.ffi, Linker()
     ctype = f"pk_{kernel.family}_call"
     ffi.cast(f"void (*)({ctype} *)", kernel.address)(linker.struct(ffi, ctype, fields))
+
+
+def matrices(**arrays: Array) -> dict[str, Any]:
+    """The fields NAME and NAME_stride for each array."""
+    return arrays | {f"{name}_stride": array.strides[0] for name, array in arrays.items()}
+
+
+def output_of(kernel: Kernel, name: str, shape: tuple[int, ...], dtype: Any, /, **fields: Any) -> Array:
+    """Calls a kernel that writes the matrix `name`. Each row follows an element that must stay as it is."""
+    whole = junk((shape[0], 1 + shape[1]), dtype)
+    call_kernel(kernel, **fields, **matrices(**{name: whole[:, 1:]}))
+    assert_untouched(whole[:, 0])
+    return whole[:, 1:]
+
+
+def packed_for(kernel: Kernel, weights: Array) -> Array:
+    """Weights in the contract's layout, as a guarded copy in the kernel's own."""
+    return guarded(kernel.packer(weights) if kernel.packer else weights)
 
 
 def assert_close(actual: Array, expected: Any, tolerance: float | None = None) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pykernels.native.memory import Array, address_of
+from pykernels.native.memory import Array
 from pykernels.ops.convolution.depthwise_int8 import depthwise_params, pack_int8_depthwise
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.binary import Binary
@@ -16,7 +16,8 @@ from pykernels.plan import Fields, Struct, Tensor
 from pykernels.quantization import INT8, INT32, UINT8, code_params
 from pykernels.registry import Kernel
 from pykernels.testing.codes import random_codes, random_coding
-from pykernels.testing.harness import assert_untouched, call_kernel, guarded, junk
+from pykernels.testing.gemm import input_fields
+from pykernels.testing.harness import call_kernel, guarded, junk, matrices, output_of, packed_for
 from pykernels.testing.window import run_window, window_cases
 
 
@@ -27,12 +28,9 @@ def int8_panel(weights: Array, width: int) -> Array:
 
 
 def _assert_gemm(kernel: Kernel, fields: Fields, params: Fields, expected: Array) -> None:
-    c = junk((len(expected), 1 + expected.shape[1]), expected.dtype)
-    call_kernel(
-        kernel, **fields, c=c[:, 1:], c_stride=c.strides[0], params=Struct("pk_gemm_int8_params", params)
-    )
-    assert_untouched(c[:, 0])
-    np.testing.assert_array_equal(c[:, 1:], expected)
+    struct = Struct("pk_gemm_int8_params", params)
+    c = output_of(kernel, "c", expected.shape, expected.dtype, **fields, params=struct)
+    np.testing.assert_array_equal(c, expected)
 
 
 def check_gemm(kernel: Kernel, rng: np.random.Generator) -> None:
@@ -41,10 +39,8 @@ def check_gemm(kernel: Kernel, rng: np.random.Generator) -> None:
         columns, taps = width if case % 3 == 0 else int(rng.integers(1, width + 1)), 1 + case % 2 * 2
         depth = kernel.traits.get("k", int(rng.integers(0, 20)))
         a = random_codes(rng, (rows, taps, depth), INT8 if kernel.traits["signed_input"] else UINT8)
-        weights, initial = (
-            random_codes(rng, (columns, taps, depth), INT8),
-            guarded(rng.integers(-9999, 9999, width), INT32),
-        )
+        weights = random_codes(rng, (columns, taps, depth), INT8)
+        initial = guarded(rng.integers(-9999, 9999, width), INT32)
         a[0], weights[0] = np.iinfo(a.dtype).max, -128  # which saturates a sum of pairs in 16 bits
         excess = np.zeros(weights.shape, int)
         if case % 4 > 1 and depth >= STEP:
@@ -53,16 +49,10 @@ def check_gemm(kernel: Kernel, rng: np.random.Generator) -> None:
         factors, row_data = rng.integers(-99, 99, columns), guarded(rng.integers(-99, 99, (rows, 1)), INT32)
         plain = np.einsum("rtk,ctk->rc", a, weights, dtype=int) + initial[:columns]
         sums = plain + np.einsum("rtk,ctk->rc", a, excess, dtype=int) + row_data * factors * (case % 5 == 0)
-        table = address_of(a) + np.arange(rows * taps).reshape(rows, taps).T.copy() * depth
-        packed = int8_panel(weights, width)
         outliers = find_outliers(excess, width, depth) or {}
-        fields = {
-            "rows": rows,
+        fields = input_fields(a) | {
             "columns": columns,
-            "taps": taps,
-            "depth": depth,
-            **({"table": table, "table_stride": rows} if taps > 1 else {"a": a, "a_stride": depth}),
-            "weights": guarded(kernel.packer(packed) if kernel.packer else packed),
+            "weights": packed_for(kernel, int8_panel(weights, width)),
             "initial": initial,
             "column_data": guarded(pack_column_data(width, scales, biases, factors, outliers)),
             "row_data": row_data if case % 5 == 0 else None,
@@ -73,36 +63,26 @@ def check_gemm(kernel: Kernel, rng: np.random.Generator) -> None:
         call_kernel(kernel, **fields, partial=partial, params=Struct("pk_gemm_int8_params", {}))
         np.testing.assert_array_equal(partial[:, :columns], plain)
         _assert_gemm(kernel, fields, {"output": OUTPUT_INT32}, sums.astype(INT32))
-        _assert_gemm(
-            kernel, fields, {"output": OUTPUT_F32}, (sums.astype(np.float32) * scales + biases).clip(-20, 30)
-        )
+        reals = sums.astype(np.float32) * scales + biases
+        _assert_gemm(kernel, fields, {"output": OUTPUT_F32}, reals.clip(-20, 30))
         target, other = random_coding(rng, clamps=case % 2 == 0), random_coding(rng)
         codes, residual = target.requantize(sums, scales), random_codes(rng, sums.shape, other.dtype)
         _assert_gemm(kernel, fields, {"output": OUTPUT_CODES, "target": target.narrowing()}, codes)
         addition = CodeBinary(Binary("add"), (target, other), random_coding(rng, 2, clamps=True))
-        _assert_gemm(
-            kernel,
-            fields | {"residual": residual, "residual_stride": columns},
-            {
-                "output": OUTPUT_CODES,
-                "target": target.with_sign(False).narrowing(),
-                "addition": addition.params(),
-            },
-            addition.reference(codes, residual),
-        )
+        fields |= matrices(residual=residual)
+        params = {"output": OUTPUT_CODES, "target": target.with_sign(False).narrowing()}
+        params["addition"] = addition.params()
+        _assert_gemm(kernel, fields, params, addition.reference(codes, residual))
 
 
 def check_depthwise(kernel: Kernel, rng: np.random.Generator) -> None:
     for most in (127, 127, 255):
         for window, size, shape in window_cases(kernel, rng):
             source, target, channels = random_coding(rng), random_coding(rng, clamps=True), shape[-1]
-            x, weights = (
-                random_codes(rng, shape, source.dtype),
-                rng.integers(-most, most, (channels, *size), endpoint=True),
-            )
+            x = random_codes(rng, shape, source.dtype)
+            weights = rng.integers(-most, most, (channels, *size), endpoint=True)
             bias, scales = rng.integers(-9999, 9999, channels), rng.uniform(0.001, 0.003, channels)
-            packed = pack_int8_depthwise(kernel, weights, bias, scales, source)
-            packed = guarded(kernel.packer(packed) if kernel.packer else packed)
+            packed = packed_for(kernel, pack_int8_depthwise(kernel, weights, bias, scales, source))
             params = depthwise_params(kernel, Tensor.constant(x), packed.strides[0], source, target)
             y = run_window(kernel, window, size, x, target.dtype, weights=packed, params=params)
             sums = Conv(window, channels).reference(source.centered(x), weights[..., None], bias, None)
@@ -113,11 +93,8 @@ def check_pool(kernel: Kernel, rng: np.random.Generator) -> None:
     mode = kernel.flavor.partition("_")[0]
     for case, (window, size, shape) in enumerate(window_cases(kernel, rng)):
         source = random_coding(rng, clamps=True)
-        op = CodePool(
-            Pool(mode, size, window, count_padding=case > 2),
-            (source,),
-            source if mode == "max" else random_coding(rng),
-        )
+        target = source if mode == "max" else random_coding(rng)
+        op = CodePool(Pool(mode, size, window, count_padding=case > 2), (source,), target)
         x = random_codes(rng, (*shape[:-1], 2 * shape[-1] + case % 2), source.dtype)
         params = Struct("pk_code_params", code_params(op.sources, op.target, float(op.scale)))
         y = run_window(kernel, window, size, x, op.target.dtype, count_padding=case > 2, params=params)

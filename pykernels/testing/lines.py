@@ -1,6 +1,7 @@
 """The checkers of the contracts that work along one axis."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from pykernels.ops.reduction.op import Reduce, kernel_result_type
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
 from pykernels.registry import Kernel
 from pykernels.testing.elementwise import WIDTHS, sample, split_flavor
-from pykernels.testing.harness import assert_close, call_kernel, guarded, junk
+from pykernels.testing.harness import assert_close, call_kernel, junk, noise
 
 
 def run_lines(kernel: Kernel, x: Array, y: Array, **fields: Any) -> Array:
@@ -60,12 +61,7 @@ def check_reduce(kernel: Kernel, rng: np.random.Generator) -> None:
 def check_argmax(kernel: Kernel, rng: np.random.Generator) -> None:
     for x in _lines(rng, split_flavor(kernel)[1]):
         x[::2] = np.clip(x[::2], 0, 1)  # makes ties
-        for function, scale, last in (
-            ("argmax", 1, 0),
-            ("argmax", 1, 1),
-            ("argmin", -1, 0),
-            ("argmin", -1, 1),
-        ):
+        for (function, scale), last in product((("argmax", 1), ("argmin", -1)), (0, 1)):
             y = run_lines(kernel, x, junk(x.shape[:1], INT64), scale=scale, last=last)
             _assert_agrees(y, ArgReduce(function, 1, last=bool(last)).reference(x))
 
@@ -88,7 +84,7 @@ def check_softmax(kernel: Kernel, rng: np.random.Generator) -> None:
 def check_normalize(kernel: Kernel, rng: np.random.Generator) -> None:
     for x in _lines(rng, split_flavor(kernel)[1], both_ways=False):
         x[::2] += 1000
-        w, b = (guarded(rng.normal(size=x.shape[1]), x.dtype) for _ in range(2))
+        w, b = (noise(rng, x.shape[1], x.dtype) for _ in range(2))
         for weight, bias, centers in ((w, b, 1), (w, None, 0), (None, b, 0), (None, None, 1)):
             y = run_lines(kernel, x, _junk_like(x), weight=weight, bias=bias, epsilon=0.25, centers=centers)
             assert_close(y, LayerNorm(epsilon=0.25, rms=not centers).reference(widened(x), weight, bias))

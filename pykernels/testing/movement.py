@@ -16,18 +16,19 @@ def random_bytes(rng: np.random.Generator, *shape: int) -> Array:
     return guarded(rng.integers(0, 256, shape, np.uint8))
 
 
+def _strides(name: str, block: Array) -> dict[str, int]:
+    return {f"{name}_row": block.strides[0], f"{name}_column": block.strides[1]}
+
+
 def assert_moves(kernel: Kernel, x: Array, margin: int = 1, streams: bool = False) -> None:
     """`x` is [rows, columns, bytes]. Each row of the output follows `margin` elements that must stay."""
     rows, columns, size = x.shape
     whole = junk((rows + 1, margin + columns, size), np.uint8)
     y = whole[1:, margin:]
-    strides = dict(
-        zip(("x_row", "x_column", "y_row", "y_column"), x.strides[:2] + y.strides[:2], strict=True)
-    )
+    strides = _strides("x", x) | _strides("y", y)
     tables = {"x_columns": np.arange(columns) * x.strides[1], "y_rows": np.arange(rows) * y.strides[0]}
-    call_kernel(
-        kernel, rows=rows, columns=columns, bytes=size, x=x, y=y, streams=int(streams), **strides, **tables
-    )
+    sizes = {"rows": rows, "columns": columns, "bytes": size}
+    call_kernel(kernel, x=x, y=y, streams=int(streams), **sizes, **strides, **tables)
     assert_untouched(whole[0])
     assert_untouched(whole[:, :margin])
     if not np.array_equal(y, x):
@@ -45,22 +46,12 @@ def assert_looks_up(kernel: Kernel, rng: np.random.Generator, size: int, index_t
             expected_list[place] = table[*indices[place]]
         elif place != (1, 2):
             expected_table[*indices[place]] = listed[place]
-    sides = {"x": table, "y": listed} if kernel.flavor == "gather" else {"y": table, "x": listed}
-    side = list(sides)[1]
+    table_side, list_side = ("x", "y") if kernel.flavor == "gather" else ("y", "x")
     lookup = {"bytes": indices.itemsize, "count": 2, "spacing": indices.itemsize}
-    call_kernel(
-        kernel,
-        rows=3,
-        columns=7,
-        bytes=size,
-        **sides,
-        **{f"{side}_row": 7 * size, f"{side}_column": size},
-        indices=indices,
-        index_row=indices.strides[0],
-        index_column=indices.strides[1],
-        lookup=Struct("pk_lookup", lookup | {"sizes": table.shape[:2], "strides": table.strides[:2]}),
-        fault=fault,
-    )
+    struct = Struct("pk_lookup", lookup | {"sizes": table.shape[:2], "strides": table.strides[:2]})
+    arrays = {table_side: table, list_side: listed, "indices": indices, "fault": fault}
+    strides = _strides(list_side, listed) | _strides("index", indices)
+    call_kernel(kernel, rows=3, columns=7, bytes=size, lookup=struct, **arrays, **strides)
     for actual, expected in ((table, expected_table), (listed, expected_list), (fault, [1, 5])):
         np.testing.assert_array_equal(actual, expected)
 

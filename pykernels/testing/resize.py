@@ -7,14 +7,22 @@ from pykernels.ops.resize.sampling import Sampling
 from pykernels.ops.resize.step import image_fields, line_fields, pixel_fields, scratch_bytes
 from pykernels.plan import Tensor
 from pykernels.registry import Kernel
-from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, float_type, guarded, junk
+from pykernels.testing.harness import (
+    assert_close,
+    assert_untouched,
+    call_kernel,
+    float_type,
+    guarded,
+    junk,
+    noise,
+)
 
 
 def check_resample(kernel: Kernel, rng: np.random.Generator) -> None:
     lanes, by_lines = kernel.traits["lanes"], "lines" in kernel.flavor
     for channels in (1, 2) if by_lines else (1, lanes, 2 * lanes + 3):
         for mode, width, resized in (("linear", 3, 7), ("linear", 40, 27), ("cubic", 21, 50)):
-            x = guarded(rng.normal(size=(1, 5, width, channels)), float_type(kernel))
+            x = noise(rng, (1, 5, width, channels), float_type(kernel))
             x[0, 2, 1, 0] = np.nan
             op, y = Resize(Sampling(mode), (1, 2), (8, resized)), junk((1, 8, resized, channels), x.dtype)
             down, across = op.tables(x.shape).values()

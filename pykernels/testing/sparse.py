@@ -10,86 +10,68 @@ from pykernels.ops.linear.sparse_int8 import CHANNEL, pack_steps
 from pykernels.ops.sparse.pattern import TEAM, pack_rows
 from pykernels.ops.sparse.strips import margin_bytes
 from pykernels.registry import Kernel
-from pykernels.testing.harness import assert_close, assert_untouched, call_kernel, guarded, junk
+from pykernels.testing.harness import (
+    assert_close,
+    assert_untouched,
+    call_kernel,
+    guarded,
+    junk,
+    matrices,
+    noise,
+    output_of,
+)
 
 CHANNELS, HEIGHT = 4, 6
+CLAMP = (-4, 5)
+
+
+def _pattern(rng: np.random.Generator, rows: int, depth: int, block: int) -> Array:
+    """Which weights are kept. Each block of outputs has a density of its own."""
+    return np.repeat(rng.random((rows, depth)) < rng.random((rows, 1)), block, 0)
+
+
+def _product(kernel: Kernel, addend: Array, has_addend: bool, **fields: Any) -> Array:
+    """The output, which is clamped to CLAMP and has the addend's shape."""
+    fields |= {"addend": addend if has_addend else None, "addend_stride": addend.strides[0]}
+    return output_of(kernel, "y", addend.shape, np.float32, low=CLAMP[0], high=CLAMP[1], **fields)
 
 
 def check_sparse(kernel: Kernel, rng: np.random.Generator) -> None:
     block, lanes = kernel.traits["block"], kernel.traits["lanes"]
     for case, pixels in enumerate(3 * list(range(lanes - 1, kernel.traits["strip"], lanes))):
-        rows, depth, width = (
-            TEAM // block * int(rng.integers(1, 5)),
-            int(rng.integers(1, 20)),
-            round_up(pixels, lanes),
-        )
-        kept = np.repeat(rng.random((rows, depth)) < rng.random((rows, 1)), block, 0)
+        rows, depth = TEAM // block * int(rng.integers(1, 5)), int(rng.integers(1, 20))
+        width = round_up(pixels, lanes)
+        kept = _pattern(rng, rows, depth, block)
         weight = (rng.normal(size=kept.shape) * kept).astype(np.float32)
-        x, addend, bias = (
-            guarded(rng.normal(size=shape), np.float32)
-            for shape in ((depth, width), (len(weight), width), len(weight))
-        )
+        x, addend = noise(rng, (depth, width)), noise(rng, (len(weight), width))
+        bias = noise(rng, len(weight))
         has_bias, has_addend = case % 3 != 0, case % 3 != 1
         headers, entries, _ = pack_rows(weight, block, len(weight), depth)
-        y = junk((len(weight), 1 + width), np.float32)
-        call_kernel(
-            kernel,
-            pixels=pixels,
-            row_count=rows,
-            rows=guarded(headers),
-            entries=guarded(entries),
-            x=x,
-            bias=bias if has_bias else None,
-            addend=addend if has_addend else None,
-            y=y[:, 1:],
-            x_stride=4 * width,
-            addend_stride=4 * width,
-            y_stride=y.strides[0],
-            low=-4,
-            high=5,
-        )
-        sums = weight.astype(float) @ x + has_bias * bias[:, None] + has_addend * addend
-        assert_close(y[:, 1 : 1 + pixels], np.clip(sums, -4, 5)[:, :pixels])
-        assert_untouched(y[:, 0])
+        fields = {"row_count": rows, "rows": guarded(headers), "entries": guarded(entries), **matrices(x=x)}
+        y = _product(kernel, addend, has_addend, pixels=pixels, bias=bias if has_bias else None, **fields)
+        sums = weight.astype(float) @ x + (bias[:, None] if has_bias else 0) + (addend if has_addend else 0)
+        assert_close(y[:, :pixels], np.clip(sums, *CLAMP)[:, :pixels])
 
 
 def check_sparse_dot(kernel: Kernel, rng: np.random.Generator) -> None:
-    block, lanes, least = kernel.traits["block"], kernel.traits["lanes"], -128 * kernel.traits["signed"]
+    block, lanes = kernel.traits["block"], kernel.traits["lanes"]
+    least = -128 if kernel.traits["signed"] else 0
     for case, pixels in enumerate(2 * list(range(lanes, kernel.traits["strip"] + 1, lanes))):
         outputs, words = 8 * int(rng.integers(1, 4)), 300 if kernel.traits["index_bits"] > 8 else 256
-        kept = np.repeat(
-            rng.random((outputs // block, 4 * words)) < rng.random((outputs // block, 1)), block, 0
-        )
+        kept = _pattern(rng, outputs // block, 4 * words, block)
         weight = (rng.integers(-128, 128, kept.shape) * kept).astype(np.int8)
         codes = rng.integers(least, least + 256, (words, pixels, 4))
         scales, zeros = rng.random(pixels, np.float32), rng.integers(least, least + 256, pixels, np.int32)
-        channels, addend = np.zeros(outputs, CHANNEL), guarded(rng.normal(size=(outputs, pixels)), np.float32)
-        channels["bias"], channels["scale"], channels["sum"] = (
-            *rng.random((2, outputs)) * [[1], [2e-5]],
-            weight.sum(1),
-        )
+        channels, addend = np.zeros(outputs, CHANNEL), noise(rng, (outputs, pixels))
+        channels["bias"], channels["scale"] = rng.random((2, outputs)) * [[1], [2e-5]]
+        channels["sum"] = weight.sum(1)
         rows, entries = pack_steps(weight, block, kernel.traits["index_bits"])
-        y = junk((outputs, 1 + pixels), np.float32)
-        call_kernel(
-            kernel,
-            pixels=pixels,
-            row_count=len(rows) // 2,
-            rows=guarded(rows),
-            entries=guarded(entries),
-            x=guarded(codes.astype(np.uint8)),
-            bias=guarded(channels),
-            addend=addend if case % 2 else None,
-            y=y[:, 1:],
-            ranges=guarded([scales.view(np.int32), zeros]),
-            **dict.fromkeys(("x_stride", "addend_stride", "ranges_stride"), 4 * pixels),
-            y_stride=y.strides[0],
-            low=-4,
-            high=5,
-        )
+        fields = {"row_count": len(rows) // 2, "rows": guarded(rows), "entries": guarded(entries)}
+        fields |= matrices(x=guarded(codes.astype(np.uint8)), ranges=guarded([scales.view(np.int32), zeros]))
+        y = _product(kernel, addend, case % 2 == 1, pixels=pixels, bias=guarded(channels), **fields)
         sums = weight @ (codes.transpose(0, 2, 1).reshape(-1, pixels) - zeros)
-        expected = sums * np.outer(channels["scale"], scales) + channels["bias"][:, None] + case % 2 * addend
-        assert_close(y[:, 1:], np.clip(expected, -4, 5))
-        assert_untouched(y[:, 0])
+        expected = sums * np.outer(channels["scale"], scales) + channels["bias"][:, None]
+        assert_close(y, np.clip(expected + addend if case % 2 else expected, *CLAMP))
 
 
 def _shifted(x: Array, stride: int, top: int, left: int) -> Array:
@@ -101,10 +83,8 @@ def _shifted(x: Array, stride: int, top: int, left: int) -> Array:
 
 def _depthwise(kernel: Kernel, x: Array, rng: np.random.Generator) -> tuple[dict[str, Any], Array]:
     size, stride = kernel.traits["size"], kernel.traits.get("stride", 1)
-    table, (top, left) = (
-        guarded(rng.normal(size=(CHANNELS, 1 + size**2)), np.float32),
-        rng.integers(size, size=2),
-    )
+    table = noise(rng, (CHANNELS, 1 + size**2))
+    top, left = rng.integers(size, size=2).tolist()
     if is_flat := "stride" not in kernel.traits:
         top = left = size // 2
     y = table[:, 0, None, None] + sum(
@@ -112,14 +92,8 @@ def _depthwise(kernel: Kernel, x: Array, rng: np.random.Generator) -> tuple[dict
         for tap in range(size**2)
     )
     edges = guarded(edge_bits(*x.shape[1:], size, kernel.traits["lanes"])) if is_flat else None
-    return {
-        "table": table,
-        "top": int(top),
-        "left": int(left),
-        "edges": edges,
-        "low": -6,
-        "high": 7,
-    }, np.clip(y, -6, 7)
+    fields = {"table": table, "top": top, "left": left, "edges": edges, "low": -6, "high": 7}
+    return fields, np.clip(y, -6, 7)
 
 
 def _patches(kernel: Kernel, x: Array, rng: np.random.Generator) -> tuple[dict[str, Any], Array]:
@@ -145,42 +119,25 @@ def _resize(_: Kernel, x: Array, rng: np.random.Generator) -> tuple[dict[str, An
     return fields, x
 
 
+CASES = {"depthwise": _depthwise, "patches": _patches, "depth_to_space": _depth_to_space, "resize": _resize}
+
+
 def check_planes(kernel: Kernel, rng: np.random.Generator) -> None:
-    cases = {
-        "depthwise": _depthwise,
-        "patches": _patches,
-        "depth_to_space": _depth_to_space,
-        "resize": _resize,
-    }
+    make_case = CASES[kernel.flavor.removeprefix("flat_").removesuffix("_f32")]
     for width in range(1, 4 * kernel.traits["lanes"] + 3):
         x, margin = rng.normal(size=(CHANNELS, HEIGHT, width)).astype(np.float32), margin_bytes(width) // 4
-        fields, expected = cases[kernel.flavor.removeprefix("flat_").removesuffix("_f32")](
-            kernel, x.astype(float), rng
-        )
+        fields, expected = make_case(kernel, x.astype(float), rng)
         y_width, valid = expected.shape[2], expected[0].size
         # A flat kernel works in whole vectors, and the others in rows.
         granule, step = (kernel.traits["lanes"],) * 2 if kernel.flavor.startswith("flat") else (y_width, 1)
         count = ceil_div(valid, granule)
         begin, end = (0, count) if width % 3 else sorted(map(int, rng.choice(count + 1, 2, replace=False)))
-        y, span = (
-            junk((len(expected), count * granule), np.float32),
-            slice(begin * granule, min(end * granule, valid)),
-        )
-        call_kernel(
-            kernel,
-            **fields,
-            channel=1,
-            channel_end=len(y),
-            begin=begin * step,
-            end=end * step,
-            x_height=HEIGHT,
-            x_width=width,
-            y_width=y_width,
-            x=guarded(np.pad(x.ravel(), margin, constant_values=np.nan))[margin:],
-            y=y,
-            x_stride=4 * HEIGHT * width,
-            y_stride=y[0].nbytes,
-        )
+        y = junk((len(expected), count * granule), np.float32)
+        planes = guarded(np.pad(x.ravel(), margin, constant_values=np.nan))[margin:]
+        fields |= {"x": planes, "x_height": HEIGHT, "x_width": width, "x_stride": 4 * HEIGHT * width}
+        fields |= {"y": y, "y_width": y_width, "y_stride": y[0].nbytes}
+        call_kernel(kernel, **fields, channel=1, channel_end=len(y), begin=begin * step, end=end * step)
+        span = slice(begin * granule, min(end * granule, valid))
         assert_close(y[1:, span], expected.reshape(len(y), valid)[1:, span])
         for outside in (y[0], y[:, : begin * granule], y[:, end * granule :]):
             assert_untouched(outside)

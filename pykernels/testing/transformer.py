@@ -8,16 +8,17 @@ from pykernels.ir import F32
 from pykernels.ops.transformer.rotary_op import Rotary
 from pykernels.registry import Kernel
 from pykernels.testing.elementwise import WIDTHS, sample, split_flavor
-from pykernels.testing.harness import assert_close, call_kernel, guarded, junk
+from pykernels.testing.harness import assert_close, call_kernel, guarded, junk, matrices, noise
 
 
 def check_attention(kernel: Kernel, rng: np.random.Generator) -> None:
     for keys, visible, has_mask in product(WIDTHS, (-2, 1000), (False, True)):
         rows, scale = 19, -0.75
-        scores, mask = (guarded(rng.normal(size=(rows, keys)), F32) for _ in range(2))
-        peaks, sums = guarded(rng.normal(size=rows), F32), guarded(1 + rng.random(rows), F32)
-        logits = scores.astype(float) * scale + mask * has_mask
+        scores, mask = (noise(rng, (rows, keys)) for _ in range(2))
+        peaks, sums = noise(rng, rows), guarded(1 + rng.random(rows), F32)
+        logits = scores.astype(float) * scale
         if has_mask:
+            logits += mask
             scores[0, -1], scores[1, 0] = np.nan, -3e38
             mask[0, -1] = logits[0, -1] = -np.inf
             mask[1, 0] = logits[1, 0] = -1e30
@@ -25,28 +26,12 @@ def check_attention(kernel: Kernel, rng: np.random.Generator) -> None:
         new_peaks = np.maximum(peaks, logits.max(1))
         powers, decays = np.exp(logits - new_peaks[:, None]), np.exp(peaks - new_peaks)
         new_sums = sums * decays + powers.sum(1)
-        outputs = {
-            "scores": scores,
-            "peaks": peaks,
-            "sums": sums,
-            "decays": junk((rows,), F32),
-            "inverses": junk((rows,), F32),
-        }
-        strides = {"scores_stride": 4 * keys, "mask_stride": 4 * keys}
-        call_kernel(
-            kernel,
-            rows=rows,
-            keys=keys,
-            visible=visible,
-            mask=mask if has_mask else None,
-            scale=scale,
-            **strides,
-            **outputs,
-        )
-        for actual, expected in zip(
-            outputs.values(), (powers, new_peaks, new_sums, decays, 1 / new_sums), strict=True
-        ):
-            assert_close(actual, expected)
+        outputs = {"peaks": peaks, "sums": sums, "decays": junk((rows,), F32), "inverses": junk((rows,), F32)}
+        fields = {"mask": mask if has_mask else None, "mask_stride": 4 * keys, **matrices(scores=scores)}
+        call_kernel(kernel, rows=rows, keys=keys, visible=visible, scale=scale, **fields, **outputs)
+        assert_close(scores, powers)
+        for y, expected in zip(outputs.values(), (new_peaks, new_sums, decays, 1 / new_sums), strict=True):
+            assert_close(y, expected)
 
 
 def check_rotary(kernel: Kernel, rng: np.random.Generator) -> None:

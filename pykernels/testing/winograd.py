@@ -4,7 +4,7 @@ import numpy as np
 
 from pykernels.native.memory import Array, round_up
 from pykernels.registry import Kernel, get_registry
-from pykernels.testing.harness import assert_close, call_kernel, guarded, junk
+from pykernels.testing.harness import assert_close, call_kernel, guarded, junk, noise
 
 
 def _run(kernel: Kernel, part: str, pixels: Array, positions: Array, **fields: object) -> None:
@@ -12,35 +12,24 @@ def _run(kernel: Kernel, part: str, pixels: Array, positions: Array, **fields: o
     if part != kernel.flavor:
         portable = (other for other in get_registry().kernels[f"winograd.{part}"] if other.isa == "portable")
         kernel = next(other for other in portable if other.traits["span"] == kernel.traits["span"])
-    layout = {
-        "row_stride": pixels.strides[0],
-        "pixel_stride": pixels.strides[1],
-        "position_stride": positions.strides[0],
-    }
-    live = {"row_end": pixels.shape[0], "column_end": pixels.shape[1]}
-    call_kernel(
-        kernel, channels=pixels.shape[2], pixels=pixels, positions=positions, **layout, **live, **fields
-    )
+    rows, columns, channels = pixels.shape
+    fields |= {"pixels": pixels, "row_stride": pixels.strides[0], "pixel_stride": pixels.strides[1]}
+    fields |= {"positions": positions, "position_stride": positions.strides[0]}
+    call_kernel(kernel, channels=channels, row_end=rows, column_end=columns, **fields)
 
 
 def _check_output(
     kernel: Kernel, products: Array, sums: Array, bias: Array, rng: np.random.Generator
 ) -> None:
-    products, residual = guarded(products), guarded(rng.normal(size=sums.shape), np.float32)
+    products, residual = guarded(products), noise(rng, sums.shape)
     y, flag = junk(sums.shape, np.float32), junk((1,), np.int32)
     strides = {"residual_row_stride": residual.strides[0], "residual_pixel_stride": residual.strides[1]}
-    fields = {
-        "bias": guarded(bias, np.float32),
-        "residual": residual,
-        "low": -3,
-        "high": 4,
-        "rejected": flag,
-    } | strides
-    _run(kernel, "output", y, products, **fields)
+    epilogue = {"bias": guarded(bias, np.float32), "residual": residual, "low": -3, "high": 4}
+    _run(kernel, "output", y, products, rejected=flag, **epilogue, **strides)
     assert_close(y, np.clip(sums + bias + residual, -3, 4), 1e-5)
     np.testing.assert_equal(flag[0], 0)
     products[0, -1] = np.inf
-    _run(kernel, "output", y, products, **fields)
+    _run(kernel, "output", y, products, rejected=flag, **epilogue, **strides)
     np.testing.assert_equal(flag[0], 1)
 
 
@@ -80,11 +69,8 @@ def check_winograd(kernel: Kernel, rng: np.random.Generator) -> None:
     for channels, rows, columns in ((1, tile, tile), (16, 1, tile), (21, tile, 1), (64, tile, tile)):
         x, weights = rng.normal(size=(span, span - 1, channels)), rng.normal(size=(3, 3, channels))
         seen = np.pad(x[1:], [(1, 0), (0, 1), (0, 0)])
-        sums = np.sum(
-            [seen[i::stride, j::stride][:rows, :columns] * weights[i, j] for i, j in np.ndindex(3, 3)], 0
-        )
-        _check_output(
-            kernel, _multiply(kernel, x, weights, span**2, row_begin=1), sums, rng.normal(size=channels), rng
-        )
+        terms = [seen[i::stride, j::stride][:rows, :columns] * weights[i, j] for i, j in np.ndindex(3, 3)]
+        products = _multiply(kernel, x, weights, span**2, row_begin=1)
+        _check_output(kernel, products, np.sum(terms, 0), rng.normal(size=channels), rng)
     if (kernel.flavor, tile) == ("input", 4):
         _check_windows(kernel, rng)
