@@ -41,9 +41,8 @@ def mobilenet_v2(rng: np.random.Generator) -> Callable[[Any], Any]:
         inputs: int, outputs: int, size: int = 1, activation: str | None = "relu6", **window: Any
     ) -> Any:
         shape = outputs, size, size, inputs // window.get("groups", 1)
-        return pk.Conv2d(
-            *weights(*shape, gain=2 if activation else 1), padding="same", activation=activation, **window
-        )
+        weight, bias = weights(*shape, gain=2 if activation else 1)
+        return pk.Conv2d(weight, bias, padding="same", activation=activation, **window)
 
     stem, blocks, channels = conv(3, 32, 3, stride=2), [], 32
     for expansion, outputs, count, first_stride in STAGES:

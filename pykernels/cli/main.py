@@ -37,10 +37,8 @@ def demo(as_json: p.Json = False, **options: Any) -> None:
     def show(result: Demo) -> None:
         views.show_dispatch(result.report)
         verdict, style = ("matches", "green") if result.passed else ("DOES NOT match", "red")
-        say(
-            f"MobileNetV2 {verdict} the float64 reference: error {result.error:.1e}, allowed {TOLERANCE:.0e}",
-            style,
-        )
+        figures = f"error {result.error:.1e}, allowed {TOLERANCE:.0e}"
+        say(f"MobileNetV2 {verdict} the float64 reference: {figures}", style)
         say(f"{result.seconds * 1e3:.2f} ms per 224x224 image on {result.report.threads} thread(s)", "bold")
 
     present(result := run_demo(**options), show, as_json)
@@ -74,10 +72,8 @@ def kernels(
 ) -> None:
     """List the registered kernels, with their traits."""
     machine = inspection.named_cpu(cpu) if cpu else None
-    found = [
-        inspection.describe_kernel(kernel, machine)
-        for kernel in inspection.find_kernels(pattern, isa=isa, plugin=plugin)
-    ]
+    matches = inspection.find_kernels(pattern, isa=isa, plugin=plugin)
+    found = [inspection.describe_kernel(kernel, machine) for kernel in matches]
     present([kernel for kernel in found if not (usable and kernel.obstacle)], views.show_kernels, as_json)
 
 
@@ -99,9 +95,8 @@ def explain(
     """
     machine = inspection.named_cpu(cpu) if cpu else None
     program, arrays = open_target(name, inputs, **options)
-    present(
-        program.explain(*arrays, cpu=machine), views.show_dispatch if brief else views.show_reasons, as_json
-    )
+    report = program.explain(*arrays, cpu=machine)
+    present(report, views.show_dispatch if brief else views.show_reasons, as_json)
 
 
 @app.command()
@@ -111,9 +106,7 @@ def profile(
     inputs: p.Words = None,
     top: Annotated[int, Option(min=0, help="How many steps to list; 0 lists all.")] = 20,
     seconds: Annotated[float, Option(min=0, max=600, help="How long to keep running.")] = 1.0,
-    html: Annotated[
-        Path | None, Option(help="Also write a page with a timeline and a roofline plot.")
-    ] = None,
+    html: p.PageFile = None,
     trace: Annotated[Path | None, Option(help="Also write a Chrome trace, for ui.perfetto.dev.")] = None,
     as_json: p.Json = False,
     **options: Any,
@@ -133,9 +126,7 @@ def profile(
 def tune(
     name: p.TargetName,
     inputs: p.Words = None,
-    output: Annotated[Path, Option("--output", "-o", dir_okay=False, help="The file to write.")] = Path(
-        "tuning.json"
-    ),
+    output: p.TuningFile = Path("tuning.json"),
     as_json: p.Json = False,
     **options: Any,
 ) -> None:
@@ -167,22 +158,8 @@ def check(
 @p.planning_options()
 def run(
     model: Annotated[Path, Argument(help="A model file.")],
-    inputs: Annotated[
-        list[str] | None,
-        Argument(
-            help=".npy files, in order or as NAME=FILE; an .npz file of inputs by name; or NAME=NUMBER.",
-            show_default=False,
-        ),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        Option(
-            "--output",
-            "-o",
-            dir_okay=False,
-            help="An .npz file for all outputs, or an .npy file for the only one.",
-        ),
-    ] = None,
+    inputs: p.InputFiles = None,
+    output: p.OutputFile = None,
     as_json: p.Json = False,
     **options: Any,
 ) -> None:

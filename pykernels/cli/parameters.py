@@ -1,4 +1,4 @@
-"""The arguments and options that several commands share."""
+"""The arguments and options of the commands."""
 
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
@@ -12,33 +12,25 @@ from pykernels.registry import get_registry, named_cpus
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
-TargetName = Annotated[
-    str,
-    Argument(
-        metavar="MODEL",
-        help="A model file; or an operator such as conv2d or softmax; or MODULE:NAME of a plugin's.",
-    ),
-]
-Words = Annotated[
-    list[str] | None,
-    Argument(
-        metavar="INPUTS",
-        help="Shapes (1x224x224x3, 8x64:i8) or .npy and .npz files, in order or as NAME=VALUE. "
-        "For an operator, also its parameters: weight=32x3x3x3 stride=2.",
-        show_default=False,
-    ),
-]
+TARGET_HELP = "A model file; or an operator such as conv2d or softmax; or MODULE:NAME of a plugin's."
+WORDS_HELP = (
+    "Shapes (1x224x224x3, 8x64:i8) or .npy and .npz files, in order or as NAME=VALUE. "
+    "For an operator, also its parameters: weight=32x3x3x3 stride=2."
+)
+INPUT_HELP = ".npy files, in order or as NAME=FILE; an .npz file of inputs by name; or NAME=NUMBER."
+OUTPUT_HELP = "An .npz file for all outputs, or an .npy file for the only one."
+CPU_HELP = f"Answer for another machine: {', '.join(named_cpus())}."
+PATTERN_HELP = "Part of a kernel's name or contract, such as gemm.f32. Wildcards work."
+
+TargetName = Annotated[str, Argument(metavar="MODEL", help=TARGET_HELP)]
+Words = Annotated[list[str] | None, Argument(metavar="INPUTS", help=WORDS_HELP, show_default=False)]
+InputFiles = Annotated[list[str] | None, Argument(help=INPUT_HELP, show_default=False)]
+OutputFile = Annotated[Path | None, Option("--output", "-o", dir_okay=False, help=OUTPUT_HELP)]
+TuningFile = Annotated[Path, Option("--output", "-o", dir_okay=False, help="The file to write.")]
+PageFile = Annotated[Path | None, Option(help="Also write a page with a timeline and a roofline plot.")]
 Json = Annotated[bool, Option("--json", help="Print the record as JSON.")]
-CpuName = Annotated[
-    str | None,
-    Option("--cpu", metavar="NAME", help=f"Answer for another machine: {', '.join(named_cpus())}."),
-]
-Pattern = Annotated[
-    str,
-    Argument(
-        help="Part of a kernel's name or contract, such as gemm.f32. Wildcards work.", show_default=False
-    ),
-]
+CpuName = Annotated[str | None, Option("--cpu", metavar="NAME", help=CPU_HELP)]
+Pattern = Annotated[str, Argument(help=PATTERN_HELP, show_default=False)]
 IsaFilter = Annotated[str | None, Option("--isa", help="Only the kernels of this ISA.")]
 PluginFilter = Annotated[str | None, Option("--plugin", help="Only the kernels of this plugin.")]
 
@@ -60,10 +52,10 @@ def planning_options(*names: str) -> Callable[[Command], Command]:
 
     def parameter(name: str) -> Parameter:
         kind, text = PLANNING_OPTIONS[name]
-        option = Option(help=text, rich_help_panel="Planning, as in pk.load")
-        return Parameter(
-            name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
-        )
+        annotation: object = Annotated[
+            kind | None, Option(help=text, rich_help_panel="Planning, as in pk.load")
+        ]
+        return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
     def extend(command: Command) -> Command:
         *own, _ = signature(command).parameters.values()
@@ -80,8 +72,8 @@ def spell_out_targets(words: list[str]) -> list[str]:
     spelled = []
     for word in words:
         flag, _, value = word.partition("=")
-        is_device = flag.startswith("--") and isinstance(
-            get_registry().find("devices", flag[2:]), TunableDevice
-        )
-        spelled += ["--device", flag[2:], "--target", *filter(None, [value])] if is_device else [word]
+        if flag.startswith("--") and isinstance(get_registry().find("devices", flag[2:]), TunableDevice):
+            spelled += ["--device", flag[2:], "--target", *filter(None, [value])]
+        else:
+            spelled.append(word)
     return spelled

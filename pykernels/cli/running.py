@@ -26,19 +26,16 @@ class OutputSummary:
 
 def _summarize(name: str, array: Array) -> OutputSummary:
     finite = array[np.isfinite(array)].astype(np.float64)
-    figures = (finite.min(), finite.mean(), finite.max()) if finite.size else ()
-    return OutputSummary(
-        name, array.dtype.name, list(array.shape), array.size - finite.size, *map(float, figures)
-    )
+    figures = map(float, (finite.min(), finite.mean(), finite.max())) if finite.size else ()
+    return OutputSummary(name, array.dtype.name, list(array.shape), array.size - finite.size, *figures)
 
 
 def _save(outputs: Mapping[str, Array], path: Path) -> None:
     if path.suffix == ".npy":
         np.save(path, next(iter(outputs.values())))
         return
-    with zipfile.ZipFile(
-        path, "w"
-    ) as archive:  # np.savez would take an output named "file" as its own argument
+    # np.savez would take an output named "file" as its own argument.
+    with zipfile.ZipFile(path, "w") as archive:
         for name, array in outputs.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array)

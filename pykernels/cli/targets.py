@@ -22,11 +22,6 @@ SHAPE = re.compile(r"(\d+(?:[x,]\d+)*)(?::(\w+))?")
 SHORT_TYPES = {"f": "float", "i": "int", "u": "uint"}
 
 
-class Target(NamedTuple):
-    program: Program
-    arrays: list[Array]
-
-
 class Sample(NamedTuple):
     """An array to make up. Without a type of its own, it takes the one that its reader expects."""
 
@@ -122,11 +117,8 @@ def open_model(
     names = [info.name for info in model.inputs]
     unnamed = [name for name in names if name not in named]
     given = dict(zip(unnamed, positional, strict=False)) | named
-    if (
-        len(positional) > len(unnamed)
-        or given.keys() - set(names)
-        or not (make_up_inputs or len(given) == len(names))
-    ):
+    has_too_many = len(positional) > len(unnamed) or given.keys() - set(names)
+    if has_too_many or (len(given) < len(names) and not make_up_inputs):
         raise ArgumentError(
             f"the model takes the inputs {names}, "
             f"but was given {list(named)} by name and {len(positional)} by position"
@@ -147,21 +139,16 @@ def _find_operator(name: str) -> Any:
                 f"{name!r} is neither a file nor an importable MODULE:NAME ({error})"
             ) from error
     public = {key.lower(): getattr(pk, key) for key in dir(pk)}
-    operators = {
-        key: item
-        for key, item in public.items()
-        if getattr(item, "__module__", "").startswith("pykernels.ops")
-    }
+    homes = {key: getattr(item, "__module__", "") for key, item in public.items()}
+    operators = sorted(key for key, home in homes.items() if home.startswith("pykernels.ops"))
     if name.lower() in operators:
-        return operators[name.lower()]
+        return public[name.lower()]
     if name.isidentifier():
-        raise ArgumentError(
-            f"{name!r} is neither a file nor one of the operators: {', '.join(sorted(operators))}"
-        )
+        raise ArgumentError(f"{name!r} is neither a file nor one of the operators: {', '.join(operators)}")
     raise ModelError(f"cannot read {name!r}: no such file")
 
 
-def _open_operator(name: str, words: Sequence[str], options: dict[str, Any]) -> Target:
+def _open_operator(name: str, words: Sequence[str], options: dict[str, Any]) -> tuple[Program, list[Array]]:
     operator, (positional, named) = _find_operator(name), _parse_words(words)
     parameters = {key: _array(value) for key, value in named.items()}
     is_class = isinstance(operator, type)
@@ -178,11 +165,11 @@ def _open_operator(name: str, words: Sequence[str], options: dict[str, Any]) -> 
     else:
         program = pk.compile(lambda *inputs: operator(*inputs, **parameters), **options)
     values = [_array(value, program.usual_dtype(position)) for position, value in enumerate(positional)]
-    return Target(program, program.arrays_from(values))
+    return program, program.arrays_from(values)
 
 
-def open_target(name: str, words: Sequence[str] | None, **options: Any) -> Target:
+def open_target(name: str, words: Sequence[str] | None, **options: Any) -> tuple[Program, list[Array]]:
     """`name` is a model file, a public operator, or MODULE:NAME."""
     if Path(name).is_file():
-        return Target(*open_model(Path(name), words or [], options))
+        return open_model(Path(name), words or [], options)
     return _open_operator(name, words or [], options)

@@ -3,9 +3,10 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 from rich import box
 from rich.console import Console
@@ -52,28 +53,16 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 def present(record: T, render: Callable[[T], None], as_json: bool) -> None:
     if as_json:
-        print(json.dumps(record, default=_plain, indent=2))
+        print(json.dumps(record, default=asdict, indent=2))
     else:
         render(record)
 
 
-def _plain(record: Any) -> dict[str, Any]:
-    return asdict(record)
-
-
-def progress_bar(description: str) -> Callable[[Sequence[T]], Iterator[T]]:
+def progress_bar(description: str) -> Callable[[Sequence[T]], Iterable[T]]:
     """Redraws only between items: a background thread would disturb timings, and is unsafe across fork."""
     console = Console(stderr=True)
-    return lambda items: iter(
-        track(
-            items,
-            description,
-            auto_refresh=False,
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        )
-    )
+    bar = partial(track, description=description, console=console, auto_refresh=False, transient=True)
+    return bar if console.is_terminal else iter
 
 
 def size(count: float) -> str:

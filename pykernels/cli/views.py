@@ -9,7 +9,7 @@ from pykernels.cli.scaffold import Project
 from pykernels.cli.terminal import print_table, say, size, state, text
 from pykernels.inspection.checking import CheckResult
 from pykernels.inspection.inventory import CpuInfo, KernelInfo, PluginInfo
-from pykernels.inspection.profiling import Profile
+from pykernels.inspection.profiling import FIGURES, Profile
 from pykernels.inspection.racing import TuningResult
 from pykernels.program import Report
 
@@ -19,45 +19,33 @@ MOST_NAMES = 3
 def show_cpu(cpu: CpuInfo) -> None:
     say(f"{cpu.name} ({cpu.arch})", "bold")
     say(f"features  {' '.join(cpu.features) or 'none'}")
-    say(
-        f"caches    {', '.join(f'{level.upper()} {size(count)}' for level, count in cpu.cache_bytes.items())}"
-    )
+    caches = [f"{level.upper()} {size(count)}" for level, count in cpu.cache_bytes.items()]
+    say(f"caches    {', '.join(caches)}")
     if cpu.threads:
         say(f"threads   {cpu.threads}")
     say()
-    print_table(
-        ["library", "ISA", ">kernels", "state", "reason"],
-        [[item.name, item.isa, item.kernels, state(item.state), item.reason or ""] for item in cpu.libraries],
-    )
+    rows = [[lib.name, lib.isa, lib.kernels, state(lib.state), lib.reason or ""] for lib in cpu.libraries]
+    print_table(["library", "ISA", ">kernels", "state", "reason"], rows)
 
 
 def show_plugins(plugins: Sequence[PluginInfo]) -> None:
-    def contents(plugin: PluginInfo) -> str:
-        return "; ".join(
+    rows = []
+    for plugin in plugins:
+        contents = "; ".join(
             f"{kind}: {', '.join(names) if len(names) <= MOST_NAMES else len(names)}"
             for kind, names in plugin.provides.items()
         )
-
-    print_table(
-        ["plugin", "state", "provides, or why not"],
-        [[plugin.name, state(plugin.state), plugin.cause or contents(plugin)] for plugin in plugins],
-    )
+        rows.append([plugin.name, state(plugin.state), plugin.cause or contents])
+    print_table(["plugin", "state", "provides, or why not"], rows)
 
 
 def show_kernels(kernels: Sequence[KernelInfo]) -> None:
-    print_table(
-        ["kernel", "contract", "plugin", "usable", "traits"],
-        [
-            [
-                kernel.name,
-                kernel.contract,
-                kernel.plugin,
-                text(f"no: {kernel.obstacle}", "dim") if kernel.obstacle else text("yes", "green"),
-                " ".join(f"{name}={value}" for name, value in kernel.traits.items()),
-            ]
-            for kernel in kernels
-        ],
-    )
+    rows = []
+    for kernel in kernels:
+        usable = text(f"no: {kernel.obstacle}", "dim") if kernel.obstacle else text("yes", "green")
+        traits = " ".join(f"{name}={value}" for name, value in kernel.traits.items())
+        rows.append([kernel.name, kernel.contract, kernel.plugin, usable, traits])
+    print_table(["kernel", "contract", "plugin", "usable", "traits"], rows)
     say(f"{len(kernels)} kernel(s)")
 
 
@@ -70,50 +58,25 @@ def show_reasons(report: Report) -> None:
 
 
 def show_dispatch(report: Report) -> None:
-    print_table(
-        [">#", "node", "operator", "output", "kernels", "tile", "rewrites"],
-        [
-            [
-                index,
-                node.name,
-                node.title,
-                "\n".join(node.outputs).replace("float", "f"),
-                text("NumPy [SLOW]", "red")
-                if node.slow
-                else "\n".join([kernel.name for kernel in node.kernels] or node.notes[:1]),
-                " ".join(kernel.tile for kernel in node.kernels if kernel.tile and not node.slow),
-                "\n".join(node.rewrites),
-            ]
-            for index, node in enumerate(report.nodes)
-        ],
-    )
+    rows = []
+    for index, node in enumerate(report.nodes):
+        outputs = "\n".join(node.outputs).replace("float", "f")
+        kernels = text("\n".join([kernel.name for kernel in node.kernels] or node.notes[:1]))
+        tiles = " ".join(kernel.tile for kernel in node.kernels if kernel.tile)
+        if node.slow:
+            kernels, tiles = text("NumPy [SLOW]", "red"), ""
+        rows.append([index, node.name, node.title, outputs, kernels, tiles, "\n".join(node.rewrites)])
+    print_table([">#", "node", "operator", "output", "kernels", "tile", "rewrites"], rows)
     say(report.summary)
 
 
 def show_profile(profile: Profile, top: int) -> None:
-    print_table(
-        [
-            ">step",
-            ">µs",
-            ">time",
-            ">GFLOP/s",
-            ">GB/s",
-            "operator, node, shapes and kernels",
-        ],
-        [
-            [
-                step.index,
-                f"{step.seconds * 1e6:.1f}",
-                f"{step.seconds / profile.seconds:.1%}",
-                step.compute_text,
-                step.bandwidth_text,
-                text(step.op)
-                + text("\n".join(["", *filter(None, (step.name, step.shapes, *step.kernels))]), "dim"),
-            ]
-            for step in profile.steps[: top or None]
-        ],
-    )
-    if rest := profile.steps[top or len(profile.steps) :]:
+    rows = []
+    for step in profile.steps[: top or None]:
+        details = "\n".join(["", *filter(None, (step.name, step.shapes, *step.kernels))])
+        rows.append([*profile.figures(step), text(step.op) + text(details, "dim")])
+    print_table([*(f">{title}" for title in FIGURES), "operator, node, shapes and kernels"], rows)
+    if rest := profile.steps[len(rows) :]:
         say(f"and {len(rest)} faster step(s), {sum(step.seconds for step in rest) * 1e6:.1f} µs in all")
     say(profile.summary, "bold")
     say(f"Measured limits: {profile.limits}")
@@ -129,39 +92,23 @@ def show_checks(results: Sequence[CheckResult]) -> None:
 
 
 def show_tuning(result: TuningResult) -> None:
-    print_table(
-        ["node", ">count", ">raced", "default", "winner", ">speedup"],
-        [
-            [race.node, race.count, race.candidates, race.default]
-            + (
-                [race.winner, f"{race.speedup:.2f}x"]
-                if race.winner != race.default
-                else [text("the default", "dim"), ""]
-            )
-            for race in result.races
-        ],
-    )
-    say(
-        f"{result.seconds_before * 1e3:.3f} ms before, {result.seconds_after * 1e3:.3f} ms after, "
-        f"on {result.threads} thread(s)",
-        "bold",
-    )
+    rows = []
+    for race in result.races:
+        outcome: list[object] = [race.winner, f"{race.speedup:.2f}x"]
+        if race.winner == race.default:
+            outcome = [text("the default", "dim"), ""]
+        rows.append([race.node, race.count, race.candidates, race.default, *outcome])
+    print_table(["node", ">count", ">raced", "default", "winner", ">speedup"], rows)
+    before, after = result.seconds_before * 1e3, result.seconds_after * 1e3
+    say(f"{before:.3f} ms before, {after:.3f} ms after, on {result.threads} thread(s)", "bold")
 
 
 def show_outputs(outputs: Sequence[OutputSummary]) -> None:
-    print_table(
-        ["output", "type", "shape", ">min", ">mean", ">max", ">not finite"],
-        [
-            [
-                y.name,
-                y.dtype,
-                y.shape,
-                *("" if x is None else f"{x:.6g}" for x in (y.min, y.mean, y.max)),
-                y.not_finite,
-            ]
-            for y in outputs
-        ],
-    )
+    rows = []
+    for y in outputs:
+        figures = ["" if x is None else f"{x:.6g}" for x in (y.min, y.mean, y.max)]
+        rows.append([y.name, y.dtype, y.shape, *figures, y.not_finite])
+    print_table(["output", "type", "shape", ">min", ">mean", ">max", ">not finite"], rows)
 
 
 def show_project(project: Project) -> None:

@@ -41,27 +41,23 @@ def _check_in_child(kernel: Kernel, timeout: float) -> tuple[str, str]:
         with sender:
             child.start()
         try:
-            outcome: tuple[str, str] = (
-                receiver.recv() if receiver.poll(timeout) else ("hung", f"no answer in {timeout:g} s")
-            )
+            return receiver.recv() if receiver.poll(timeout) else ("hung", f"no answer in {timeout:g} s")
         except EOFError:
             child.join()
-            outcome = "crashed", _describe_exit(child.exitcode or 0)
+            return "crashed", _describe_exit(child.exitcode or 0)
         finally:
             child.kill()
             child.join()
-    return outcome
 
 
 def _report(kernel: Kernel, sender: Connection) -> None:
     faulthandler.disable()
     try:
         check_kernel(kernel)
+    except AssertionError as error:
+        sender.send(("failed", str(error).strip()))
     except Exception as error:
-        message = str(error).strip()
-        sender.send(
-            ("failed", message if isinstance(error, AssertionError) else f"{type(error).__name__}: {message}")
-        )
+        sender.send(("failed", f"{type(error).__name__}: {str(error).strip()}"))
     else:
         sender.send(("passed", ""))
 
@@ -69,5 +65,6 @@ def _report(kernel: Kernel, sender: Connection) -> None:
 def _describe_exit(code: int) -> str:
     if code >= 0:
         return f"exited with status {code}"
-    is_stray = -code in (signal.SIGSEGV, signal.SIGBUS)
-    return f"{signal.strsignal(-code)}{': it read or wrote outside its arrays' * is_stray}"
+    if -code in (signal.SIGSEGV, signal.SIGBUS):
+        return f"{signal.strsignal(-code)}: it read or wrote outside its arrays"
+    return str(signal.strsignal(-code))

@@ -4,14 +4,14 @@ The page is built as a tree of elements, so a name can only ever be text.
 """
 
 import json
-from collections.abc import Callable
+from collections import defaultdict
 from dataclasses import asdict
 from math import ceil, floor, log10
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from pykernels.inspection.profiling import Profile, StepProfile
+from pykernels.inspection.profiling import FIGURES, Profile, StepProfile
 
 WIDTH = 1100
 COLORS = ("#4269d0", "#efb118", "#ff725c", "#3ca951", "#a463f2", "#6cc5b0", "#ff8ab7", "#9c6b4e")
@@ -40,9 +40,8 @@ def _add(parent: Element, tag: str, text: object = None, **attributes: str | flo
     element = SubElement(parent, tag)
     element.text = None if text is None else str(text)
     for name, value in attributes.items():
-        element.set(
-            name.rstrip("_").replace("_", "-"), f"{value:.2f}" if isinstance(value, float) else str(value)
-        )
+        spelled = f"{value:.2f}" if isinstance(value, float) else str(value)
+        element.set(name.rstrip("_").replace("_", "-"), spelled)
     return element
 
 
@@ -67,9 +66,9 @@ class LogAxis(NamedTuple):
 class Page:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self.totals: dict[str, float] = {}
+        self.totals = defaultdict[str, float](float)
         for step in profile.steps:
-            self.totals[step.group] = self.totals.get(step.group, 0) + step.seconds
+            self.totals[step.group] += step.seconds
         self.groups = sorted(self.totals, key=lambda group: -self.totals[group])
         self.colors = dict(zip(self.groups, COLORS, strict=False))
 
@@ -77,9 +76,8 @@ class Page:
         """A shape that describes its step under the pointer, and links to its row."""
         link = _add(svg, "a", href=f"#step-{step.index}")
         _add(link, tag, None, class_="mark", fill=self.colors.get(step.group, OTHER_COLOR), **geometry)
-        _add(
-            link, "title", f"{step.index}. {step.op} {step.name}\n{step.shapes}\n{step.seconds * 1e6:.1f} µs"
-        )
+        title = f"{step.index}. {step.op} {step.name}\n{step.shapes}\n{step.seconds * 1e6:.1f} µs"
+        _add(link, "title", title)
 
     def swatch(self, parent: Element, group: str, text: str) -> None:
         _add(parent, "i", style=f"background: {self.colors.get(group, OTHER_COLOR)}").tail = text
@@ -88,13 +86,11 @@ class Page:
         total = self.profile.seconds
         svg = _add(body, "svg", viewBox=f"0 0 {WIDTH} 84", role="img", aria_label="Timeline")
         for step in self.profile.steps:
-            self.mark(
-                svg, step, "rect", x=step.start / total * WIDTH, width=step.seconds / total * WIDTH, height=56
-            )
+            left, width = step.start / total * WIDTH, step.seconds / total * WIDTH
+            self.mark(svg, step, "rect", x=left, width=width, height=56)
         for tick, anchor in enumerate(("start", "middle", "middle", "middle", "end")):
-            _add(
-                svg, "text", f"{total * tick / 4 * 1e3:.3g} ms", x=WIDTH * tick / 4, y=76, text_anchor=anchor
-            )
+            label = f"{total * tick / 4 * 1e3:.3g} ms"
+            _add(svg, "text", label, x=WIDTH * tick / 4, y=76, text_anchor=anchor)
         legend = _add(body, "p", class_="legend")
         for group in self.groups:
             self.swatch(_add(legend, "span"), group, f"{group} {self.totals[group] / total:.1%}")
@@ -123,42 +119,22 @@ class Page:
             _add(svg, "line", class_="roof", x1=x.start, y1=y(slope * least), x2=x(top / slope), y2=y(top))
             _add(svg, "text", f"{name} {slope:.0f} GB/s", x=x.start + 8, y=y(slope * least) + 12)
         for name, peak in peaks.items():
-            _add(
-                svg,
-                "line",
-                class_="roof",
-                x1=x(max(peak / max(slopes.values()), least)),
-                x2=x.end,
-                y1=y(peak),
-                y2=y(peak),
-            )
+            knee = max(peak / max(slopes.values()), least)
+            _add(svg, "line", class_="roof", x1=x(knee), x2=x.end, y1=y(peak), y2=y(peak))
             _add(svg, "text", f"{name} {peak:.0f} GFLOP/s", x=x.end - 6, y=y(peak) - 6, text_anchor="end")
         for step, (intensity, rate) in zip(steps, points, strict=True):
-            self.mark(
-                svg,
-                step,
-                "circle",
-                cx=x(intensity),
-                cy=y(rate),
-                r=3 + 25 * (step.seconds / self.profile.seconds) ** 0.5,
-            )
+            radius = 3 + 25 * (step.seconds / self.profile.seconds) ** 0.5
+            self.mark(svg, step, "circle", cx=x(intensity), cy=y(rate), r=radius)
 
     def table(self, body: Element) -> None:
-        numbers: dict[str, Callable[[StepProfile], str]] = {
-            "step": lambda step: str(step.index),
-            "µs": lambda step: f"{step.seconds * 1e6:.1f}",
-            "time": lambda step: f"{step.seconds / self.profile.seconds:.1%}",
-            "GFLOP/s": lambda step: step.compute_text,
-            "GB/s": lambda step: step.bandwidth_text,
-        }
         table = _add(body, "table")
         header = _add(table, "tr")
-        for title in (*numbers, "operator", "kernels"):
-            _add(header, "th", title, class_="number" if title in numbers else "")
+        for title in (*FIGURES, "operator", "kernels"):
+            _add(header, "th", title, class_="number" if title in FIGURES else "")
         for step in self.profile.steps:
             row = _add(table, "tr", id=f"step-{step.index}")
-            for cell in numbers.values():
-                _add(row, "td", cell(step), class_="number")
+            for figure in self.profile.figures(step):
+                _add(row, "td", figure, class_="number")
             self.swatch(operator := _add(row, "td"), step.group, step.op)
             for line in filter(None, (step.name, step.shapes)):
                 _add(operator, "small", line)

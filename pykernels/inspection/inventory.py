@@ -105,11 +105,6 @@ def find_kernels(pattern: str = "", *, isa: str | None = None, plugin: str | Non
 
 
 def describe_kernel(kernel: Kernel, cpu: Cpu | None = None) -> KernelInfo:
-    return KernelInfo(
-        kernel.name,
-        kernel.contract,
-        kernel.isa,
-        get_registry().plugin_of("kernels", kernel),
-        dict(kernel.traits),
-        library_obstacle(kernel.library, kernel.isa, cpu or host_cpu()),
-    )
+    plugin = get_registry().plugin_of("kernels", kernel)
+    obstacle = library_obstacle(kernel.library, kernel.isa, cpu or host_cpu())
+    return KernelInfo(kernel.name, kernel.contract, kernel.isa, plugin, dict(kernel.traits), obstacle)

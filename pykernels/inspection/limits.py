@@ -29,9 +29,8 @@ class Limits:
 
     def __str__(self) -> str:
         rates = [f"{name} {rate / 1e9:.0f} GFLOP/s" for name, rate in self.operations_per_second.items()]
-        return ", ".join(
-            rates + [f"{name} {rate / 1e9:.0f} GB/s" for name, rate in self.bytes_per_second.items()]
-        )
+        rates += [f"{name} {rate / 1e9:.0f} GB/s" for name, rate in self.bytes_per_second.items()]
+        return ", ".join(rates)
 
 
 @until_plugins_change
@@ -91,6 +90,7 @@ def _rounds_per_second(work: Callable[[int, int], None], threads: int) -> float:
         rounds, best, trials = 1, 0.0, 0
         while trials < TRIALS:
             best = max(best, rate(rounds))
-            trials += rounds / best >= TRIAL_SECONDS
+            if rounds / best >= TRIAL_SECONDS:
+                trials += 1
             rounds = max(rounds, int(2 * best * TRIAL_SECONDS))
         return threads * best

@@ -13,6 +13,7 @@ from pykernels.plan import Plan
 from pykernels.program import NodeReport, Program, StepReport
 
 MIN_RUNS = 3
+FIGURES = ("step", "µs", "time", "GFLOP/s", "GB/s")
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,6 @@ class StepProfile:
     compute_share: float  # of the arithmetic limit
     bandwidth_share: float  # of the bandwidth of `level`
 
-    @property
-    def compute_text(self) -> str:
-        rate = self.flops / self.seconds / 1e9
-        return f"{rate:.0f} ({self.compute_share:.0%} of {self.flavor})" if self.flops else ""
-
-    @property
-    def bandwidth_text(self) -> str:
-        return f"{self.bytes / self.seconds / 1e9:.0f} ({self.bandwidth_share:.0%} of {self.level})"
-
 
 @dataclass(frozen=True)
 class Profile:
@@ -58,6 +50,13 @@ class Profile:
             f"{self.seconds * 1e3:.3f} ms in {len(self.steps)} step(s) on {self.threads} thread(s) "
             f"of {self.cpu}; medians of {self.runs} runs"
         )
+
+    def figures(self, step: StepProfile) -> list[str]:
+        """A step's row in a table, under the headings FIGURES."""
+        times = [f"{step.seconds * 1e6:.1f}", f"{step.seconds / self.seconds:.1%}"]
+        compute = f"{step.flops / step.seconds / 1e9:.0f} ({step.compute_share:.0%} of {step.flavor})"
+        bandwidth = f"{step.bytes / step.seconds / 1e9:.0f} ({step.bandwidth_share:.0%} of {step.level})"
+        return [str(step.index), *times, compute if step.flops else "", bandwidth]
 
 
 def time_steps(plans: Sequence[Plan], arrays: Sequence[Array], seconds: float) -> list[Array]:

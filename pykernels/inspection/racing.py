@@ -78,26 +78,20 @@ class Racetrack:
         """Plans once with each algorithm, to learn where it applies and how it ranks its kernels."""
         ops = [record.op for record in defaults.values() if record.op]
         names = {algorithm.name for op in ops for algorithm in algorithms_for(self.program.registry, op)}
-        found: dict[Hint, None] = {}
+        found = []
         for algorithm in (None, *sorted(names)):
             builder, _ = self.schedule(Hint(self.cpu, key, algorithm, None) for key in defaults)
             for record in builder.records:
-                key = record.key
-                if key in defaults and _choice(record)[0] == algorithm:
-                    choices = [(algorithm, kernel) for kernel in _plausible_kernels(record)]
-                    found |= {
-                        Hint(self.cpu, key, *choice): None
-                        for choice in choices
-                        if choice != _choice(defaults[key])
-                    }
-        return list(found)
+                if record.key in defaults and _choice(record)[0] == algorithm:
+                    for kernel in _plausible_kernels(record):
+                        if (algorithm, kernel) != _choice(defaults[record.key]):
+                            found.append(Hint(self.cpu, record.key, algorithm, kernel))
+        return list(dict.fromkeys(found))
 
     def speedup(self, best: Entrant, challenger: Entrant, node: str) -> float:
         """Steps may join several nodes, so the comparison grows until both plans cover the same ones."""
-        region = {node}
-        while joined := [
-            nodes for nodes in best.nodes + challenger.nodes if nodes & region and nodes - region
-        ]:
+        region, steps = {node}, best.nodes + challenger.nodes
+        while joined := [nodes for nodes in steps if nodes & region and nodes - region]:
             region = region.union(*joined)
         times = time_steps([best.plan, challenger.plan], self.arrays, SECONDS_PER_RACE)
         old, new = (
@@ -162,10 +156,7 @@ def _race_on_device(
 
 
 def tune(
-    program: Program,
-    *inputs: Any,
-    output: str | os.PathLike[str],
-    progress: Progress = iter,
+    program: Program, *inputs: Any, output: str | os.PathLike[str], progress: Progress = iter
 ) -> TuningResult:
     """Writes a file for the `tuning` option. It lists the nodes where the default lost."""
     track = Racetrack(program, inputs)
@@ -185,18 +176,12 @@ def tune(
             speedups[hint.node] *= gain
     device_hints, device_races = _race_on_device(program, nodes, progress)
     write_tuning(hints := [*winners.values(), *device_hints], output)
-
-    def race(key: str, record: NodeRecord, rivals: int) -> Race:
-        won = (winners[key].algorithm, winners[key].kernel) if key in winners else _choice(record)
-        return Race(
-            _title(record), len(nodes[key]), _label(_choice(record)), _label(won), 1 + rivals, speedups[key]
-        )
-
-    races = [
-        race(key, record, rivals)
-        for key, record in defaults.items()
-        if (rivals := sum(hint.node == key for hint in candidates))
-    ]
+    races = []
+    for key, record in defaults.items():
+        if rivals := sum(hint.node == key for hint in candidates):
+            default = _label(_choice(record))
+            winner = _label((winners[key].algorithm, winners[key].kernel)) if key in winners else default
+            races.append(Race(_title(record), len(nodes[key]), default, winner, 1 + rivals, speedups[key]))
     times = time_steps([untuned.plan, track.enter(hints).plan], track.arrays, 5 * SECONDS_PER_RACE)
     before, after = (float(np.median(runs.sum(axis=1))) for runs in times)
     return TuningResult(builder.cpu.name, builder.threads, races + device_races, before, after)
