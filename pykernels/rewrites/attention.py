@@ -26,6 +26,7 @@ class LikelyAttention(Op):
     """Attention, unless the shapes turn out to broadcast in a way that only the spelled-out form allows."""
 
     op: Attention
+    axis: int  # of the softmax; it is the last, unless a mask of unknown rank adds axes
 
     def expand(self, q: Value, k: Value, v: Value, mask: Value | None) -> Value:
         assert q.spec and k.spec and v.spec
@@ -42,7 +43,7 @@ class LikelyAttention(Op):
             scores = apply(Binary("add"), scores, mask)
         elif mask:
             scores = apply(Where(), apply(Binary("equal"), mask, zero), scores, mask)
-        weights = apply(Softmax(-1), scores)
+        weights = apply(Softmax(self.axis), scores)
         if op.clears_nan:
             weights = apply(Where(), apply(Unary("isnan"), weights), zero, weights)
         elif op.guarded:
@@ -61,6 +62,11 @@ def _unscaled(value: Value) -> tuple[Value, float]:
     return form.x, form.scale
 
 
+def _scalar_beside_rows(value: Value, rows: Value) -> float | None:
+    """A mask whose rank is not yet known hides that of the scores, but they have one axis at least."""
+    return scalar_beside(value, rows if rows.rank else Value(rank=1))
+
+
 def _finds_blind_queries(test: Value, weights: Value) -> bool:
     if operands(test, "isnan") == [weights]:
         return True
@@ -69,7 +75,7 @@ def _finds_blind_queries(test: Value, weights: Value) -> bool:
         if isinstance(op, Reduce) and (op.function, op.axes, op.keepdims) == ("max", (-1,), True) and scores:
             masks = [term for term in operands(scores[0], "add") if not _factors(_unscaled(term)[0])]
             is_mask = inputs_of(peak)[0] in (*scores, *masks)
-            return is_mask and scalar_beside(limit, peak) == -np.inf
+            return is_mask and _scalar_beside_rows(limit, peak) == -np.inf
     return False
 
 
@@ -77,7 +83,7 @@ def _without_guard(value: Value) -> Value:
     """The weights, less a step that gives zeros to a query that sees no key."""
     if isinstance(value.op, Where):
         test, zero, weights = inputs_of(value)
-        if scalar_beside(zero, weights) == 0 and _finds_blind_queries(test, weights):
+        if _scalar_beside_rows(zero, weights) == 0 and _finds_blind_queries(test, weights):
             return weights
     return value
 
@@ -101,17 +107,18 @@ def recover_attention(editor: Editor, node: Node) -> Value | None:
     if y.dtype == np.float64 or not (factors := _factors(y)) or not editor.is_private(factors[0]):
         return None
     weights, v = _without_guard(factors[0]), factors[1]
-    op = weights.op
-    if not isinstance(op, Softmax) or op.log or op.axis not in (-1, (weights.rank or 0) - 1):
+    if not isinstance(op := weights.op, Softmax) or op.log:
         return None
     (masked,), guarded = inputs_of(weights), weights is not factors[0]
     only_adds = not isinstance(masked.op, Where)
     clears_nan = guarded and bool(operands(inputs_of(factors[0])[0], "isnan"))
     for scaled, mask in _maskings(masked):
         scores, scale = _unscaled(scaled)
-        if (pair := _factors(scores)) and (rank := pair[1].rank or 0) >= 2:
+        if not (pair := _factors(scores)) or (rank := pair[1].rank or 0) < 2:
+            continue
+        if op.axis in (-1, (weights.rank or rank) - 1):
             (q, q_scale), (keys, k_scale) = map(_unscaled, pair)
             scale *= q_scale * k_scale
             attention = Attention(scale, guarded=guarded, only_adds=only_adds, clears_nan=clears_nan)
-            return apply(LikelyAttention(attention), q, _swap_last_axes(keys, rank), v, mask)
+            return apply(LikelyAttention(attention, op.axis), q, _swap_last_axes(keys, rank), v, mask)
     return None

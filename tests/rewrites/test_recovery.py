@@ -124,6 +124,32 @@ def test_attention_that_broadcasts_stays_spelled_out(shapes):
     assert "Attention" not in left(ATTENTION.format(MASKED), None, attention_inputs(**shapes))
 
 
+# TorchScript spells `mask.expand(batch, -1, queries, keys)` so that its rank is not known at load.
+EXPANDED = """wanted = Shape(keep) flat = Constant<value_ints=[-1]>() sizes = Reshape(wanted, flat)
+              count = Shape(sizes) ones = ConstantOfShape<value=int64[1] {1}>(count) open = Mul(ones, flat)
+              is_open = Equal(sizes, open) target = Where(is_open, ones, sizes) seen = Expand(keep, target)
+              none = Constant<value_floats=[0.0]>() hidden = Constant<value_floats=[-inf]>()
+              t = Transpose<perm=[0, 1, 3, 2]>(k) a = Mul(q, half) c = Mul(t, half) s = MatMul(a, c)"""
+ADDED = "m = Where(seen, none, hidden) l = Add(s, m)"
+GUARDED = "n = IsNaN(p) r = Where(n, none, p) y = MatMul(r, v)"
+
+
+@pytest.mark.parametrize("axis", [-1, 3])
+@pytest.mark.parametrize("masking", [ADDED, "l = Where(seen, s, hidden)"])
+@pytest.mark.parametrize("ending", ["y = MatMul(p, v)", GUARDED])
+def test_attention_with_an_expanded_mask(masking, axis, ending):
+    inputs = attention_inputs(mask=(2, 1, 4, 5))
+    if ending == GUARDED:
+        inputs["keep"][1, 0, 2] = False
+    body = f"{EXPANDED} {masking} p = Softmax<axis={axis}>(l) {ending}"
+    assert left(body, "recover_attention", inputs)[-1] == "Attention"
+
+
+def test_a_mask_that_adds_an_axis_moves_the_softmax():
+    body = f"{EXPANDED} {ADDED} p = Softmax<axis=3>(l) {GUARDED}"
+    assert "Attention" not in left(body, None, attention_inputs(mask=(2, 1, 1, 4, 5)))
+
+
 def test_projections_of_one_input_are_one_product():
     body = "q = MatMul(x, w) k0 = MatMul(x, w2) k = Add(k0, b2) v0 = MatMul(x, w) v = Add(g, v0)"
     assert left(body, "join_projections", outputs="q, k, v") == ["Linear"]
