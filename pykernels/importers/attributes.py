@@ -5,7 +5,7 @@ attribute that the file sets, and that the rule neither reads nor ignores by nam
 """
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,20 +26,6 @@ class Attributes:
     defaults: Mapping[str, Any]  # by the format
     handled: set[str] = field(default_factory=set)
 
-    def __getitem__(self, name: str) -> Any:
-        self.handled.add(name)
-        try:
-            return self.given[name] if name in self.given else self.defaults[name]
-        except KeyError:
-            raise ModelError(f"the attribute {name!r} is missing") from None
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self.given or name in self.defaults else default
-
-    def changed(self, **values: Any) -> "Attributes":
-        """For a rule that hands its node to another. What that one reads counts here too."""
-        return replace(self, given={**self.given, **values})
-
     def unread(self) -> "Attributes":
         return Attributes(self.given, self.defaults)
 
@@ -58,10 +44,15 @@ class HasAttributes:
 
     def __getitem__(self, name: str) -> Any:
         """The attribute, or its default in the format."""
-        return self.attributes[name]
+        self.attributes.handled.add(name)
+        given, defaults = self.attributes.given, self.attributes.defaults
+        try:
+            return given[name] if name in given else defaults[name]
+        except KeyError:
+            raise ModelError(f"the attribute {name!r} is missing") from None
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self.attributes.get(name, default)
+        return self[name] if name in self.attributes.given or name in self.attributes.defaults else default
 
     def choice(self, name: str, handled: Collection[Any], default: Any = None) -> Any:
         """An attribute that must be one of `handled`. If that is a dict, gives what the attribute maps to."""

@@ -1,20 +1,39 @@
 """Shorthand for rules."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
+from pykernels.errors import ModelError
 from pykernels.importers.deferral import dtype_of, rank_of
-from pykernels.ir import F16, F32, Value, apply, constant
+from pykernels.ir import F16, F32, MAX_RANK, Value, apply, constant
 from pykernels.lowering import Cast
+from pykernels.native.memory import Array
 from pykernels.ops.elementwise.binary import Binary
+from pykernels.ops.elementwise.ternary import Where
+from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.views import Reshape, Slice, Transpose
 from pykernels.ops.unary.op import Unary
 from pykernels.plan import Shape
+from pykernels.program import QuantizationInfo
 from pykernels.quantization import Dequantize
 
 ALL = slice(None)
+
+Rule = Callable[..., Value | Sequence[Value]]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Table(dict[str, Callable[..., Any]]):
+    """Functions, by the names of the operators that they stand for."""
+
+    def adding(self, *operators: str) -> Callable[[Function], Function]:
+        def add(function: Function) -> Function:
+            self.update(dict.fromkeys(operators, function))
+            return function
+
+        return add
 
 
 def unary(function: str, x: Value, *params: float) -> Value:
@@ -23,6 +42,10 @@ def unary(function: str, x: Value, *params: float) -> Value:
 
 def binary(function: str, a: Value, b: Value) -> Value:
     return apply(Binary(function), a, b)
+
+
+def where(condition: Value, a: Value, b: Value) -> Value:
+    return apply(Where(), condition, a, b)
 
 
 def cast(x: Value, dtype: Any) -> Value:
@@ -39,7 +62,7 @@ def as_float32(x: Value) -> Value:
     if x.data is not None:
         return constant(x.data.astype(F32))
     wide = cast(x, F32)
-    wide.dtype, wide.rank, wide.spec = F32, x.rank, x.spec and x.spec._replace(dtype=F32)
+    wide.spec = x.spec and x.spec._replace(dtype=F32)
     return wide
 
 
@@ -60,6 +83,17 @@ def index(x: Value, *parts: Any) -> Value:
     return apply(Slice.of(parts), x)
 
 
+def index_axis(x: Value, axis: int, part: Any) -> Value:
+    """`part` as the index of one axis. For None, `axis` counts in the result."""
+    if abs(axis) > MAX_RANK:
+        raise ModelError(f"the axis is {axis}")
+    return index(x, *[ALL] * axis, part) if axis >= 0 else index(x, ..., part, *[ALL] * (-1 - axis))
+
+
+def stack(parts: Sequence[Value], axis: int = 0) -> Value:
+    return apply(Concatenate(axis), *(index_axis(part, axis, None) for part in parts))
+
+
 def reshape(x: Value, *shape: int) -> Value:
     return apply(Reshape(shape), x)
 
@@ -68,16 +102,10 @@ def transpose(x: Value, *perm: int) -> Value:
     return apply(Transpose(perm), x)
 
 
-def along_channels(vector: Value, rank: int) -> Value:
-    """[C] as it broadcasts to a channels-first tensor of this rank."""
-    return reshape(vector, -1, *[1] * (rank - 2))
-
-
 def distinct_axes(axes: Shape, x: Value) -> Shape:
     """Runtimes let a file name an axis of x twice."""
     if min(axes, default=0) < 0 <= max(axes, default=0):
-        rank = rank_of(x)
-        return tuple({axis + rank if -rank <= axis < 0 else axis: axis for axis in axes}.values())
+        axes = tuple(axis + rank_of(x) if -rank_of(x) <= axis < 0 else axis for axis in axes)
     return tuple(dict.fromkeys(axes))
 
 
@@ -86,3 +114,14 @@ def fixed_shape(value: Value) -> Shape | None:
     if value.producer and isinstance(value.op, Dequantize) and (codes := value.producer.inputs[0]):
         value = codes
     return value.spec.shape if value.spec else None
+
+
+def padded(inputs: Sequence[Value | None], count: int) -> list[Value | None]:
+    """With None for each of the last ones that a node omits."""
+    return [*inputs, *[None] * (count - len(inputs))]
+
+
+def describe_codes(scale: Array, zero_point: Array, axis: int) -> QuantizationInfo:
+    if scale.size == zero_point.size == 1:
+        return QuantizationInfo(scale.item(), zero_point.item())
+    return QuantizationInfo(tuple(scale.ravel().tolist()), tuple(zero_point.ravel().tolist()), axis)

@@ -10,7 +10,7 @@ from tflite_draws import DRAWS, random_file
 from tflite_files import run_litert, run_model
 
 import pykernels as pk
-from pykernels.importers.tflite.reader import RULES
+from pykernels.importers.tflite import reader
 
 COUNT = int(os.environ.get("PYKERNELS_TEST_EXAMPLES", "40"))
 NOT_IN_LITERT = {"Convolution2DTransposeBias", "STABLEHLO_CBRT"}
@@ -70,7 +70,7 @@ def compare(operator, file, expected):
     return True
 
 
-@pytest.mark.parametrize("operator", sorted(RULES.keys() - NOT_IN_LITERT - {"DENSIFY"}))
+@pytest.mark.parametrize("operator", sorted(reader.RULES.keys() - NOT_IN_LITERT - {"DENSIFY"}))
 def test_random_nodes_agree_with_litert(operator):
     assert operator in DRAWS
     compared = 0

@@ -7,7 +7,7 @@ from support import noise
 from tflite_files import File, Tensor, fed, one_operator, result, run_litert, run_model, table
 
 import pykernels as pk
-from pykernels.importers.tflite.reader import RULES
+from pykernels.importers.tflite import reader
 from pykernels.importers.tflite.signatures import SIGNATURES
 
 f32, i8, i32 = np.float32, np.int8, np.int32
@@ -95,7 +95,7 @@ def test_a_score_of_zero_meets_a_threshold_of_zero():
 
 
 def test_every_rule_has_a_signature():
-    assert SIGNATURES.keys() == RULES.keys()
+    assert SIGNATURES.keys() == reader.RULES.keys()
 
 
 def newer(file):

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from pykernels.importers.building import as_float32, cast
-from pykernels.importers.onnx.node import OnnxNode, Rule
+from pykernels.importers.building import Rule, as_float32, cast
+from pykernels.importers.onnx.facts import declared_types
+from pykernels.importers.onnx.node import OnnxNode
 from pykernels.ir import Value, as_list
+from pykernels.native.memory import DType
 
 DO_NO_ARITHMETIC = frozenset(
     """BitCast Cast CastLike Concat Dropout Expand Flatten Gather Identity If Loop OneHot Pad Range Reshape
@@ -12,25 +14,14 @@ DO_NO_ARITHMETIC = frozenset(
 )
 
 
-def _is_bfloat16(value: Value | None) -> bool:
-    return (
-        value is not None
-        and value.dtype is not None
-        and value.dtype.kind == "V"
-        and value.dtype.itemsize == 2
-    )
+def _is_bfloat16(dtype: DType | None) -> bool:
+    return dtype is not None and dtype.kind == "V" and dtype.itemsize == 2
 
 
 def apply_widened(rule: Rule, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:
-    if not any(map(_is_bfloat16, inputs)) or node.operator in DO_NO_ARITHMETIC or not node.signature:
+    has_bfloat16 = any(x and _is_bfloat16(x.dtype) for x in inputs)
+    if not has_bfloat16 or node.operator in DO_NO_ARITHMETIC or not node.signature:
         return as_list(rule(node, *inputs))
-    results = as_list(rule(node, *(as_float32(x) if x and _is_bfloat16(x) else x for x in inputs)))
-    for index, source in enumerate(node.signature.output_types[: len(results)]):
-        if (
-            isinstance(source, int)
-            and source < len(inputs)
-            and (like := inputs[source])
-            and _is_bfloat16(like)
-        ):
-            results[index] = cast(results[index], like.dtype)
-    return results
+    results = as_list(rule(node, *(as_float32(x) if x and _is_bfloat16(x.dtype) else x for x in inputs)))
+    declared = zip(results, declared_types(node, inputs), strict=False)
+    return [cast(y, dtype) if _is_bfloat16(dtype) else y for y, dtype in declared]

@@ -87,7 +87,7 @@ def starts_like_a_model(start: bytes) -> bool:
             size = splitter.read_varint()
             if key == GRAPH << 3 | SIZED:
                 return stream.read(1) in (b"\x0a", b"\x12", b"\x2a", b"\x5a")  # a node, name, weight or input
-            stream.seek(size * (key % 8 == SIZED), io.SEEK_CUR)
+            stream.seek(size if key % 8 == SIZED else 0, io.SEEK_CUR)
     return False
 
 

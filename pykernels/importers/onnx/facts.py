@@ -9,22 +9,14 @@ from pykernels.importers.onnx.sizes import length_of
 from pykernels.ir import Value
 from pykernels.native.memory import DType
 
-# ONNX operators whose first output has the rank of their first input, however they are translated.
+# Operators that may wait for shapes or fall back, and whose first output has the rank of their first input.
 KEEPS_RANK = frozenset(
-    """AveragePool BatchNormalization CastLike
-    Clip Concat Conv ConvInteger ConvTranspose CumSum DepthToSpace
-    DequantizeLinear DynamicQuantizeLinear GatherElements GlobalAveragePool GlobalMaxPool Gemm
-    GroupNormalization InstanceNormalization LayerNormalization LogSoftmax LpNormalization LRN MaxPool Pad
-    QLinearConv QuantizeLinear RMSNormalization Resize ScatterElements ScatterND Slice Softmax SpaceToDepth
-    SimplifiedLayerNormalization
-    RandomNormalLike RandomUniformLike Split Tile TopK
+    """BatchNormalization CastLike Clip Conv ConvInteger ConvTranspose CumSum DequantizeLinear Gemm
+    GlobalAveragePool GlobalMaxPool GroupNormalization InstanceNormalization LayerNormalization LogSoftmax
+    LpNormalization LRN MaxPool Pad QLinearConv QuantizeLinear RandomNormalLike RandomUniformLike Resize
+    RMSNormalization ScatterElements ScatterND SimplifiedLayerNormalization Slice Softmax Split Tile TopK
     Trilu Upsample com.microsoft.MatMulNBits""".split()  # noqa: SIM905
 )
-
-
-def _note(value: Value, dtype: DType | None, rank: int | None) -> None:
-    value.dtype = dtype if value.dtype is None else value.dtype
-    value.rank = rank if value.rank is None and rank is not None and rank >= 0 else value.rank
 
 
 def _first_rank(operator: str, inputs: Sequence[Value]) -> int | None:
@@ -59,4 +51,7 @@ def note_output_facts(node: OnnxNode, inputs: Sequence[Value | None], outputs: S
         return
     rank = _first_rank(node.operator, [value for value in inputs if value])
     for index, (value, dtype) in enumerate(zip(outputs, declared_types(node, inputs), strict=True)):
-        _note(value, dtype, rank if index == 0 or node.operator in ("Split", "TopK") else None)
+        if value.dtype is None:
+            value.dtype = dtype
+        if value.rank is None and (index == 0 or node.operator in ("Split", "TopK")):
+            value.rank = rank

@@ -85,14 +85,12 @@ class Computed(Untranslated):
 def _evaluated(node: OnnxNode) -> Callable[..., Any]:
     from onnx.reference import ReferenceEvaluator  # slow to import
 
-    proto = type(node.proto)()
-    proto.CopyFrom(node.proto)
+    proto = deepcopy(node.proto)
     proto.domain = node.operator.rpartition(".")[0]
     proto.input[:] = [name and f"input {i}" for i, name in enumerate(proto.input)]
     proto.output[:] = [f"output {i}" for i in range(node.output_count)]
-    inputs, outputs = (
-        [ValueInfoProto(name=name) for name in names if name] for names in (proto.input, proto.output)
-    )
+    inputs = [ValueInfoProto(name=name) for name in proto.input if name]
+    outputs = [ValueInfoProto(name=name) for name in proto.output]
     graph = helper.make_graph([proto], "node", inputs, outputs)
     try:
         evaluator = ReferenceEvaluator(graph, dict(node.scope.opsets))

@@ -6,11 +6,12 @@ functions of `importers.deferral`, and raises UnsupportedError for a form that i
 An attribute that it overlooks refuses the node (`importers.attributes`), and so does a result's wrong type.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pykernels.importers.attributes import Attributes, HasAttributes
+from pykernels.importers.building import Table
 from pykernels.ir import Graph, Options, Value
 
 if TYPE_CHECKING:  # plugins import this module without the onnx extra
@@ -18,20 +19,10 @@ if TYPE_CHECKING:  # plugins import this module without the onnx extra
 
     from pykernels.importers.onnx.signatures import Signature
 
-Rule = Callable[..., Value | Sequence[Value]]
-AnyRule = TypeVar("AnyRule", bound=Rule)
 
-RULES: dict[str, Rule] = {}
-
-
-def rule(*operators: str) -> Callable[[AnyRule], AnyRule]:
-    """Adds a built-in rule. Outside the default domain, a name is like "com.microsoft.Gelu"."""
-
-    def add(function: AnyRule) -> AnyRule:
-        RULES.update(dict.fromkeys(operators, function))
-        return function
-
-    return add
+# Outside the default domain, an operator's name is like "com.microsoft.Gelu".
+RULES, DEFINITIONS = Table(), Table()
+rule, defines = RULES.adding, DEFINITIONS.adding
 
 
 class Surroundings(Protocol):
@@ -64,6 +55,10 @@ class OnnxNode(HasAttributes):
     proto: "NodeProto"
     signature: "Signature | None"  # None outside ONNX's own domains
     scope: Surroundings
+
+    def changed(self, **values: Any) -> "OnnxNode":
+        """With other attributes, for a rule that hands it to another. What that one reads counts here too."""
+        return replace(self, attributes=replace(self.attributes, given={**self.attributes.given, **values}))
 
 
 def captured_names(proto: "NodeProto") -> list[str]:

@@ -7,6 +7,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from pykernels.errors import ModelError
+from pykernels.importers.building import describe_codes
 from pykernels.importers.onnx import rules
 from pykernels.importers.onnx.tensors import describe, obstacle_in
 from pykernels.importers.onnx.translation import File, Scope, opsets_of
@@ -44,10 +45,8 @@ def read(source: Source, plugin_rules: Mapping[str, ImportRule], options: Option
     translated = Graph(arguments, results)
     if any(value.dtype is not None and value.dtype.kind in "iu" for value in (*arguments, *results)):
         found = _quantizations(translated)
-        inputs, outputs = (
-            [info._replace(quantization=found.get(scope.values[info.name])) for info in infos]
-            for infos in (inputs, outputs)
-        )
+        inputs = [info._replace(quantization=found.get(scope.values[info.name])) for info in inputs]
+        outputs = [info._replace(quantization=found.get(scope.values[info.name])) for info in outputs]
     return Imported(translated, inputs, outputs, scope.values)
 
 
@@ -67,10 +66,6 @@ def _quantizations(graph: Graph) -> dict[Value, QuantizationInfo]:
         if not (codes and scale) or scale.data is None or codes.data is not None:
             continue
         zeros = zero_point.data if zero_point else np.zeros(scale.data.shape, int)
-        if zeros is not None and zeros.size == scale.data.size == 1:
-            found[codes] = QuantizationInfo(scale.data.item(), zeros.item())
-        elif zeros is not None:
-            found[codes] = QuantizationInfo(
-                tuple(scale.data.ravel().tolist()), tuple(zeros.ravel().tolist()), op.axis
-            )
+        if zeros is not None:
+            found[codes] = describe_codes(scale.data, zeros, op.axis)
     return found

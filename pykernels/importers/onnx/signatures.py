@@ -23,7 +23,6 @@ class Signature(NamedTuple):
     defaults: dict[str, Any]
     required_attributes: frozenset[str]
     required_inputs: list[int]
-    most_inputs: int
     output_types: list[int | DType | None]  # the position of an input of the same type, or the type
 
     @property
@@ -34,7 +33,7 @@ class Signature(NamedTuple):
         if self.is_obsolete:
             raise UnsupportedError(f"its form before opset {OLDEST_OPSET} is not supported")
         required = self.required_inputs
-        if len(inputs) > self.most_inputs or any(i >= len(inputs) or not inputs[i] for i in required):
+        if len(inputs) > self.schema.max_input or any(i >= len(inputs) or not inputs[i] for i in required):
             names = ", ".join(parameter.name for parameter in self.schema.inputs)
             raise ModelError(f"it has {sum(map(bool, inputs))} input(s); expected ({names})")
         if missing := self.required_attributes.difference(attribute.name for attribute in attributes):
@@ -52,11 +51,6 @@ def _output_type(schema: defs.OpSchema, output: Any) -> int | DType | None:
     if len(output.types) == 1 and (only := next(iter(output.types))).startswith("tensor("):
         return numpy_type(onnx.TensorProto.DataType.Value(only.removeprefix("tensor(")[:-1].upper()))
     return symbols.index(output.type_str) if output.type_str in symbols and output.is_homogeneous else None
-
-
-def is_standard(op_type: str) -> bool:
-    """Whether any opset has it."""
-    return defs.has(op_type)
 
 
 @lru_cache(maxsize=1024)
@@ -77,7 +71,6 @@ def find_signature(domain: str, op_type: str, opset: int) -> Signature | None:
         },
         frozenset(name for name, attribute in attributes.items() if attribute.required),
         [i for i, x in enumerate(schema.inputs[: schema.min_input]) if x.option != type(x.option).Optional],
-        schema.max_input,
         [_output_type(schema, output) for output in schema.outputs],
     )
 

@@ -88,9 +88,8 @@ def read_sparse_tensor(sparse: onnx.SparseTensorProto, source: Source) -> Array:
     check_fits(prod(shape) * values.itemsize, f"tensor {name!r}")
     dense = np.zeros(shape, values.dtype)
     try:
-        dense.reshape(-1)[np.ravel_multi_index(tuple(places.T), shape) if places.ndim == 2 else places] = (
-            values
-        )
+        flat = np.ravel_multi_index(tuple(places.T), shape) if places.ndim == 2 else places
+        dense.reshape(-1)[flat] = values
     except (ValueError, TypeError, IndexError) as error:
         raise ModelError(f"the indices of the sparse tensor {name!r} are invalid: {error}") from None
     return dense

@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import partial
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, defs
 
 from pykernels.errors import Error, ModelError, UnsupportedError
 from pykernels.importers.attributes import Attributes, UnhandledError, check_result_types
+from pykernels.importers.building import Rule
 from pykernels.importers.deferral import Deferred, NotYet, reporting_nonsense, running_order
 from pykernels.importers.onnx.bfloat16 import apply_widened
 from pykernels.importers.onnx.facts import declared_types, note_output_facts
 from pykernels.importers.onnx.fallback import fall_back
 from pykernels.importers.onnx.functions import body_of
-from pykernels.importers.onnx.node import OnnxNode, Rule, captured_names
-from pykernels.importers.onnx.signatures import attribute_value, find_signature, is_standard
+from pykernels.importers.onnx.node import OnnxNode, captured_names
+from pykernels.importers.onnx.signatures import attribute_value, find_signature
 from pykernels.importers.onnx.tensors import is_plain, read_sparse_tensor, read_tensor
 from pykernels.ir import Graph, Node, Options, Target, Value, ancestors, constant, optimize, specialize
 from pykernels.lowering import Elementwise
@@ -24,6 +24,7 @@ from pykernels.program import Source, Untranslated
 MAX_NESTING = 32
 OLDER_IN_ONNX_RUNTIME = ("LayerNormalization", "ThresholdedRelu")  # it has them in every opset
 TAKE_ANY_TYPE = ("QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized")
+Captured = dict[Value, Value]  # outer values, and their stand-ins
 
 
 def _domain(name: str) -> str:
@@ -53,7 +54,7 @@ class Scope:
     depth: int = 0
     arguments: Mapping[str, AttributeProto] = field(default_factory=dict)  # a function's attributes
     outer: "Scope | None" = None
-    captured: dict[Value, Value] | None = None  # outer values and their stand-ins, if the graph is separate
+    captured: Captured | None = None  # if the graph is separate
     values: dict[str, Value] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -100,25 +101,23 @@ class Scope:
 
     def inline(self, graph: GraphProto, inputs: Sequence[Value] = ()) -> list[Value]:
         """Translates a subgraph in place."""
-        return self._inner(None)._translate_graph(graph, inputs)
+        return self._subgraph(graph, inputs, None)
 
     def separate(self, graph: GraphProto, inputs: Sequence[Value] = ()) -> tuple[Graph, list[Value]]:
         """A subgraph, optimized; and the values of this scope that it takes after `inputs`."""
-        captured: dict[Value, Value] = {}
-        outputs = self._inner(captured)._translate_graph(graph, inputs)
+        captured: Captured = {}
+        outputs = self._subgraph(graph, inputs, captured)
         translated = Graph([*inputs, *captured.values()], outputs)
         return optimize(translated, Target.of_host(self.file.options)), list(captured)
 
-    def _inner(self, captured: dict[Value, Value] | None) -> "Scope":
-        return Scope(self.file, self.opsets, self.depth + 1, self.arguments, self, captured)
-
-    def _translate_graph(self, graph: GraphProto, inputs: Sequence[Value]) -> list[Value]:
-        self.add_initializers(graph)
-        names = [info.name for info in graph.input if info.name not in self.values]
+    def _subgraph(self, graph: GraphProto, inputs: Sequence[Value], captured: Captured | None) -> list[Value]:
+        inner = Scope(self.file, self.opsets, self.depth + 1, self.arguments, self, captured)
+        inner.add_initializers(graph)
+        names = [info.name for info in graph.input if info.name not in inner.values]
         if len(names) != len(inputs):
             raise ModelError(f"its subgraph takes {len(names)} inputs; expected {len(inputs)}")
-        self.values.update(zip(names, inputs, strict=True))
-        return self.translate(graph.node, [info.name for info in graph.output])
+        inner.values.update(zip(names, inputs, strict=True))
+        return inner.translate(graph.node, [info.name for info in graph.output])
 
     def _add(self, proto: NodeProto) -> None:
         names = _without_trailing_blanks(proto.output)
@@ -151,7 +150,7 @@ class Scope:
         try:
             if signature:
                 signature.check(proto.attribute, inputs)
-            elif not domain and is_standard(op_type) and op_type not in OLDER_IN_ONNX_RUNTIME:
+            elif not domain and defs.has(op_type) and op_type not in OLDER_IN_ONNX_RUNTIME:
                 raise UnsupportedError(f"ONNX has no such operator in opset {opset}")
         except UnsupportedError as error:
             return Node(Untranslated(operator, str(error), count), inputs, _name_of(proto)).outputs
@@ -202,9 +201,8 @@ class Scope:
     def _call(self, function: FunctionProto, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:
         given = [*(node.signature.default_protos if node.signature else ()), *function.attribute_proto]
         arguments = {attribute.name: attribute for attribute in (*given, *node.proto.attribute)}
-        inner = Scope(
-            self.file, {**self.opsets, **opsets_of(function.opset_import)}, self.depth + 1, arguments
-        )
+        opsets = {**self.opsets, **opsets_of(function.opset_import)}
+        inner = Scope(self.file, opsets, self.depth + 1, arguments)
         inner.values = {name: value for name, value in zip(function.input, inputs, strict=False) if value}
         function = _without_inputs(function, set(function.input) - set(inner.values))
         made = {name for proto in function.node for name in proto.output} | set(inner.values)
@@ -219,10 +217,7 @@ class Scope:
         # Neither the parsed file nor this scope's weights may stay alive for the sake of one node.
         scope = Scope(self.file, self.opsets, self.depth)
         waiting = replace(node, proto=deepcopy(node.proto), scope=scope)
-        return Deferred(node.operator, partial(scope._build_later, waiting), node.output_count)
-
-    def _build_later(self, node: OnnxNode, *inputs: Value | None) -> list[Value]:
-        return self.build(node, inputs)
+        return Deferred(node.operator, lambda *inputs: scope.build(waiting, inputs), node.output_count)
 
 
 def _checked_results(rule: Rule, node: OnnxNode, inputs: Sequence[Value | None]) -> list[Value]:

@@ -5,14 +5,12 @@ from functools import reduce
 
 import numpy as np
 
-from pykernels.importers.building import binary, like, unary, widened
+from pykernels.importers.building import Rule, binary, cast, distinct_axes, index, like, unary, where, widened
 from pykernels.importers.deferral import integers_of, rank_of
 from pykernels.importers.tflite.codes import converted
-from pykernels.importers.tflite.node import Rule, TfliteNode, integer_of
+from pykernels.importers.tflite.node import RULES, TfliteNode, integer_of, rule
 from pykernels.ir import Value, apply, constant
 from pykernels.lowering import Cast
-from pykernels.ops.elementwise.ternary import Where
-from pykernels.ops.movement.views import Slice
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
@@ -57,6 +55,7 @@ def activated(node: TfliteNode, y: Value) -> Value:
     return y if op is None else apply(op, y)
 
 
+@rule(*BINARY)
 def _binary(node: TfliteNode, a: Value, b: Value) -> Value:
     node.ignore("pot_scale_int16")  # it chooses between two ways to round
     if node.operator == "RIGHT_SHIFT":
@@ -65,6 +64,7 @@ def _binary(node: TfliteNode, a: Value, b: Value) -> Value:
     return activated(node, y) if node.operator in ("ADD", "DIV", "MUL", "SUB") else y
 
 
+@rule("FLOOR_DIV")
 def _floor_divide(node: TfliteNode, a: Value, b: Value) -> Value:
     """Floats are divided and then floored, so that 1.0 by 0.1 is 10, where NumPy has 9."""
     if node.outputs[0].dtype.kind == "f":
@@ -72,25 +72,27 @@ def _floor_divide(node: TfliteNode, a: Value, b: Value) -> Value:
     return binary("floor_divide", a, b)
 
 
+@rule("SELECT")
 def _select(node: TfliteNode, condition: Value, a: Value, b: Value) -> Value:
     """A condition of rank 1 picks along the first axis."""
     spare = (None,) * (rank_of(a) - rank_of(condition))
-    return apply(Where(), apply(Slice.of((..., *spare)), condition), a, b)
+    return where(index(condition, ..., *spare), a, b)
 
 
+@rule(*REDUCTIONS)
 def _reduce(node: TfliteNode, x: Value, axes: Value) -> Value:
-    given = integers_of(axes)
-    if min(given, default=0) < 0 <= max(given, default=0):  # an axis may be named twice
-        given = tuple(axis + rank_of(x) if -rank_of(x) <= axis < 0 else axis for axis in given)
-    return apply(Reduce(REDUCTIONS[node.operator], tuple(sorted(set(given))), node["keep_dims"]), x)
+    chosen = distinct_axes(integers_of(axes), x)
+    return apply(Reduce(REDUCTIONS[node.operator], tuple(sorted(chosen)), node["keep_dims"]), x)
 
 
+@rule("ARG_MAX", "ARG_MIN")
 def _arg_reduce(node: TfliteNode, x: Value, axis: Value) -> Value:
     node.ignore("output_type")  # the output tensor has it too
     positions = apply(ArgReduce(node.operator.replace("_", "").lower(), integer_of(axis)), x)
-    return positions if node.outputs[0].dtype == np.int64 else apply(Cast(node.outputs[0].dtype), positions)
+    return cast(positions, node.outputs[0].dtype)
 
 
+@rule("CAST")
 def _cast(node: TfliteNode, x: Value) -> Value:
     """Floats beyond an integer type give its nearest limit, and NaN gives the upper one."""
     node.ignore("in_data_type", "out_data_type")  # the tensors have them too
@@ -101,39 +103,32 @@ def _cast(node: TfliteNode, x: Value) -> Value:
     x = widened(x)
     truncated = apply(Cast(y.dtype), binary("maximum", x, like(x, float(low))))
     fits = binary("less", x, like(x, float(high + 1)))
-    return apply(Where(), fits, truncated, constant(np.array(high, y.dtype)))
+    return where(fits, truncated, constant(np.array(high, y.dtype)))
 
 
+@rule("DEQUANTIZE", "QUANTIZE")
 def _convert(node: TfliteNode, x: Value) -> Value:
     return converted(x, node.declared(0), node.outputs[0])
 
 
+@rule("SOFTMAX")
 def _softmax(node: TfliteNode, x: Value) -> Value:
-    return apply(Softmax(-1), x if node["beta"] == 1 else apply(Unary("affine", (node["beta"], 0.0)), x))
+    return apply(Softmax(-1), x if node["beta"] == 1 else unary("affine", x, node["beta"], 0.0))
 
 
+@rule("L2_NORMALIZATION")
 def _l2_normalize(node: TfliteNode, x: Value) -> Value:
     length = unary("sqrt", apply(Reduce("sum_squares", (-1,), keepdims=True), x))
-    return activated(node, binary("divide", x, apply(Unary("clamp", (1e-6, math.inf)), length)))
+    return activated(node, binary("divide", x, unary("clamp", length, 1e-6, math.inf)))
 
 
-RULES: dict[str, Rule] = {
+SIMPLE: dict[str, Rule] = {
     **dict.fromkeys(UNARY, lambda node, x: apply(UNARY[node.operator], x)),
-    **dict.fromkeys(BINARY, _binary),
-    **dict.fromkeys(REDUCTIONS, _reduce),
     "ADD_N": lambda node, x, *rest: reduce(lambda a, b: binary("add", a, b), rest, x),
-    "ARG_MAX": _arg_reduce,
-    "ARG_MIN": _arg_reduce,
-    "CAST": _cast,
     "CUMSUM": lambda node, x, axis: apply(CumSum(integer_of(axis), node["exclusive"], node["reverse"]), x),
-    "DEQUANTIZE": _convert,
-    "FLOOR_DIV": _floor_divide,
-    "GELU": lambda node, x: apply(Unary("gelu_tanh" if node["approximate"] else "gelu"), x),
-    "L2_NORMALIZATION": _l2_normalize,
-    "LEAKY_RELU": lambda node, x: apply(Unary("leaky_relu", (node["alpha"],)), x),
+    "GELU": lambda node, x: unary("gelu_tanh" if node["approximate"] else "gelu", x),
+    "LEAKY_RELU": lambda node, x: unary("leaky_relu", x, node["alpha"]),
     "LOG_SOFTMAX": lambda node, x: apply(Softmax(-1, log=True), x),
-    "QUANTIZE": _convert,
-    "SELECT": _select,
-    "SELECT_V2": lambda node, condition, a, b: apply(Where(), condition, a, b),
-    "SOFTMAX": _softmax,
+    "SELECT_V2": lambda node, condition, a, b: where(condition, a, b),
 }
+RULES.update(SIMPLE)

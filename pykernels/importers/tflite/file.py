@@ -15,11 +15,11 @@ import tflite
 from pykernels.errors import Error, ModelError, UnsupportedError
 from pykernels.importers.attributes import Attributes
 from pykernels.importers.tflite.sparse import stored_positions
+from pykernels.ir import MAX_RANK
 from pykernels.native.memory import Array, DType, check_fits
 from pykernels.plan import Shape
 
 SCHEMA_VERSION = 3
-MAX_RANK = 32
 BUILTIN_CODE_FIELD = 3
 
 
@@ -69,9 +69,9 @@ class Subgraph(NamedTuple):
 
 
 def _vector(table: Any, field: str) -> Array:
-    return (
-        np.zeros(0, np.uint8) if getattr(table, f"{field}IsNone")() else getattr(table, f"{field}AsNumpy")()
-    )
+    if getattr(table, f"{field}IsNone")():
+        return np.zeros(0, np.uint8)
+    return np.asarray(getattr(table, f"{field}AsNumpy")())
 
 
 def _tables(table: Any, field: str) -> list[Any]:
@@ -224,18 +224,13 @@ def _subgraph(table: Any, codes: Sequence[tuple[str, int]], buffers: Sequence[Ar
     def indices(owner: Any, field: str) -> list[int]:
         return [_checked(index, records, "tensor") for index in _vector(owner, field).tolist()]
 
-    operators = [
-        OperatorRecord(
-            *codes[_checked(operator.OpcodeIndex(), codes, "operator code")],
-            [
-                None if i == -1 else _checked(i, records, "tensor")
-                for i in _vector(operator, "Inputs").tolist()
-            ],
-            indices(operator, "Outputs"),
-            _options(operator),
-        )
-        for operator in _tables(table, "Operators")
-    ]
+    operators = []
+    for operator in _tables(table, "Operators"):
+        name, version = codes[_checked(operator.OpcodeIndex(), codes, "operator code")]
+        given = _vector(operator, "Inputs").tolist()
+        inputs = [None if index == -1 else _checked(index, records, "tensor") for index in given]
+        outputs = indices(operator, "Outputs")
+        operators.append(OperatorRecord(name, version, inputs, outputs, _options(operator)))
     return Subgraph(records, operators, indices(table, "Inputs"), indices(table, "Outputs"))
 
 
@@ -249,11 +244,9 @@ def _operator_name(table: Any) -> str:
     """Writers fill in either of two fields. The generated reader overlooks small codes in the newer one."""
     place = _field_place(table._tab, BUILTIN_CODE_FIELD)
     code = max(place and struct.unpack_from("<i", table._tab.Bytes, place)[0], table.DeprecatedBuiltinCode())
-    return (
-        _text(table.CustomCode())
-        if code == tflite.BuiltinOperator.CUSTOM
-        else BUILTINS.get(code, f"builtin {code}")
-    )
+    if code == tflite.BuiltinOperator.CUSTOM:
+        return _text(table.CustomCode())
+    return BUILTINS.get(code, f"builtin {code}")
 
 
 def parse(content: bytes) -> list[Subgraph]:

@@ -6,10 +6,10 @@ import numpy as np
 import tflite
 
 from pykernels.errors import ModelError, UnsupportedError
-from pykernels.importers.building import binary, unary
+from pykernels.importers.building import binary, reshape, transpose, unary
 from pykernels.importers.deferral import dtype_of, rank_of
 from pykernels.importers.tflite.elementwise import activated
-from pykernels.importers.tflite.node import Rule, TfliteNode, exactly
+from pykernels.importers.tflite.node import TfliteNode, exactly, rule
 from pykernels.ir import F32, Value, apply, constant, whole_numbers
 from pykernels.lowering import Cast
 from pykernels.ops.convolution.op import Conv
@@ -17,7 +17,6 @@ from pykernels.ops.gemm.op import Weighted
 from pykernels.ops.integer_product.op import IntegerProduct
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Linear
-from pykernels.ops.movement.views import Reshape, Transpose
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.window.geometry import Window
@@ -71,24 +70,25 @@ def _weighted(
     return activated(node, y)
 
 
+@rule("CONV_2D")
 def _conv(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
     channels, per_group = node.declared(0).shape[3:], _weight_shape(node, 4)[-1]
     groups = max(channels[0] // per_group, 1) if channels else 1
     return _weighted(node, Conv(_window(node), groups), x, weight, bias)
 
 
+@rule("DEPTHWISE_CONV_2D")
 def _depthwise(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
     """The shapes outrank `depth_multiplier`, which some converters leave wrong."""
     node.ignore("depth_multiplier")
     outputs = _weight_shape(node, 4)[-1]
     groups, *_ = node.declared(0).shape[3:] or [outputs // max(node["depth_multiplier"], 1)]
-    return _weighted(
-        node, Conv(_window(node), max(groups, 1)), x, apply(Transpose((3, 1, 2, 0)), weight), bias
-    )
+    return _weighted(node, Conv(_window(node), max(groups, 1)), x, transpose(weight, 3, 1, 2, 0), bias)
 
 
+@rule("CONV_3D")
 def _conv_3d(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
-    return _weighted(node, Conv(_window(node, "dhw")), x, apply(Transpose((4, 0, 1, 2, 3)), weight), bias)
+    return _weighted(node, Conv(_window(node, "dhw")), x, transpose(weight, 4, 0, 1, 2, 3), bias)
 
 
 def _output_sizes(node: TfliteNode, given: Value, rank: int) -> Shape:
@@ -98,15 +98,17 @@ def _output_sizes(node: TfliteNode, given: Value, rank: int) -> Shape:
     return whole_numbers(declared if is_declared else exactly(rank + 2, given)[1:-1], "the output's size", 1)
 
 
+@rule("CONV_3D_TRANSPOSE", "TRANSPOSE_CONV")
 def _transpose_conv(
     node: TfliteNode, shape: Value, weight: Value, x: Value, bias: Value | None = None
 ) -> Value:
     is_3d = node.operator == "CONV_3D_TRANSPOSE"
     window = _window(node, "dhw" if is_3d else "hw")
     op = ConvTranspose(window, sizes=_output_sizes(node, shape, window.rank))
-    return _weighted(node, op, x, apply(Transpose((3, 0, 1, 2, 4)), weight) if is_3d else weight, bias, 2)
+    return _weighted(node, op, x, transpose(weight, 3, 0, 1, 2, 4) if is_3d else weight, bias, 2)
 
 
+@rule("Convolution2DTransposeBias")
 def _mediapipe_transpose_conv(node: TfliteNode, x: Value, weight: Value, bias: Value) -> Value:
     """Its options are a C struct: the padding, where 1 is "same", and the strides across and down."""
     if len(node["custom"]) < 12:
@@ -118,21 +120,23 @@ def _mediapipe_transpose_conv(node: TfliteNode, x: Value, weight: Value, bias: V
     return _weighted(node, ConvTranspose(window, sizes=sizes), x, weight, bias)
 
 
+@rule("FULLY_CONNECTED")
 def _fully_connected(node: TfliteNode, x: Value, weight: Value, bias: Value | None = None) -> Value:
     if node["weights_format"]:
         raise UnsupportedError("its weights are in the shuffled format")
     depth = _weight_shape(node, 2)[1]
     if not node["keep_num_dims"] and node.declared(0).signature[1:] != (depth,):
-        x = apply(Reshape((-1, depth)), x)
+        x = reshape(x, -1, depth)
     return _weighted(node, Linear(), x, weight, bias)
 
 
+@rule("BATCH_MATMUL")
 def _batch_matmul(node: TfliteNode, a: Value, b: Value) -> Value:
     node.ignore("asymmetric_quantize_inputs")
 
     def adjoint(position: int, x: Value) -> Value:
         rank = len(node.declared(position).shape) or rank_of(x)
-        return apply(Transpose((*range(rank - 2), rank - 1, rank - 2)), x)
+        return transpose(x, *range(rank - 2), rank - 1, rank - 2)
 
     a, b = adjoint(0, a) if node["adj_x"] else a, adjoint(1, b) if node["adj_y"] else b
     if (node.declared(0).dtype, node.outputs[0].dtype) == (INT8, INT32):
@@ -142,24 +146,10 @@ def _batch_matmul(node: TfliteNode, a: Value, b: Value) -> Value:
     return apply(MatMul(), a, b)
 
 
+@rule("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D")
 def _pool(node: TfliteNode, x: Value) -> Value:
     kernel = whole_numbers((node["filter_height"], node["filter_width"]), "the filter's size", 1)
     pool = Pool("max" if node.operator == "MAX_POOL_2D" else "average", kernel, _window(node))
     if node.operator == "L2_POOL_2D":
         return activated(node, unary("sqrt", apply(pool, unary("square", x))))
     return activated(node, apply(pool, x))
-
-
-RULES: dict[str, Rule] = {
-    "AVERAGE_POOL_2D": _pool,
-    "BATCH_MATMUL": _batch_matmul,
-    "CONV_2D": _conv,
-    "CONV_3D": _conv_3d,
-    "CONV_3D_TRANSPOSE": _transpose_conv,
-    "Convolution2DTransposeBias": _mediapipe_transpose_conv,
-    "DEPTHWISE_CONV_2D": _depthwise,
-    "FULLY_CONNECTED": _fully_connected,
-    "L2_POOL_2D": _pool,
-    "MAX_POOL_2D": _pool,
-    "TRANSPOSE_CONV": _transpose_conv,
-}

@@ -7,30 +7,20 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ModelError, UnsupportedError
-from pykernels.importers.building import ALL, binary
+from pykernels.importers.building import Rule, binary, index, index_axis, reshape, stack, transpose, where
 from pykernels.importers.deferral import integers_of, number_of, rank_of, shape_of
 from pykernels.importers.tflite.codes import converted
-from pykernels.importers.tflite.node import Rule, TfliteNode, exactly, integer_of
-from pykernels.ir import Node, Value, apply, axis_within, broadcast_shapes, constant, whole_numbers
+from pykernels.importers.tflite.node import RULES, TfliteNode, exactly, integer_of, rule
+from pykernels.ir import INT64, Node, Value, apply, axis_within, broadcast_shapes, constant, whole_numbers
 from pykernels.lowering import Cast
 from pykernels.native.memory import DType, check_fits
-from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Scatter
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.shuffles import DepthToSpace, SpaceToDepth
-from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose
+from pykernels.ops.movement.views import Broadcast, Split
 from pykernels.ops.ranking.op import TopK
 from pykernels.plan import Shape
-
-MAX_AXIS = 32
-
-
-def _indexed(x: Value, axis: int, part: Any) -> Value:
-    """`part` as the index of one axis. For None, `axis` counts in the result."""
-    if abs(axis) > MAX_AXIS:
-        raise ModelError(f"the axis is {axis}")
-    return apply(Slice.of((*[ALL] * axis, part) if axis >= 0 else (..., part, *[ALL] * (-1 - axis))), x)
 
 
 def _zero(node: TfliteNode) -> Any:
@@ -44,44 +34,47 @@ def _pairs(numbers: Shape) -> tuple[tuple[int, int], ...]:
     return tuple(zip(numbers[::2], numbers[1::2], strict=True))
 
 
+@rule("MIRROR_PAD", "PAD", "PADV2")
 def _pad(node: TfliteNode, x: Value, paddings: Value, value: Value | None = None) -> Value:
     mode = ("symmetric" if node["mode"] else "reflect") if node.operator == "MIRROR_PAD" else "constant"
-    return apply(
-        Pad(_pairs(integers_of(paddings)), mode, number_of(value) if value else _zero(node).item()), x
-    )
+    amounts = _pairs(integers_of(paddings))
+    return apply(Pad(amounts, mode, number_of(value) if value else _zero(node).item()), x)
 
 
+@rule("RESHAPE")
 def _reshape(node: TfliteNode, x: Value, shape: Value | None = None) -> Value:
     node.ignore("new_shape")  # an input outranks it
     if shape and (shape.data is None or shape.data.ndim == 1):
-        return apply(Reshape(integers_of(shape)), x)
+        return reshape(x, *integers_of(shape))
     sizes = tuple(np.ravel(node["new_shape"]).tolist())
-    return apply(Reshape(() if sizes == (0,) else sizes), x)
+    return reshape(x) if sizes == (0,) else reshape(x, *sizes)
 
 
+@rule("SQUEEZE")
 def _squeeze(node: TfliteNode, x: Value) -> Value:
     shape, given = shape_of(x), node["squeeze_dims"]
     if np.ndim(given) and len(given):
         axes = {axis_within(axis, len(shape)) for axis in given.tolist()}
     else:
         axes = {axis for axis, size in enumerate(shape) if size == 1}
-    return apply(Reshape(tuple(size for axis, size in enumerate(shape) if axis not in axes)), x)
+    return reshape(x, *(size for axis, size in enumerate(shape) if axis not in axes))
 
 
+@rule("SLICE")
 def _slice(node: TfliteNode, x: Value, begin: Value, size: Value) -> Value:
     starts = integers_of(begin)
     sizes = exactly(len(starts), size)
     if min(starts, default=0) < 0 or min(sizes, default=0) < -1:
         raise ModelError(f"the slice starts at {starts} and has the size {sizes}")
     parts = (slice(start, None if n == -1 else start + n) for start, n in zip(starts, sizes, strict=True))
-    return apply(Slice.of(tuple(parts)), x)
+    return index(x, *parts)
 
 
+@rule("STRIDED_SLICE")
 def _strided_slice(node: TfliteNode, x: Value, begin: Value, end: Value, strides: Value) -> Value:
     starts = integers_of(begin)
-    node.ignore(
-        "begin_mask", "end_mask", "new_axis_mask", "shrink_axis_mask", "offset"
-    )  # some outrank others
+    # Some of these outrank others.
+    node.ignore("begin_mask", "end_mask", "new_axis_mask", "shrink_axis_mask", "offset")
 
     def part(i: int, start: int, stop: int, step: int) -> Any:
         def has(mask: str) -> bool:
@@ -99,25 +92,29 @@ def _strided_slice(node: TfliteNode, x: Value, begin: Value, end: Value, strides
         return slice(start, None if has("end") or passes_the_edge else start + stop, step)
 
     bounds = (starts, exactly(len(starts), end), exactly(len(starts), strides))
-    return apply(Slice.of(tuple(map(part, range(len(starts)), *bounds))), x)
+    return index(x, *map(part, range(len(starts)), *bounds))
 
 
+@rule("REVERSE_V2")
 def _reverse(node: TfliteNode, x: Value, axes: Value) -> Value:
     for axis in integers_of(axes):
-        x = _indexed(x, axis, slice(None, None, -1))
+        x = index_axis(x, axis, slice(None, None, -1))
     return x
 
 
+@rule("SPLIT")
 def _split(node: TfliteNode, axis: Value, x: Value) -> Sequence[Value]:
     node.ignore("num_splits")  # the outputs are counted
     return Node(Split(integer_of(axis), len(node.outputs)), [x]).outputs
 
 
+@rule("SPLIT_V")
 def _split_v(node: TfliteNode, x: Value, sizes: Value, axis: Value) -> Sequence[Value]:
     node.ignore("num_splits")
     return Node(Split(integer_of(axis), exactly(len(node.outputs), sizes)), [x]).outputs
 
 
+@rule("CONCATENATION")
 def _concatenate(node: TfliteNode, *parts: Value) -> Value:
     """Parts of 8-bit codes may each have their own scale."""
     y = node.outputs[0]
@@ -129,21 +126,25 @@ def _concatenate(node: TfliteNode, *parts: Value) -> Value:
     return apply(Concatenate(node["axis"]), *operands)
 
 
+@rule("PACK")
 def _pack(node: TfliteNode, *parts: Value) -> Value:
     node.ignore("values_count")
-    return apply(Concatenate(node["axis"]), *(_indexed(x, node["axis"], None) for x in parts))
+    return stack(parts, node["axis"])
 
 
+@rule("UNPACK")
 def _unpack(node: TfliteNode, x: Value) -> Sequence[Value]:
     node.ignore("num")
-    return [_indexed(x, node["axis"], i) for i in range(len(node.outputs))]
+    return [index_axis(x, node["axis"], i) for i in range(len(node.outputs))]
 
 
+@rule("GATHER")
 def _gather(node: TfliteNode, x: Value, indices: Value) -> Value:
     batch_rank = node["batch_dims"] + (rank_of(indices) if node["batch_dims"] < 0 else 0)
     return apply(Gather(node["axis"], batch_rank), x, indices)
 
 
+@rule("SCATTER_ND")
 def _scatter_nd(node: TfliteNode, indices: Value, updates: Value, shape: Value) -> Value:
     zeros = apply(Broadcast(integers_of(shape)), constant(zero := _zero(node)))
     if zero:
@@ -151,6 +152,7 @@ def _scatter_nd(node: TfliteNode, indices: Value, updates: Value, shape: Value) 
     return apply(Scatter(GatherND(), "add"), zeros, indices, updates)
 
 
+@rule("TOPK_V2")
 def _top_k(node: TfliteNode, x: Value, count: Value) -> list[Value]:
     places = apply(TopK(integer_of(count)), x)
     return [apply(GatherElements(-1), x, places), apply(Cast(node.outputs[1].dtype), places)]
@@ -166,22 +168,24 @@ def _blocks(x: Value, block: Value, margins: Value) -> tuple[Shape, Shape, tuple
     return shape, steps, ((0, 0), *_pairs(exactly(2 * len(steps), margins)), (0, 0))
 
 
+@rule("SPACE_TO_BATCH_ND")
 def _space_to_batch(node: TfliteNode, x: Value, block: Value, paddings: Value) -> Value:
     (batch, *sizes, channels), steps, amounts = _blocks(x, block, paddings)
     sizes = [(size + sum(pair)) // step for size, pair, step in zip(sizes, amounts[1:-1], steps, strict=True)]
     factors, end = [n for pair in zip(sizes, steps, strict=True) for n in pair], 2 * len(steps) + 1
-    y = apply(Reshape((batch, *factors, channels)), apply(Pad(amounts, value=_zero(node).item()), x))
-    y = apply(Transpose((*range(2, end, 2), 0, *range(1, end, 2), end)), y)
-    return apply(Reshape((batch * prod(steps), *sizes, channels)), y)
+    y = reshape(apply(Pad(amounts, value=_zero(node).item()), x), batch, *factors, channels)
+    y = transpose(y, *range(2, end, 2), 0, *range(1, end, 2), end)
+    return reshape(y, batch * prod(steps), *sizes, channels)
 
 
+@rule("BATCH_TO_SPACE_ND")
 def _batch_to_space(node: TfliteNode, x: Value, block: Value, crops: Value) -> Value:
     (batch, *sizes, channels), steps, amounts = _blocks(x, block, crops)
     rank, batch = len(steps), batch // prod(steps)
-    y = apply(Reshape((*steps, batch, *sizes, channels)), x)
-    y = apply(Transpose((rank, *(axis for i in range(rank) for axis in (rank + 1 + i, i)), 2 * rank + 1)), y)
-    y = apply(Reshape((batch, *map(prod, zip(sizes, steps, strict=True)), channels)), y)
-    return apply(Slice.of(tuple(slice(before, -after or None) for before, after in amounts)), y)
+    y = reshape(x, *steps, batch, *sizes, channels)
+    y = transpose(y, rank, *(axis for i in range(rank) for axis in (rank + 1 + i, i)), 2 * rank + 1)
+    y = reshape(y, batch, *map(prod, zip(sizes, steps, strict=True)), channels)
+    return index(y, *(slice(before, -after or None) for before, after in amounts))
 
 
 def _counting(start: Any, limit: Any, step: Any, dtype: DType) -> Value:
@@ -200,20 +204,22 @@ def _counting(start: Any, limit: Any, step: Any, dtype: DType) -> Value:
         return constant(np.add.accumulate(terms, dtype=dtype))
 
 
+@rule("RANGE")
 def _range(node: TfliteNode, start: Value, limit: Value, step: Value) -> Value:
     if node.declared(0).dtype.itemsize < 4 and node.declared(0).quantization:
         raise UnsupportedError("its bounds are quantized")
     return _counting(number_of(start), number_of(limit), number_of(step), node.declared(0).dtype)
 
 
+@rule("ONE_HOT")
 def _one_hot(node: TfliteNode, indices: Value, depth: Value, on: Value, off: Value) -> Value:
-    classes, axis = _counting(0, integer_of(depth), 1, np.dtype(np.int64)), node["axis"]
-    hits = binary("equal", _indexed(apply(Cast(np.dtype(np.int64)), indices), -1, None), classes)
+    classes, axis = _counting(0, integer_of(depth), 1, INT64), node["axis"]
+    hits = binary("equal", index_axis(apply(Cast(INT64), indices), -1, None), classes)
     if axis != -1:
         order = list(range(rank := rank_of(indices)))
         order.insert(axis_within(axis, rank + 1), rank)
-        hits = apply(Transpose(tuple(order)), hits)
-    return apply(Where(), hits, on, off)
+        hits = transpose(hits, *order)
+    return where(hits, on, off)
 
 
 def _integers(node: TfliteNode, numbers: Any) -> Value:
@@ -221,39 +227,20 @@ def _integers(node: TfliteNode, numbers: Any) -> Value:
     return constant(np.array(numbers).astype(node.outputs[0].dtype))
 
 
-RULES: dict[str, Rule] = {
-    "BATCH_TO_SPACE_ND": _batch_to_space,
+SIMPLE: dict[str, Rule] = {
     "BROADCAST_ARGS": lambda node, a, b: _integers(node, broadcast_shapes(integers_of(a), integers_of(b))),
     "BROADCAST_TO": lambda node, x, shape: apply(Broadcast(integers_of(shape)), x),
-    "CONCATENATION": _concatenate,
     "DENSIFY": lambda node, x: x,
     "DEPTH_TO_SPACE": lambda node, x: apply(DepthToSpace(node["block_size"]), x),
     "EMBEDDING_LOOKUP": lambda node, indices, table: apply(Gather(), table, indices),
-    "EXPAND_DIMS": lambda node, x, axis: _indexed(x, integer_of(axis), None),
+    "EXPAND_DIMS": lambda node, x, axis: index_axis(x, integer_of(axis), None),
     "FILL": lambda node, shape, value: apply(Broadcast(integers_of(shape)), value),
-    "GATHER": _gather,
     "GATHER_ND": lambda node, x, indices: apply(GatherND(), x, indices),
-    "MIRROR_PAD": _pad,
-    "ONE_HOT": _one_hot,
-    "PACK": _pack,
-    "PAD": _pad,
-    "PADV2": _pad,
-    "RANGE": _range,
     "RANK": lambda node, x: _integers(node, len(shape_of(x))),
-    "RESHAPE": _reshape,
-    "REVERSE_V2": _reverse,
-    "SCATTER_ND": _scatter_nd,
     "SHAPE": lambda node, x: _integers(node, shape_of(x)),
-    "SLICE": _slice,
-    "SPACE_TO_BATCH_ND": _space_to_batch,
     "SPACE_TO_DEPTH": lambda node, x: apply(SpaceToDepth(node["block_size"]), x),
-    "SPLIT": _split,
-    "SPLIT_V": _split_v,
-    "SQUEEZE": _squeeze,
-    "STRIDED_SLICE": _strided_slice,
     "TILE": lambda node, x, repeats: apply(Tile(integers_of(repeats)), x),
-    "TOPK_V2": _top_k,
-    "TRANSPOSE": lambda node, x, perm: apply(Transpose(integers_of(perm)), x),
-    "UNPACK": _unpack,
+    "TRANSPOSE": lambda node, x, perm: transpose(x, *integers_of(perm)),
     "ZEROS_LIKE": lambda node, x: apply(Broadcast(shape_of(x)), constant(_zero(node))),
 }
+RULES.update(SIMPLE)

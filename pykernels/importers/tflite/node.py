@@ -6,17 +6,19 @@ quantized afterwards.
 An option that it overlooks refuses the node (`importers.attributes`), and so does a result's wrong type.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pykernels.errors import ModelError
 from pykernels.importers.attributes import Attributes, HasAttributes
+from pykernels.importers.building import Table
 from pykernels.importers.deferral import integers_of
 from pykernels.importers.tflite.file import TensorRecord
 from pykernels.ir import Value
 from pykernels.plan import Shape
 
-Rule = Callable[..., Value | Sequence[Value]]
+RULES = Table()
+rule = RULES.adding
 
 
 @dataclass(eq=False)

@@ -1,4 +1,4 @@
-"""Walks a TFLite graph, and applies the rule of each operator."""
+"""Walks a TFLite graph, and applies each operator's rule. Importing a module adds its rules to the table."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -9,17 +9,17 @@ import numpy as np
 
 from pykernels.errors import Error, ModelError, UnsupportedError
 from pykernels.importers.attributes import check_result_types
+from pykernels.importers.building import Rule, describe_codes
 from pykernels.importers.deferral import Deferred, NotYet, reporting_nonsense
-from pykernels.importers.tflite import detection, elementwise, layers, movement, resize
+from pykernels.importers.tflite import detection, elementwise, layers, movement, resize  # noqa: F401
 from pykernels.importers.tflite.codes import coded
 from pykernels.importers.tflite.file import OperatorRecord, Subgraph, TensorRecord, parse
-from pykernels.importers.tflite.node import Rule, TfliteNode
+from pykernels.importers.tflite.node import RULES, TfliteNode
 from pykernels.importers.tflite.operands import Operands
 from pykernels.importers.tflite.signatures import SIGNATURES
 from pykernels.ir import Graph, Node, Options, Value, as_list, constant
-from pykernels.program import Imported, ImportRule, QuantizationInfo, Source, TensorInfo, Untranslated
+from pykernels.program import Imported, ImportRule, Source, TensorInfo, Untranslated
 
-RULES = detection.RULES | elementwise.RULES | layers.RULES | movement.RULES | resize.RULES
 MAX_NESTING = 4
 
 
@@ -70,9 +70,8 @@ class Translation:
         self, graph: Subgraph, operator: OperatorRecord, values: dict[int, Value], depth: int
     ) -> Sequence[Value]:
         tensors = [None if i is None else graph.tensors[i] for i in operator.inputs]
-        node = TfliteNode(
-            operator.name, operator.options, tensors, [graph.tensors[i] for i in operator.outputs]
-        )
+        outputs = [graph.tensors[i] for i in operator.outputs]
+        node = TfliteNode(operator.name, operator.options, tensors, outputs)
         is_composite = operator.name == "STABLEHLO_COMPOSITE"
         if operator.name not in self.rules and not is_composite:
             raise UnsupportedError("there is no rule for this operator")
@@ -83,11 +82,9 @@ class Translation:
         inputs = [None if i is None else _lookup(graph, values, i) for i in operator.inputs]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        return (
-            self._composite(node, inputs, depth)
-            if is_composite
-            else self._by_rule(node, inputs, operator.version)
-        )
+        if is_composite:
+            return self._composite(node, inputs, depth)
+        return self._by_rule(node, inputs, operator.version)
 
     def _by_rule(self, node: TfliteNode, inputs: Sequence[Value | None], version: int) -> Sequence[Value]:
         rule = self.rules[node.operator]
@@ -150,14 +147,8 @@ def _lookup(graph: Subgraph, values: Mapping[int, Value], index: int) -> Value:
 
 
 def _describe(tensor: TensorRecord) -> TensorInfo:
-    info = None
-    if codes := tensor.quantization:
-        scale, zero_point = tuple(codes.scale.tolist()), tuple(codes.zero_point.tolist())
-        info = (
-            QuantizationInfo(*scale, *zero_point)
-            if len(scale) == 1
-            else QuantizationInfo(scale, zero_point, codes.axis)
-        )
+    codes = tensor.quantization
+    info = describe_codes(codes.scale, codes.zero_point, codes.axis) if codes else None
     return TensorInfo(tensor.name, tensor.dtype, tensor.signature, info)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from pykernels.errors import UnsupportedError
 from pykernels.importers.building import binary
 from pykernels.importers.deferral import shape_of
-from pykernels.importers.tflite.node import Rule, TfliteNode, exactly
+from pykernels.importers.tflite.node import TfliteNode, exactly, rule
 from pykernels.ir import F32, Value, apply, constant, whole_numbers
 from pykernels.native.memory import Array, check_fits
 from pykernels.ops.movement.indexing import Gather
@@ -52,6 +52,7 @@ def _sampled(x: Value, axis: int, positions: Array) -> Value:
     return binary("add", below, binary("multiply", binary("subtract", above, below), weights))
 
 
+@rule("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 def _resize(node: TfliteNode, x: Value, size: Value) -> Value:
     counts = whole_numbers(exactly(2, size), "the size", 1)
     op = Resize(_sampling(node), AXES, counts)
@@ -59,14 +60,9 @@ def _resize(node: TfliteNode, x: Value, size: Value) -> Value:
         return apply(op, x)
     shape = shape_of(x)
     wanted = {axis: _positions(node, shape[axis], count) for axis, count in zip(AXES, counts, strict=True)}
-    tables = op.tables(shape).items()
-    if all(
-        np.allclose((t.indices * t.weights).sum(1), wanted[axis], rtol=0, atol=1e-6) for axis, t in tables
-    ):
+    found = {axis: (table.indices * table.weights).sum(1) for axis, table in op.tables(shape).items()}
+    if all(np.allclose(found[axis], wanted[axis], rtol=0, atol=1e-6) for axis in found):
         return apply(op, x)
     for axis in reversed(AXES):
         x = _sampled(x, axis, wanted[axis])
     return x
-
-
-RULES: dict[str, Rule] = dict.fromkeys(("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"), _resize)

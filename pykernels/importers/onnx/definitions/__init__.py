@@ -4,13 +4,7 @@ A definition takes the node's inputs as arrays, and its attributes as keywords. 
 opset's `version`. The shapes of its results must follow from the shapes of its inputs and from constants.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 from pykernels.importers.onnx.definitions import features, general, predictors, sampling, trees
+from pykernels.importers.onnx.node import DEFINITIONS
 
-DEFINITIONS: dict[str, Callable[..., Any]] = {
-    name: definition
-    for family in (features, general, predictors, sampling, trees)
-    for name, definition in family.DEFINITIONS.items()
-}
+__all__ = ["DEFINITIONS", "features", "general", "predictors", "sampling", "trees"]

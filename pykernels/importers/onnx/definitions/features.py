@@ -1,20 +1,23 @@
 """Operators that prepare features for classical models. Most give float32, whatever their input."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from pykernels.errors import UnsupportedError
+from pykernels.importers.onnx.node import defines
 from pykernels.native.memory import Array, check_fits
 
 
+@defines("ai.onnx.ml.Scaler")
 def scale(x: Array, *, offset: Sequence[float], scale: Sequence[float]) -> Array:
     wide = x if x.dtype.kind == "f" else x.astype(np.float32)
     return np.asarray((wide - np.array(offset, np.float32)) * np.array(scale, np.float32), np.float32)
 
 
+@defines("ai.onnx.ml.Normalizer")
 def normalize(x: Array, *, norm: str) -> Array:
     rows = x.astype(np.float64)
     if norm == "MAX":
@@ -24,6 +27,7 @@ def normalize(x: Array, *, norm: str) -> Array:
     return np.asarray(rows / np.where(size, size, 1), np.float32)
 
 
+@defines("ai.onnx.ml.FeatureVectorizer")
 def vectorize(*parts: Array, inputdimensions: Sequence[int]) -> Array:
     rows = [np.atleast_2d(x) for x in parts]
     check_fits(4 * len(rows[0]) * sum(inputdimensions), "its result")
@@ -35,11 +39,13 @@ def vectorize(*parts: Array, inputdimensions: Sequence[int]) -> Array:
     return y
 
 
+@defines("ai.onnx.ml.OneHotEncoder")
 def one_hot(x: Array, *, cats_int64s: Sequence[int], zeros: int) -> Array:
     """An unknown category gives zeros. If `zeros` is 0, ONNX Runtime raises an error instead."""
     return np.asarray(x.astype(np.int64)[..., None] == np.array(cats_int64s), np.float32)
 
 
+@defines("TfIdfVectorizer")
 def tf_idf(
     x: Array,
     *,
@@ -66,6 +72,7 @@ def tf_idf(
     return y
 
 
+@defines("ai.onnx.ml.LabelEncoder")
 def encode_labels(x: Array, *, version: int, **tables: Any) -> Array:
     def table(name: str) -> Array:
         for kind, dtype in (("tensor", None), ("floats", np.float32), ("int64s", np.int64)):
@@ -79,13 +86,3 @@ def encode_labels(x: Array, *, version: int, **tables: Any) -> Array:
     for key, value in zip(keys[::-1], values[::-1], strict=True):  # the first of equal keys wins
         y[np.isnan(x) if np.isnan(key) and version >= 4 else x == key] = value
     return y
-
-
-DEFINITIONS: dict[str, Callable[..., Any]] = {
-    "TfIdfVectorizer": tf_idf,
-    "ai.onnx.ml.FeatureVectorizer": vectorize,
-    "ai.onnx.ml.LabelEncoder": encode_labels,
-    "ai.onnx.ml.Normalizer": normalize,
-    "ai.onnx.ml.OneHotEncoder": one_hot,
-    "ai.onnx.ml.Scaler": scale,
-}

@@ -1,6 +1,5 @@
 """Random numbers, weights in tiny float types, and means of scattered values."""
 
-from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -8,11 +7,13 @@ import numpy as np
 from numpy.random import RandomState
 
 from pykernels.errors import UnsupportedError
+from pykernels.importers.onnx.node import defines
 from pykernels.importers.onnx.tensors import numpy_type
 from pykernels.native.memory import Array, check_fits
 from pykernels.ops.movement.indexing import GatherElements, GatherND, Scatter
 
 
+@defines("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 def random(
     x: Array | None = None, *, rng: RandomState, shape: Any = (), dtype: int = 0, **law: float
 ) -> Array:
@@ -25,17 +26,20 @@ def random(
     return np.asarray(y, numpy_type(dtype) if dtype or x is None else x.dtype)
 
 
+@defines("Dropout")
 def dropout(x: Array, ratio: Array | None = None, training: Any = False, *, rng: RandomState) -> list[Array]:
     share = (0.5 if ratio is None else ratio.item()) if training else 0.0
     is_kept = np.asarray(rng.random(x.shape) >= share)
     return [np.asarray(x * is_kept / (1 - share), x.dtype), is_kept]
 
 
+@defines("Cast")
 def cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Array:
     """From a type that tensors cannot have. The other attributes matter only in casts to such a type."""
     return (x.astype(np.float64) if x.dtype.kind == "V" else x).astype(numpy_type(to))
 
 
+@defines("DequantizeLinear")
 def dequantize(
     x: Array, scale: Array, zero: Any = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> Array:
@@ -49,6 +53,7 @@ def dequantize(
     return np.asarray(y, numpy_type(output_dtype) if output_dtype else scale.dtype)
 
 
+@defines("ScatterElements", "ScatterND")
 def scatter_mean(
     x: Array, indices: Array, updates: Array, *, reduction: str = "none", axis: Any = None
 ) -> Array:
@@ -59,12 +64,3 @@ def scatter_mean(
     sums = add(x.astype(wide), indices, updates.astype(wide))
     counts = add(np.ones(x.shape, int), indices, np.ones(updates.shape, int))
     return np.asarray(sums // counts if wide is object else sums / counts).astype(x.dtype)
-
-
-DEFINITIONS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"), random),
-    **dict.fromkeys(("ScatterElements", "ScatterND"), scatter_mean),
-    "Cast": cast,
-    "DequantizeLinear": dequantize,
-    "Dropout": dropout,
-}

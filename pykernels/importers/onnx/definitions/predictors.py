@@ -1,12 +1,13 @@
 """The linear and support-vector models of ai.onnx.ml. They follow ONNX Runtime, as the standard is vague."""
 
-from collections.abc import Callable, Sequence
-from itertools import accumulate, combinations
+from collections.abc import Sequence
+from itertools import accumulate, combinations, pairwise
 from typing import Any
 
 import numpy as np
 
 from pykernels.errors import UnsupportedError
+from pykernels.importers.onnx.node import defines
 from pykernels.native.memory import Array
 
 Numbers = Sequence[float]
@@ -53,6 +54,7 @@ def _linear(x: Array, coefficients: Numbers, intercepts: Numbers) -> Array:
     return np.asarray(_rows(x) @ np.reshape(coefficients, (-1, x.shape[-1])).T + (intercepts or 0))
 
 
+@defines("ai.onnx.ml.LinearRegressor")
 def linear_regressor(
     x: Array, *, coefficients: Numbers, targets: int, post_transform: str, intercepts: Numbers = ()
 ) -> Array:
@@ -60,6 +62,7 @@ def linear_regressor(
     return transformed(scores, post_transform)
 
 
+@defines("ai.onnx.ml.LinearClassifier")
 def linear_classifier(
     x: Array,
     *,
@@ -89,6 +92,7 @@ def _kernel(x: Array, support_vectors: Numbers, kind: str, parameters: Numbers) 
     return products if kind == "LINEAR" else np.tanh(gamma * products + offset)
 
 
+@defines("ai.onnx.ml.SVMRegressor")
 def svm_regressor(
     x: Array,
     *,
@@ -119,6 +123,7 @@ def _coupled(wins: Array) -> Array:
     return p
 
 
+@defines("ai.onnx.ml.SVMClassifier")
 def svm_classifier(
     x: Array,
     *,
@@ -143,10 +148,7 @@ def svm_classifier(
 
     kernel = _kernel(x, support_vectors, kernel_type, kernel_params)
     weights = np.reshape(coefficients, (count - 1, -1))
-    own = [
-        slice(end - size, end)
-        for size, end in zip(vectors_per_class, accumulate(vectors_per_class), strict=True)
-    ]
+    own = [slice(*span) for span in pairwise(accumulate(vectors_per_class, initial=0))]
     pairs = list(combinations(range(count), 2))
     sums = [
         kernel[:, own[i]] @ weights[j - 1, own[i]] + kernel[:, own[j]] @ weights[i, own[j]] for i, j in pairs
@@ -162,11 +164,3 @@ def svm_classifier(
     elif count == 2:
         return [chosen, both_classes(scores, post_transform, is_probability=post_transform != "NONE")]
     return [chosen, transformed(scores, post_transform)]
-
-
-DEFINITIONS: dict[str, Callable[..., Any]] = {
-    "ai.onnx.ml.LinearClassifier": linear_classifier,
-    "ai.onnx.ml.LinearRegressor": linear_regressor,
-    "ai.onnx.ml.SVMClassifier": svm_classifier,
-    "ai.onnx.ml.SVMRegressor": svm_regressor,
-}

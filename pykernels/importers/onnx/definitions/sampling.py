@@ -1,6 +1,6 @@
 """Operators that read images between their pixels. Positions are worked out in the input's own precision."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from math import ceil, prod
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, OutOfRangeError
+from pykernels.importers.onnx.node import defines
 from pykernels.native.memory import Array, check_fits
 
 Tap = tuple[Array, Array]  # whole positions along one axis, and their weights
@@ -54,6 +55,7 @@ def _padded(place: Array, size: int, padding: str, align_corners: int) -> Array:
     return np.clip(place, 0, size - 1) if padding == "border" else place
 
 
+@defines("GridSample")
 def grid_sample(x: Array, grid: Array, *, mode: str, padding_mode: str, align_corners: int) -> Array:
     if x.ndim < 3 or grid.ndim != x.ndim or (len(grid), grid.shape[-1]) != (len(x), x.ndim - 2):
         raise ArgumentError(f"the grid has shape {grid.shape}, which does not fit the input's {x.shape}")
@@ -79,6 +81,7 @@ def _bin_taps(start: Any, length: Any, bins: int, ratio: int, size: int) -> list
     return _taps(np.where(is_near, np.clip(position, 0, size - 1), -2), "linear")
 
 
+@defines("RoiAlign")
 def roi_align(
     x: Array,
     regions: Array,
@@ -111,6 +114,7 @@ def roi_align(
     return y
 
 
+@defines("DeformConv")
 def deform_conv(
     x: Array,
     weight: Array,
@@ -143,10 +147,3 @@ def deform_conv(
     y = filters @ samples.reshape(len(x), group, filters.shape[-1], prod(sizes))
     y = y.reshape(len(x), len(weight), prod(sizes)) + (0 if bias is None else bias[:, None])
     return np.asarray(y.reshape(len(x), len(weight), *sizes), x.dtype)
-
-
-DEFINITIONS: dict[str, Callable[..., Any]] = {
-    "DeformConv": deform_conv,
-    "GridSample": grid_sample,
-    "RoiAlign": roi_align,
-}

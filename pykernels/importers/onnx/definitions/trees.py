@@ -1,12 +1,13 @@
 """The tree ensembles of ai.onnx.ml, whose attributes are parallel lists of nodes and of votes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pykernels.errors import ModelError, UnsupportedError
 from pykernels.importers.onnx.definitions.predictors import both_classes, transformed
+from pykernels.importers.onnx.node import defines
 from pykernels.native.memory import Array
 
 # In the order in which opset 5 numbers them.
@@ -59,15 +60,15 @@ class Forest(NamedTuple):
         return scores / len(self.roots) if aggregate == "AVERAGE" else scores, is_voted
 
 
+@defines("ai.onnx.ml.TreeEnsemble")
 def ensemble(
     x: Array, *, n_targets: int, aggregate_function: int, post_transform: int, **lists: Any
 ) -> Array:
     """Its leaves are listed apart. Here they follow the branches."""
     branches, weights = len(lists["nodes_modes"]), lists["leaf_weights"]
     modes, sets = np.append(lists["nodes_modes"], [LEAF] * len(weights)), lists.get("membership_values", [])
-    members = dict(
-        zip(np.flatnonzero(modes == MEMBER), np.split(sets, np.flatnonzero(np.isnan(sets))), strict=False)
-    )
+    runs = np.split(sets, np.flatnonzero(np.isnan(sets)))
+    members = dict(zip(np.flatnonzero(modes == MEMBER), runs, strict=False))
     children = [
         np.array(lists[f"nodes_{side}leafs"]) * branches + lists[f"nodes_{side}nodeids"]
         for side in ("false", "true")
@@ -113,6 +114,7 @@ def _older_scores(
     return forest.scores(x, votes, _numbers(lists, f"{kind}_weights"), count, aggregate)
 
 
+@defines("ai.onnx.ml.TreeEnsembleRegressor")
 def regressor(
     x: Array, *, n_targets: int, aggregate_function: str, post_transform: str, **lists: Any
 ) -> Array:
@@ -121,6 +123,7 @@ def regressor(
     return transformed(scores + base if base.size == n_targets else scores, post_transform)
 
 
+@defines("ai.onnx.ml.TreeEnsembleClassifier")
 def classifier(x: Array, *, post_transform: str, **lists: Any) -> list[Array]:
     if "classlabels_int64s" not in lists:
         raise UnsupportedError("its labels are not numbers")
@@ -144,10 +147,3 @@ def classifier(x: Array, *, post_transform: str, **lists: Any) -> list[Array]:
     if classes == {0} and base.size < 2:
         return [chosen, both_classes(scores[:, :1], post_transform, is_probability)]
     return [chosen, transformed(scores, post_transform)]
-
-
-DEFINITIONS: dict[str, Callable[..., Any]] = {
-    "ai.onnx.ml.TreeEnsemble": ensemble,
-    "ai.onnx.ml.TreeEnsembleClassifier": classifier,
-    "ai.onnx.ml.TreeEnsembleRegressor": regressor,
-}

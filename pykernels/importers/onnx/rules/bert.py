@@ -5,12 +5,11 @@ from functools import partial
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.importers.building import ALL, binary, cast, index, like, reshape, transpose
+from pykernels.importers.building import ALL, binary, cast, index, like, padded, reshape, transpose, where
 from pykernels.importers.deferral import Deferred, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.transformer import join_heads, split_heads
 from pykernels.ir import Node, Value, apply, constant
-from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.linear.op import Linear
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.movement.views import Split
@@ -29,16 +28,15 @@ def _embed(
     node: OnnxNode, tokens: Value, segments: Value | None, words: Value, places: Value, *rest: Value | None
 ) -> list[Value]:
     node.ignore("mask_index_type")
-    kinds, scale, shift, mask, positions = (*rest, None, None)[:5]
-    total = binary(
-        "add", apply(Gather(), words, tokens), apply(Gather(), places, positions or _positions(tokens))
-    )
+    kinds, scale, shift, mask, positions = padded(rest, 5)[:5]
+    positions = positions or _positions(tokens)
+    total = binary("add", apply(Gather(), words, tokens), apply(Gather(), places, positions))
     if kinds and segments:
         total = binary("add", total, apply(Gather(), kinds, segments))
     y = apply(LayerNorm(-1, node.get("epsilon", 1e-12)), total, scale, shift)
     counted = cast(binary("equal", mask, like(mask, 1)), np.int32) if mask else None
     lengths = apply(Reduce("sum", (1,)), counted or binary("multiply", tokens, like(tokens, 0)))
-    y.dtype, y.rank = words.dtype, 3
+    y.rank = 3
     return [y, lengths, total]
 
 
@@ -57,7 +55,7 @@ def _visible(keys: Value, k: Value) -> Value:
     flags = binary("less", places, index(limits, 0))
     if shape == (batch,):
         return flags
-    return apply(Where(), flags, binary("greater_equal", places, index(limits, 1)), flags)
+    return where(flags, binary("greater_equal", places, index(limits, 1)), flags)
 
 
 def _attend(
@@ -66,29 +64,26 @@ def _attend(
     node.ignore("mask_filter_value")  # unless there are `keys`
     if keys:
         flags = apply(Deferred("Attention", _visible), keys, k)
-        hidden = apply(Where(), flags, like(q, 0), like(q, node.get("mask_filter_value", -10000.0)))
+        hidden = where(flags, like(q, 0), like(q, node.get("mask_filter_value", -10000.0)))
         bias = binary("add", bias, hidden) if bias else hidden
     heads = (split_heads(x, node["num_heads"]) for x in (q, k, v))
-    y = join_heads(apply(Attention(node.get("scale") or None, is_causal), *heads, bias))
-    y.dtype = q.dtype
-    return y
+    return join_heads(apply(Attention(node.get("scale") or None, is_causal), *heads, bias))
 
 
 @rule("com.microsoft.Attention")
 def _attention(node: OnnxNode, x: Value, weight: Value, *rest: Value | None) -> Value:
-    bias, keys, past, scores = (*rest, *[None] * 4)[:4]
+    bias, keys, past, scores = padded(rest, 4)[:4]
     if past or node.output_count > 1 or node.get("do_rotary") or (keys and rank_of(keys) > 3):
         raise UnsupportedError("its forms for decoders are not supported")
     node.ignore("past_present_share_buffer", "rotary_embedding_dim")
     projected = apply(Linear(), x, transpose(weight, 1, 0), bias, None)
     q, k, v = Node(Split(-1, node.get("qkv_hidden_sizes") or 3), [projected]).outputs
-    q.dtype = weight.dtype
     return _attend(node, q, k, v, keys, scores, bool(node.get("unidirectional")))
 
 
 @rule("com.microsoft.MultiHeadAttention")
 def _multi_head_attention(node: OnnxNode, q: Value, *rest: Value | None) -> Value:
-    k, v, bias, keys, scores = (*rest, *[None] * 5)[:5]
+    k, v, bias, keys, scores = padded(rest, 5)[:5]
     if not (k and v) or rank_of(k) != 3 or any(rest[5:]) or node.output_count > 1:
         raise UnsupportedError("its packed forms, and those for decoders, are not supported")
     is_causal = bool(node.get("unidirectional"))
@@ -96,9 +91,8 @@ def _multi_head_attention(node: OnnxNode, q: Value, *rest: Value | None) -> Valu
         # ONNX Runtime hides later keys from every query but the last.
         is_causal, is_visible = False, np.tri(queries, length, dtype=bool)
         is_visible[-1] = True
-        scores = apply(Where(), constant(is_visible), scores or like(q, 0), like(q, -np.inf))
+        scores = where(constant(is_visible), scores or like(q, 0), like(q, -np.inf))
     if bias:
-        dtype, widths = q.dtype, tuple(shape_of(x)[-1] for x in (q, k, v))
+        widths = tuple(shape_of(x)[-1] for x in (q, k, v))
         q, k, v = map(partial(binary, "add"), (q, k, v), Node(Split(0, widths), [bias]).outputs)
-        q.dtype = dtype
     return _attend(node, q, k, v, keys, scores, is_causal)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, Error, UnsupportedError
-from pykernels.importers.building import ALL, index
-from pykernels.importers.deferral import Deferred, number_of, reporting_nonsense, shape_of
+from pykernels.importers.building import index_axis, stack
+from pykernels.importers.deferral import Deferred, dtype_of, number_of, reporting_nonsense, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.tensors import numpy_type
 from pykernels.ir import (
@@ -21,13 +21,11 @@ from pykernels.ir import (
     Spec,
     Value,
     ValueNeeded,
-    apply,
     axis_within,
     constant,
     specialize,
 )
 from pykernels.native.memory import Array
-from pykernels.ops.movement.assembly import Concatenate
 from pykernels.program import Announced, GraphProgram, Untranslated, nested_nodes, never_native
 
 MAX_STEPS = 10_000
@@ -99,11 +97,6 @@ def _output_types(node: OnnxNode) -> list[int]:
     return [info.type.tensor_type.elem_type for info in node["body"].output]
 
 
-def stack(parts: Sequence[Value], axis: int = 0) -> Value:
-    place = (*[ALL] * axis, None) if axis >= 0 else (..., None, *[ALL] * (-1 - axis))
-    return apply(Concatenate(axis), *(index(part, *place) for part in parts))
-
-
 def _check_outputs(graph: Graph, count: int) -> None:
     if len(graph.outputs) != count:
         raise ArgumentError(f"its subgraph has {len(graph.outputs)} outputs; expected {count}")
@@ -114,9 +107,8 @@ def _if(node: OnnxNode, condition: Value) -> list[Value]:
     if condition.data is not None:
         node.ignore("then_branch", "else_branch")
         return node.scope.inline(node["then_branch" if number_of(condition) else "else_branch"])
-    (first, first_reads), (second, second_reads) = (
-        node.scope.separate(node[name]) for name in ("then_branch", "else_branch")
-    )
+    first, first_reads = node.scope.separate(node["then_branch"])
+    second, second_reads = node.scope.separate(node["else_branch"])
     count, cut = len(node.proto.output), len(first_reads)
     for graph in (first, second):
         _check_outputs(graph, count)
@@ -140,45 +132,35 @@ def _if(node: OnnxNode, condition: Value) -> list[Value]:
 def _scan(node: OnnxNode, *inputs: Value) -> list[Value]:
     if node.opset < 9:
         node.ignore(*node.attributes.given)
-        return Node(
-            Untranslated("Scan", "its form of opset 8 is not supported", node.output_count), inputs
-        ).outputs
+        op = Untranslated("Scan", "its form of opset 8 is not supported", node.output_count)
+        return Node(op, inputs).outputs
     states, count = len(inputs) - node["num_scan_inputs"], len(node.proto.output)
     body, reads = node.scope.separate(node["body"], [Value(dtype=x.dtype) for x in inputs])
     _check_outputs(body, count)
     scanned, gathered = node["num_scan_inputs"], count - states
     axes, backwards = (node.get(f"scan_input_{name}", [0] * scanned) for name in ("axes", "directions"))
     y_axes, y_backwards = (node.get(f"scan_output_{name}", [0] * gathered) for name in ("axes", "directions"))
-    if not (
-        states >= 0
-        and len(axes) == len(backwards) == scanned > 0 <= gathered == len(y_axes) == len(y_backwards)
-    ):
+    inputs_fit = states >= 0 and len(axes) == len(backwards) == scanned > 0
+    if not (inputs_fit and len(y_axes) == len(y_backwards) == gathered):
         raise ArgumentError("its attributes do not match its numbers of inputs and outputs")
 
-    declared = _output_types(node)
+    declared, end = _output_types(node), len(inputs)
 
     def unroll(*values: Value) -> list[Value]:
-        state, sequences, reads = (
-            values[:states],
-            values[states : states + scanned],
-            values[states + scanned :],
-        )
+        state, sequences, reads = values[:states], values[states:end], values[end:]
         places = [axis_within(axis, len(shape_of(x))) for axis, x in zip(axes, sequences, strict=True)]
         length, *others = (shape_of(x)[axis] for x, axis in zip(sequences, places, strict=True))
         if set(others) - {length}:
             raise ArgumentError(f"its sequences have lengths {[length, *others]}; expected equal ones")
         if not length:
-            firsts = [
-                x.spec._replace(shape=x.spec.shape[:axis] + x.spec.shape[axis + 1 :])
-                for x, axis in zip(sequences, places, strict=True)
-                if x.spec
-            ]
+            shapes = (x.shape[:axis] + x.shape[axis + 1 :] for x, axis in zip(sequences, places, strict=True))
+            firsts = map(Spec, shapes, map(dtype_of, sequences))
             specs = [*(x.spec for x in state), *firsts, *(x.spec for x in reads)]
             return [*state, *map(constant, _no_steps(body, specs, declared, y_axes))]
         steps = []
         for t in range(check_steps(length)):
             items = [
-                index(x, *[ALL] * axis, -1 - t if back else t)
+                index_axis(x, axis, -1 - t if back else t)
                 for x, axis, back in zip(sequences, places, backwards, strict=True)
             ]
             results = _call(body, [*state, *items, *reads])
@@ -195,7 +177,7 @@ def _loop(
     node: OnnxNode, trips: Value | None = None, condition: Value | None = None, *inputs: Value
 ) -> list[Value]:
     # The body gets its step number and its condition as scalars, unless it declares them as vectors.
-    step_shape, flag_shape = ((1,) * len(x.type.tensor_type.shape.dim[:1]) for x in node["body"].input[:2])
+    step_shape, flag_shape = ((1,) if x.type.tensor_type.shape.dim else () for x in node["body"].input[:2])
     first, always = np.zeros(step_shape, np.int64), constant(np.full(flag_shape, True))
     arguments = [Value("", first.dtype, first.ndim), always, *(Value(dtype=x.dtype) for x in inputs)]
     body, reads = node.scope.separate(node["body"], arguments)
@@ -229,10 +211,8 @@ def _loop(
 
     # ONNX Runtime heeds the body's condition even if the node is given none.
     goes_on = body.outputs[0].data
-    is_counted = trips and goes_on is not None and goes_on.all()
-    op = (
-        Unrolled("Loop", unroll, count, (body,), run)
-        if is_counted
-        else OpenLoop("Loop", "its number of steps depends on computed data", count, (body,), run)
-    )
+    if trips and goes_on is not None and goes_on.all():
+        op: Unrolled | OpenLoop = Unrolled("Loop", unroll, count, (body,), run)
+    else:
+        op = OpenLoop("Loop", "its number of steps depends on computed data", count, (body,), run)
     return Node(op, [trips, condition or always, *inputs, *reads]).outputs

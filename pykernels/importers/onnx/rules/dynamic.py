@@ -3,7 +3,7 @@
 import numpy as np
 
 from pykernels.errors import ModelError, UnsupportedError
-from pykernels.importers.building import ALL, binary, cast, index, reshape
+from pykernels.importers.building import ALL, binary, cast, index, padded, reshape
 from pykernels.importers.deferral import contents_of, dtype_of, rank_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.windows import conv_parts
@@ -45,15 +45,9 @@ def _conv_integer(
 
 @rule("com.microsoft.MatMulIntegerToFloat")
 def _matmul_integer_to_float(
-    node: OnnxNode,
-    a: Value,
-    b: Value,
-    a_scale: Value,
-    b_scale: Value,
-    a_zero: Value | None = None,
-    b_zero: Value | None = None,
-    bias: Value | None = None,
+    node: OnnxNode, a: Value, b: Value, a_scale: Value, b_scale: Value, *rest: Value | None
 ) -> Value:
+    a_zero, b_zero, bias = padded(rest, 3)
     sums = cast(_matmul_integer(node, a, b, a_zero, b_zero), dtype_of(b_scale))
     if rank_of(b_scale) > 1 and rank_of(a) == 1:  # the sums have no axis of rows
         b_scale = index(b_scale, ..., 0, ALL)
@@ -78,15 +72,8 @@ def _table(value: Value, what: str, *shape: int) -> Array:
 
 
 @rule("com.microsoft.MatMulNBits")
-def _matmul_n_bits(
-    node: OnnxNode,
-    x: Value,
-    weight: Value,
-    scales: Value,
-    zero_points: Value | None = None,
-    groups: Value | None = None,
-    bias: Value | None = None,
-) -> Value:
+def _matmul_n_bits(node: OnnxNode, x: Value, weight: Value, scales: Value, *rest: Value | None) -> Value:
+    zero_points, groups, bias = padded(rest, 3)
     node.choice("weight_prepacked", [0], 0)
     depth, columns, block = (whole_number(node[name], name, 1) for name in ("K", "N", "block_size"))
     bits, accuracy = whole_number(node.get("bits", 4), "bits"), node.get("accuracy_level", 0)
@@ -99,11 +86,11 @@ def _matmul_n_bits(
             f"B has dtype {weight.dtype} and scales {scales.dtype}; expected uint8 and floats"
         )
     count = ceil_div(depth, block)
-    packed = _table(weight, "B", columns, count, -(-block * bits // 8))
+    packed = _table(weight, "B", columns, count, ceil_div(block * bits, 8))
     scale, zero_point = _table(scales, "scales", columns, count).astype(F32, copy=False), None
     if zero_points and dtype_of(zero_points) == UINT8:
-        zero_point = unpack_codes(_table(zero_points, "zero_points", columns, -(-count * bits // 8)), bits)
-        zero_point = zero_point[:, :count]
+        packed_zeros = _table(zero_points, "zero_points", columns, ceil_div(count * bits, 8))
+        zero_point = unpack_codes(packed_zeros, bits)[:, :count]
     elif zero_points:
         zero_point = _table(zero_points, "zero_points", columns, count)
     blocks = Blocks(bits, depth, min(block, depth), scale, zero_point, TERMS_BY_ACCURACY[accuracy])
@@ -113,6 +100,5 @@ def _matmul_n_bits(
         raise ModelError(f"g_idx runs from {owners.min()} to {owners.max()}; expected 0 to {count - 1}")
     if (zero_point is None or zero_point.dtype == UINT8) and np.array_equal(owners, blocks.owners):
         return apply(LowBitProduct(Linear(), blocks), x, constant(packed), bias, None)
-    return apply(
-        Linear(), x, constant(blocks.decompress(packed, owners).astype(dtype_of(scales))), bias, None
-    )
+    dense = blocks.decompress(packed, owners).astype(dtype_of(scales))
+    return apply(Linear(), x, constant(dense), bias, None)

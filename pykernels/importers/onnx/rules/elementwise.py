@@ -1,21 +1,19 @@
 """Elementwise operators."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
 
 from pykernels.errors import DTypeError, UnsupportedError
-from pykernels.importers.building import binary, cast, like, rounded_once, unary, widened
+from pykernels.importers.building import Rule, binary, cast, like, rounded_once, unary, where, widened
 from pykernels.importers.deferral import dtype_of, number_of, shape_of
 from pykernels.importers.onnx.node import RULES, OnnxNode, rule
 from pykernels.importers.onnx.tensors import is_plain, numpy_type
 from pykernels.ir import Op, Spec, Value, apply, constant
 from pykernels.lowering import Site
 from pykernels.native.memory import Array, DType
-from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.views import Broadcast
 from pykernels.plan import Tensor
 
@@ -70,14 +68,14 @@ def _binary(node: OnnxNode, *operands: Value) -> Value:
 
 
 SHIFTS = {"LEFT": "left_shift", "RIGHT": "right_shift"}
-SIMPLE: dict[str, Callable[..., Value]] = {
+SIMPLE: dict[str, Rule] = {
     "BitShift": lambda node, a, b: binary(node.choice("direction", SHIFTS), a, b),
     "Gelu": lambda node, x: unary(node.choice("approximate", {"none": "gelu", "tanh": "gelu_tanh"}), x),
     "Identity": lambda _, x: x,
     "Mod": lambda node, a, b: binary(node.choice("fmod", {0: "mod", 1: "fmod"}), a, b),
     "Relu": lambda _, x: unary("clamp", x, 0.0, math.inf),
     "ThresholdedRelu": lambda node, x: unary("thresholded_relu", x, node.get("alpha", 1.0)),
-    "Where": lambda _, condition, a, b: apply(Where(), condition, a, b),
+    "Where": lambda _, condition, a, b: where(condition, a, b),
 }
 RULES.update(SIMPLE)
 
@@ -88,9 +86,8 @@ def _sum(node: OnnxNode, *operands: Value) -> Value:
         total = reduce(partial(binary, "add"), terms)
         return total if node.operator == "Sum" else binary("divide", total, like(terms[0], len(terms)))
 
-    return (
-        build(*operands) if node.operator == "Sum" and len(operands) <= 2 else rounded_once(build, *operands)
-    )
+    is_one_step = node.operator == "Sum" and len(operands) <= 2
+    return build(*operands) if is_one_step else rounded_once(build, *operands)
 
 
 @rule("Swish", "com.microsoft.QuickGelu")
@@ -107,9 +104,9 @@ def _swish(node: OnnxNode, x: Value) -> Value:
 def _shrink(node: OnnxNode, x: Value) -> Value:
     real = widened(x)
     limit, bias = like(real, node["lambd"]), like(real, node["bias"])
-    above = apply(Where(), binary("greater", real, limit), binary("subtract", real, bias), like(real, 0))
+    above = where(binary("greater", real, limit), binary("subtract", real, bias), like(real, 0))
     is_below = binary("less", real, like(real, -node["lambd"]))
-    return cast(apply(Where(), is_below, binary("add", real, bias), above), dtype_of(x))
+    return cast(where(is_below, binary("add", real, bias), above), dtype_of(x))
 
 
 @rule("Pow")

@@ -3,12 +3,11 @@
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
-from pykernels.importers.building import ALL, binary, cast, index, like, reshape
+from pykernels.importers.building import ALL, binary, cast, index, like, reshape, where
 from pykernels.importers.deferral import contents_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ir import Node, Value, apply, axes_within, axis_within, constant
 from pykernels.native.memory import ceil_div, check_fits
-from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Scatter
 from pykernels.ops.movement.padding import Pad
@@ -37,9 +36,8 @@ def _tile(node: OnnxNode, x: Value, repeats: Value) -> Value:
 @rule("DepthToSpace", "SpaceToDepth")
 def _shuffle(node: OnnxNode, x: Value) -> Value:
     kind = DepthToSpace if node.operator == "DepthToSpace" else SpaceToDepth
-    return apply(
-        kind(node["blocksize"], node.choice("mode", ("DCR", "CRD"), "DCR").lower(), channels_first=True), x
-    )
+    mode = node.choice("mode", ("DCR", "CRD"), "DCR").lower()
+    return apply(kind(node["blocksize"], mode, channels_first=True), x)
 
 
 @rule("Slice")
@@ -50,9 +48,8 @@ def _slice(node: OnnxNode, x: Value, *bounds: Value | None) -> Value:
     count, rank = len(found["starts"]), rank_of(x)
     axes = axes_within(found.get("axes", range(count)), rank)
     parts = [ALL] * rank
-    for axis, start, end, step in zip(
-        axes, found["starts"], found["ends"], found.get("steps", [1] * count), strict=True
-    ):
+    steps = found.get("steps", [1] * count)
+    for axis, start, end, step in zip(axes, found["starts"], found["ends"], steps, strict=True):
         stop = None if end in OPEN_ENDS else end
         # Going backwards from before the first element, ONNX starts at that element, and NumPy gives none.
         parts[axis] = slice(max(start, -shape_of(x)[axis]) if step < 0 and start < -1 else start, stop, step)
@@ -118,9 +115,7 @@ def _trilu(node: OnnxNode, x: Value, diagonal: Value | None = None) -> Value:
     rows, columns = shape_of(x)[-2:]
     offsets = binary("subtract", constant(np.arange(columns)), constant(np.arange(rows)[:, None]))
     k = reshape(diagonal) if diagonal else constant(np.int64(0))
-    return apply(
-        Where(), binary("greater_equal" if node["upper"] else "less_equal", offsets, k), x, like(x, 0)
-    )
+    return where(binary("greater_equal" if node["upper"] else "less_equal", offsets, k), x, like(x, 0))
 
 
 def positions(count: int, axis: int, rank: int) -> Value:
@@ -136,7 +131,7 @@ def _one_hot(node: OnnxNode, indices: Value, depth: Value, values: Value) -> Val
     chosen, places = index(cast(indices, np.int64), *[ALL] * axis, None), positions(count, axis, rank)
     from_end = binary("subtract", places, constant(np.int64(count)))
     is_on = binary("logical_or", binary("equal", chosen, places), binary("equal", chosen, from_end))
-    return apply(Where(), is_on, index(values, 1), index(values, 0))
+    return where(is_on, index(values, 1), index(values, 0))
 
 
 @rule("ReverseSequence")
@@ -147,7 +142,7 @@ def _reverse_sequence(node: OnnxNode, x: Value, lengths: Value) -> Value:
     steps = positions(shape[time_axis], time_axis, len(shape))
     ends = reshape(lengths, -1, *[1] * (len(shape) - 2 + time_axis))
     mirrored = binary("subtract", ends, binary("add", steps, constant(np.int64(1))))
-    sources = apply(Where(), binary("less", steps, ends), mirrored, steps)
+    sources = where(binary("less", steps, ends), mirrored, steps)
     return apply(GatherElements(time_axis), x, apply(Broadcast(shape), sources))
 
 

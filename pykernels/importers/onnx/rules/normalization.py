@@ -1,20 +1,28 @@
-"""Normalizations."""
+"""Normalizations, and the pools that take norms."""
+
+import math
 
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.importers.building import along_channels, binary, cast, like, reshape, unary, widened
+from pykernels.importers.building import binary, cast, like, reshape, rounded_once, unary, where, widened
 from pykernels.importers.deferral import dtype_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
-from pykernels.importers.onnx.rules.reduction import lp_norm
+from pykernels.importers.onnx.rules.windows import fully_padded, pool_of
 from pykernels.importers.onnx.sizes import Reshaped
 from pykernels.importers.onnx.tensors import numpy_type
 from pykernels.ir import Value, apply, axis_within, whole_number
-from pykernels.ops.elementwise.ternary import MultiplyAdd, Where
+from pykernels.ops.elementwise.ternary import MultiplyAdd
 from pykernels.ops.normalization.norm_op import LayerNorm
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.window.geometry import Window
+from pykernels.plan import Shape
+
+
+def _along_channels(vector: Value, rank: int) -> Value:
+    """[C] as it broadcasts to a channels-first tensor of this rank."""
+    return reshape(vector, -1, *[1] * (rank - 2))
 
 
 @rule("BatchNormalization")
@@ -29,7 +37,7 @@ def _batch_norm(
     if node.get("training_mode"):
         axes = (0, *range(2, rank))
         new_mean = apply(Reduce("mean", axes), real := cast(x, wide))
-        deviation = binary("squared_difference", real, along_channels(new_mean, rank))
+        deviation = binary("squared_difference", real, _along_channels(new_mean, rank))
         new_variance = apply(Reduce("mean", axes), deviation)
         for old, new in ((mean, new_mean), (variance, new_variance)):
             kept, added = unary("affine", old, momentum, 0.0), unary("affine", new, 1 - momentum, 0.0)
@@ -39,7 +47,7 @@ def _batch_norm(
     factor = binary("divide", scale, unary("sqrt", unary("affine", variance, 1.0, node["epsilon"])))
 
     def per_channel(term: Value) -> Value:
-        return cast(along_channels(term, rank) if node.get("spatial", 1) else term, dtype)
+        return cast(_along_channels(term, rank) if node.get("spatial", 1) else term, dtype)
 
     if wide != dtype:  # 16 bits cannot hold mean * factor well enough to cancel it after the product
         x = binary("subtract", x, per_channel(mean))
@@ -82,13 +90,12 @@ def _skip_layer_norm(node: OnnxNode, x: Value, skip: Value, scale: Value, *rest:
     y = apply(op, total, scale, shift)
     if not any(node.proto.output[1:3]):
         return [y, y, y, total]
-    total.dtype, total.rank = dtype_of(x), rank_of(x)
     return [y, *(cast(value, np.float32) for value in _statistics(op, total)), total]
 
 
 @rule("InstanceNormalization")
 def _instance_norm(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value:
-    return apply(LayerNorm(2, node["epsilon"]), x, *(along_channels(v, rank_of(x)) for v in (scale, bias)))
+    return apply(LayerNorm(2, node["epsilon"]), x, *(_along_channels(v, rank_of(x)) for v in (scale, bias)))
 
 
 @rule("GroupNormalization")
@@ -102,10 +109,37 @@ def _group_norm(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value:
     return apply(Reshaped(lambda _, shape: shape), y, x)
 
 
+def _lp_norm(x: Value, p: float, axes: Shape) -> Value:
+    if p == 2:
+        return unary("sqrt", apply(Reduce("sum_squares", axes, keepdims=True), x))
+    if p == 1:
+        return apply(Reduce("sum", axes, keepdims=True), unary("abs", x))
+    total = apply(Reduce("sum", axes, keepdims=True), binary("pow", unary("abs", x), like(x, p)))
+    return binary("pow", total, like(x, 1 / p))
+
+
+@rule("GlobalLpPool")
+def _global_lp_pool(node: OnnxNode, x: Value) -> Value:
+    return rounded_once(lambda real: _lp_norm(real, node["p"], tuple(range(2, rank_of(x)))), x)
+
+
+@rule("LpPool")
+def _lp_pool(node: OnnxNode, x: Value) -> Value:
+    pool, p = pool_of(node, "average", count_padding=True), node["p"]
+    pool = fully_padded(pool, shape_of(x)[2:])
+
+    def norms(real: Value) -> Value:
+        powers = binary("pow", unary("abs", real), like(real, p))
+        means = apply(pool, powers)
+        return binary("pow", unary("affine", means, math.prod(pool.kernel), 0.0), like(real, 1 / p))
+
+    return rounded_once(norms, x)
+
+
 @rule("LpNormalization")
 def _lp_normalization(node: OnnxNode, x: Value) -> Value:
-    norm = lp_norm(real := widened(x), node["p"], (node["axis"],))
-    divisor = apply(Where(), binary("equal", norm, like(real, 0)), like(real, 1), norm)
+    norm = _lp_norm(real := widened(x), node["p"], (node["axis"],))
+    divisor = where(binary("equal", norm, like(real, 0)), like(real, 1), norm)
     return cast(binary("divide", real, divisor), dtype_of(x))
 
 
@@ -113,7 +147,7 @@ def _lp_normalization(node: OnnxNode, x: Value) -> Value:
 def _local_response_norm(node: OnnxNode, x: Value) -> Value:
     size, shape, real = whole_number(node["size"], "size", 1), shape_of(x), widened(x)
     window = Window((1,), (1,), ((size - 1) // 2, size // 2))
-    squares = reshape(unary("square", real), *shape[:2], int(np.prod(shape[2:])))
+    squares = reshape(unary("square", real), *shape[:2], math.prod(shape[2:]))
     means = reshape(apply(Pool("average", (size,), window, count_padding=True), squares), *shape)
     base = unary("affine", means, node["alpha"], node["bias"])
     return cast(binary("multiply", real, binary("pow", base, like(real, -node["beta"]))), dtype_of(x))

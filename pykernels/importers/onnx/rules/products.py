@@ -1,18 +1,18 @@
 """Matrix products."""
 
 from collections import Counter
-from functools import partial, reduce
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
 from pykernels.errors import ArgumentError
-from pykernels.importers.building import binary, fixed_shape, like, reshape, rounded_once, transpose
+from pykernels.importers.building import binary, fixed_shape, index, like, reshape, rounded_once, transpose
 from pykernels.importers.deferral import rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ir import Value, apply
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Linear
-from pykernels.ops.movement.views import Broadcast, Slice
+from pykernels.ops.movement.views import Broadcast
 from pykernels.ops.reduction.op import Reduce
 
 
@@ -44,7 +44,7 @@ def _gemm(node: OnnxNode, a: Value, b: Value, c: Value | None = None) -> Value:
         y = apply(MatMul(), x, transpose(b, 1, 0) if is_transposed else b)
     else:
         weight, shape = b if is_transposed else transpose(b, 1, 0), fixed_shape(b)
-        if c and shape and (alpha, beta) == (1, 1) and fixed_shape(c) == (shape[not is_transposed],):
+        if c and shape and (alpha, beta) == (1, 1) and fixed_shape(c) == (shape[0 if is_transposed else 1],):
             return apply(Linear(), x, weight, c, None)
         y = apply(Linear(), x, weight, None, None)
     y = _scaled(y, alpha, a)
@@ -94,15 +94,14 @@ def _diagonal(term: Term, sizes: dict[str, int]) -> Term:
             axes = sorted(range(len(term.letters)), key=lambda axis: term.letters[axis] == letter)
             flat = reshape(transpose(term.value, *axes), *map(sizes.__getitem__, others), size**count)
             step = sum(size**power for power in range(count))
-            term = Term(apply(Slice.of((..., slice(None, None, step))), flat), others + letter)
+            term = Term(index(flat, ..., slice(None, None, step)), others + letter)
     return term
 
 
 def _contract(a: Term, b: Term, needed: str, sizes: dict[str, int]) -> Term:
     a, b = a.summed_down_to(needed + b.letters), b.summed_down_to(needed + a.letters)
-    batch, inner = (
-        "".join(x for x in a.letters if x in b.letters and (x in needed) == keep) for keep in (1, 0)
-    )
+    batch = "".join(x for x in a.letters if x in b.letters and x in needed)
+    inner = "".join(x for x in a.letters if x in b.letters and x not in needed)
     rows, columns = ("".join(x for x in term.letters if x not in batch + inner) for term in (a, b))
 
     def matrices(term: Term, *groups: str) -> Value:
@@ -134,9 +133,7 @@ def _products(equation: str, *operands: Value) -> Value:
         _diagonal(Term(apply(Broadcast(tuple(sizes[k] for k in letters)), x), letters), sizes)
         for letters, x in zip(spelled, operands, strict=True)
     ]
-    result = reduce(
-        lambda a, i: _contract(a, terms[i], output + "".join(spelled[i + 1 :]), sizes),
-        range(1, len(terms)),
-        terms[0],
-    )
+    result = terms[0]
+    for i in range(1, len(terms)):
+        result = _contract(result, terms[i], output + "".join(spelled[i + 1 :]), sizes)
     return result.summed_down_to(output).arranged(output)

@@ -6,32 +6,28 @@ from dataclasses import replace
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.importers.building import binary, cast, transpose, unary
+from pykernels.importers.building import binary, cast, padded, transpose, unary, where
 from pykernels.importers.deferral import contents_of, dtype_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.products import gemm
 from pykernels.importers.onnx.rules.reduction import softmax
 from pykernels.importers.onnx.rules.windows import average_pool, conv, fully_padded
 from pykernels.importers.onnx.tensors import numpy_type
-from pykernels.ir import Spec, Value, apply, axis_within, constant
+from pykernels.ir import F32, Spec, Value, apply, axis_within, constant
 from pykernels.native.memory import DType
-from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.movement.views import Broadcast
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.reduction.op import Reduce
-from pykernels.quantization import Dequantize, Quantize, unpack_codes
-
-F32, UINT8 = np.dtype(np.float32), np.dtype(np.uint8)
-NARROW = {"int4": ("int8", 4), "uint4": ("uint8", 4), "int2": ("int8", 2), "uint2": ("uint8", 2)}
+from pykernels.quantization import NARROW_TYPES, UINT8, Dequantize, Quantize, unpack_codes
 
 
 def _storage(dtype: DType) -> tuple[DType, int | None]:
     """The type that holds such codes, one to an element, and their bits if they do not fill it."""
-    if dtype.name in NARROW:
-        return np.dtype(NARROW[dtype.name][0]), NARROW[dtype.name][1]
+    if dtype.name in NARROW_TYPES:
+        return NARROW_TYPES[dtype.name]
     if dtype.kind not in "iu":
         raise UnsupportedError(f"its codes have dtype {dtype}")
     return dtype, None
@@ -77,9 +73,8 @@ def _gather_blocks(
 ) -> Value:
     """Only the chosen rows are dequantized."""
     rank, bits = rank_of(table), node.get("bits", 4)
-    gathered, blocked = (
-        axis_within(node.get(name, usual), rank) for name, usual in (("gather_axis", 0), ("quantize_axis", 1))
-    )
+    gathered = axis_within(node.get("gather_axis", 0), rank)
+    blocked = axis_within(node.get("quantize_axis", 1), rank)
     if dtype_of(table) == UINT8:  # several codes to a byte, along the last axis
         if bits not in (2, 4, 8):
             raise UnsupportedError(f"its codes have {bits} bits; expected 2, 4 or 8")
@@ -88,7 +83,8 @@ def _gather_blocks(
         zeros = unpack_codes(contents_of(zero_point), bits)[..., : shape[-1]] if zero_point else None
         zero_point = constant(np.full(shape, 1 << bits - 1, UINT8) if zeros is None else zeros)
     parts = (_stored(table), _real(scale), zero_point and _stored(zero_point))
-    op = Dequantize(dtype_of(scale), blocked - rank * (blocked > gathered), node.get("block_size", 128))
+    axis = blocked - rank if blocked > gathered else blocked  # from the end that the indices leave alone
+    op = Dequantize(dtype_of(scale), axis, node.get("block_size", 128))
     if gathered == blocked:  # the chosen elements share no blocks
         return apply(Gather(gathered), apply(op, *parts), indices)
     return apply(op, *(part and apply(Gather(gathered), part, indices) for part in parts))
@@ -98,7 +94,7 @@ def _dequantize(x: Value, scale: Value, zero_point: Value | None, axis: int = 1)
     return apply(Dequantize(F32, axis), x, cast(scale, F32), zero_point)
 
 
-def _quantize(x: Value, scale: Value, zero_point: Value | None, like: Value) -> Value:
+def _quantize(x: Value, like: Value, scale: Value, zero_point: Value | None = None) -> Value:
     return apply(Quantize(_storage(dtype_of(zero_point or like))[0]), x, cast(scale, F32), zero_point)
 
 
@@ -115,7 +111,7 @@ def _conv(node: OnnxNode, *inputs: Value) -> Value:
     x, x_scale, x_zero, weight, weight_scale, weight_zero, scale, zero_point, *rest = inputs
     bias = _bias(rest[0] if rest else None, x_scale, weight_scale)
     y = conv(node, _dequantize(x, x_scale, x_zero), _dequantize(weight, weight_scale, weight_zero, 0), bias)
-    return _quantize(y, scale, zero_point, x)
+    return _quantize(y, x, scale, zero_point)
 
 
 def _matrix(x: Value, scale: Value, zero_point: Value, axis: int) -> Value:
@@ -128,27 +124,18 @@ def _matrix(x: Value, scale: Value, zero_point: Value, axis: int) -> Value:
 def _matmul(node: OnnxNode, *inputs: Value) -> Value:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero_point = inputs
     y = apply(MatMul(), _matrix(a, a_scale, a_zero, -2), _matrix(b, b_scale, b_zero, -1))
-    return _quantize(y, scale, zero_point, a)
+    return _quantize(y, a, scale, zero_point)
 
 
 @rule("com.microsoft.QGemm")
-def _gemm(
-    node: OnnxNode,
-    a: Value,
-    a_scale: Value,
-    a_zero: Value,
-    b: Value,
-    b_scale: Value,
-    b_zero: Value,
-    bias: Value | None = None,
-    scale: Value | None = None,
-    zero_point: Value | None = None,
-) -> Value:
+def _gemm(node: OnnxNode, *inputs: Value) -> Value:
+    a, a_scale, a_zero, b, b_scale, b_zero, *rest = inputs
+    bias, scale, zero_point = padded(rest, 3)
     weight = _dequantize(b, b_scale, b_zero, 0 if node.get("transB") else 1)
     # The bias is in units of alpha times both scales.
-    node = replace(node, attributes=node.attributes.changed(beta=node.get("alpha", 1)))
+    node = node.changed(beta=node.get("alpha", 1))
     y = gemm(node, _dequantize(a, a_scale, a_zero), weight, _bias(bias, a_scale, b_scale))
-    return _quantize(y, scale, zero_point, a) if scale else y
+    return _quantize(y, a, scale, zero_point) if scale else y
 
 
 def _operands(inputs: Sequence[Value]) -> list[Value]:
@@ -159,17 +146,17 @@ def _operands(inputs: Sequence[Value]) -> list[Value]:
 @rule("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
 def _binary(node: OnnxNode, *inputs: Value) -> Value:
     y = binary("add" if node.operator.endswith("Add") else "multiply", *_operands(inputs[:6]))
-    return _quantize(y, inputs[6], (*inputs, None)[7], inputs[0])
+    return _quantize(y, inputs[0], *inputs[6:8])
 
 
 @rule("com.microsoft.QLinearConcat")
 def _concat(node: OnnxNode, scale: Value, zero_point: Value, *inputs: Value) -> Value:
-    return _quantize(apply(Concatenate(node["axis"]), *_operands(inputs)), scale, zero_point, inputs[0])
+    return _quantize(apply(Concatenate(node["axis"]), *_operands(inputs)), inputs[0], scale, zero_point)
 
 
 @rule("com.microsoft.QLinearWhere")
 def _where(node: OnnxNode, condition: Value, *inputs: Value) -> Value:
-    return _quantize(apply(Where(), condition, *_operands(inputs[:6])), inputs[6], inputs[7], inputs[0])
+    return _quantize(where(condition, *_operands(inputs[:6])), inputs[0], inputs[6], inputs[7])
 
 
 def _average_pool(node: OnnxNode, x: Value) -> Value:
@@ -188,9 +175,7 @@ def _global_average_pool(node: OnnxNode, x: Value) -> Value:
 
 
 def _softmax(node: OnnxNode, x: Value) -> Value:
-    return softmax(
-        replace(node, opset=node["opset"], attributes=node.attributes.changed(axis=node.get("axis", -1))), x
-    )
+    return softmax(replace(node.changed(axis=node.get("axis", -1)), opset=node["opset"]), x)
 
 
 OF_ONE_INPUT = {
@@ -203,14 +188,7 @@ OF_ONE_INPUT = {
 
 
 @rule(*OF_ONE_INPUT)
-def _of_one_input(
-    node: OnnxNode,
-    x: Value,
-    x_scale: Value,
-    x_zero: Value | None,
-    scale: Value,
-    zero_point: Value | None = None,
-) -> Value:
+def _of_one_input(node: OnnxNode, x: Value, x_scale: Value, x_zero: Value | None, *target: Value) -> Value:
     real = _dequantize(x, x_scale, x_zero)
     real.spec = x.spec and Spec(x.spec.shape, F32)  # a float rule may ask for the shape
-    return _quantize(OF_ONE_INPUT[node.operator](node, real), scale, zero_point, x)
+    return _quantize(OF_ONE_INPUT[node.operator](node, real), x, *target)

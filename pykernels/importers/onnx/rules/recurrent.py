@@ -8,13 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
-from pykernels.importers.building import ALL, binary, index, like, reshape, transpose, unary
+from pykernels.importers.building import ALL, binary, index, like, reshape, stack, transpose, unary, where
 from pykernels.importers.deferral import Deferred, contents_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.activations import activation
-from pykernels.importers.onnx.rules.control import stack
 from pykernels.ir import Graph, Node, Op, Value, apply, whole_number
-from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.linear.op import Linear
 from pykernels.ops.movement.views import Broadcast, Split
 from pykernels.ops.recurrence.op import Recurrence
@@ -96,7 +94,7 @@ def _run_cell(
 
     def cell(items: Sequence[Value], old: Sequence[Value], weights: Sequence[Value | None]) -> list[Value]:
         new = step(items[0], *old, *weights)
-        return [apply(Where(), items[1], *pair) for pair in zip(new, old, strict=True)] if lengths else new
+        return [where(items[1], *pair) for pair in zip(new, old, strict=True)] if lengths else new
 
     if count == 1:
         histories = [index(y, None) for y in cell([index(y, 0) for y in sequences], states, weights)]
@@ -106,10 +104,10 @@ def _run_cell(
         new = cell(items, old, [w and given.get(w, w) for w in weights])
         op = Recurrence(Graph([*items, *old, *given.values()], new), len(sequences), backwards)
         histories = Node(op, [*sequences, *states, *given]).outputs
-    y = apply(Where(), is_running, histories[0], like(x, 0)) if is_running else histories[0]
+    y = where(is_running, histories[0], like(x, 0)) if is_running else histories[0]
     last = [index(history, 0 if backwards else -1) for history in histories]
     if is_running:  # a sequence of no steps ends in zeros, not in its first state
-        last = [apply(Where(), index(is_running, 0), state, like(x, 0)) for state in last]
+        last = [where(index(is_running, 0), state, like(x, 0)) for state in last]
     return [y, *last]
 
 
@@ -142,20 +140,18 @@ def _recurrent(
         x_bias, h_bias = Node(Split(0, 2), [index(bias, d)]).outputs if bias else (None, None)
         weights: list[Value | None] = [h_weight]
         if node.operator == "GRU":
-            weights = [
-                *Node(Split(0, (2 * size, size)), weights).outputs,
-                h_bias and index(h_bias, slice(2 * size, None)),
-            ]
+            gates, candidate = Node(Split(0, (2 * size, size)), weights).outputs
+            weights = [gates, candidate, h_bias and index(h_bias, slice(2 * size, None))]
             h_bias = h_bias and multiply(h_bias, like(recurrence, np.arange(3 * size) < 2 * size))
         elif node.operator == "LSTM":
             weights.append(peepholes and reshape(index(peepholes, d), 3, size))
         projected = apply(projection, x, x_weight, add(x_bias, h_bias) if x_bias and h_bias else None, None)
-        states = states[: 1 + (node.operator == "LSTM")]
+        states = states if node.operator == "LSTM" else states[:1]
         run = partial(_run_cell, getattr(cell, node.operator.lower()), len(states), backwards)
         op = Deferred(node.operator, run, 1 + len(states))
         results.append(Node(op, [projected, lengths, *states, *weights]).outputs)
     y, *last = zip(*results, strict=True)
-    outputs = [stack(y, 1), *(stack(parts, int(bool(is_batch_first))) for parts in last)]
+    outputs = [stack(y, 1), *(stack(parts, 1 if is_batch_first else 0) for parts in last)]
     if is_batch_first:
         outputs[0] = transpose(outputs[0], 2, 0, 1, 3)
     for value, rank in zip(outputs, (4, 3, 3), strict=False):
@@ -176,7 +172,5 @@ def _lstm_with_quantized_weights(node: OnnxNode, x: Value, *inputs: Value) -> li
         raise UnsupportedError("its weights are not 8-bit, with a scale for each direction or gate")
 
     direction, size = node.get("direction", "forward"), node.get("hidden_size", shape_of(recurrence)[1])
-    plain = replace(
-        node, operator="LSTM", attributes=node.attributes.changed(direction=direction, hidden_size=size)
-    )
+    plain = replace(node.changed(direction=direction, hidden_size=size), operator="LSTM")
     return _recurrent(plain, x, weight, recurrence, *optional, layer=layer)

@@ -2,21 +2,11 @@
 
 import math
 
-from pykernels.importers.building import (
-    binary,
-    cast,
-    distinct_axes,
-    like,
-    reshape,
-    rounded_once,
-    unary,
-    widened,
-)
+from pykernels.importers.building import binary, cast, distinct_axes, like, reshape, unary, where, widened
 from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.movement import positions
 from pykernels.ir import Value, apply, axis_within
-from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.reduction.scans import ArgReduce, CumSum
@@ -46,9 +36,8 @@ def _axes(node: OnnxNode, x: Value, axes: Value | None) -> Shape | None:
 def _reduce(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
     before, function, after = REDUCTIONS[node.operator]
     y = widened(x) if after else x
-    y = apply(
-        Reduce(function, _axes(node, x, axes), bool(node["keepdims"])), unary(before, y) if before else y
-    )
+    op = Reduce(function, _axes(node, x, axes), bool(node["keepdims"]))
+    y = apply(op, unary(before, y) if before else y)
     return cast(unary(after, y), dtype_of(x)) if after else y
 
 
@@ -57,33 +46,15 @@ def _log_sum_exp(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
     chosen, keepdims = _axes(node, x, axes), bool(node["keepdims"])
     real = widened(x)
     peak = apply(Reduce("max", chosen, keepdims=True), real)
-    peak = apply(Where(), unary("isinf", peak, 1, 1), like(real, 0), peak)
+    peak = where(unary("isinf", peak, 1, 1), like(real, 0), peak)
     total = apply(Reduce("sum", chosen, keepdims), unary("exp", binary("subtract", real, peak)))
     return cast(binary("add", unary("log", total), apply(Reduce("max", chosen, keepdims), peak)), dtype_of(x))
-
-
-def _spatial_axes(x: Value) -> Shape:
-    return tuple(range(2, rank_of(x)))
 
 
 @rule("GlobalAveragePool", "GlobalMaxPool")
 def _global_pool(node: OnnxNode, x: Value) -> Value:
     function = "max" if node.operator == "GlobalMaxPool" else "mean"
-    return apply(Reduce(function, _spatial_axes(x), keepdims=True), x)
-
-
-def lp_norm(x: Value, p: float, axes: Shape) -> Value:
-    if p == 2:
-        return unary("sqrt", apply(Reduce("sum_squares", axes, keepdims=True), x))
-    if p == 1:
-        return apply(Reduce("sum", axes, keepdims=True), unary("abs", x))
-    total = apply(Reduce("sum", axes, keepdims=True), binary("pow", unary("abs", x), like(x, p)))
-    return binary("pow", total, like(x, 1 / p))
-
-
-@rule("GlobalLpPool")
-def _global_lp_pool(node: OnnxNode, x: Value) -> Value:
-    return rounded_once(lambda real: lp_norm(real, node["p"], _spatial_axes(x)), x)
+    return apply(Reduce(function, tuple(range(2, rank_of(x))), keepdims=True), x)
 
 
 @rule("ArgMax", "ArgMin")
@@ -113,7 +84,6 @@ def _along(node: OnnxNode, rows: Value, axis: int, x: Value) -> Value:
     shape, axis = shape_of(x), axis_within(axis, rank_of(x))
     if 0 in shape:
         return rows
-    places = (
-        positions(shape[axis], axis, len(shape)) if rows is x else positions(math.prod(shape[axis:]), 0, 1)
-    )
+    flat_size = math.prod(shape[axis:])
+    places = positions(shape[axis], axis, len(shape)) if rows is x else positions(flat_size, 0, 1)
     return cast(binary("equal", apply(ArgReduce("argmax", axis, keepdims=True), rows), places), dtype_of(x))

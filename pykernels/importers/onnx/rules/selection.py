@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pykernels.importers.building import binary, cast, index, reshape, transpose, unary
+from pykernels.importers.building import binary, cast, index, padded, reshape, transpose, unary
 from pykernels.importers.deferral import Deferred, number_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ir import F32, INT64, Value, apply, constant
@@ -63,10 +63,8 @@ def _non_max_suppression(node: OnnxNode, boxes: Value, scores: Value, *settings:
         boxes = apply(Concatenate(-1), binary("subtract", center, half), binary("add", center, half))
 
     def suppress(boxes: Value, scores: Value, *given: Value | None) -> Value:
-        count, overlap, score = (
-            number_of(value) if value else usual
-            for value, usual in zip((*given, None, None, None), (0, 0.0, -math.inf), strict=False)
-        )
+        settings = zip(padded(given, 3), (0, 0.0, -math.inf), strict=True)
+        count, overlap, score = (number_of(value) if value else usual for value, usual in settings)
         op = Suppress(min(max(int(count), 0), shape_of(scores)[-1]), overlap, score)
         scores = cast(scores, F32)
         if not any(given[2:]):  # without a threshold, even a score of -inf counts

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 from pykernels.errors import ArgumentError, OutOfRangeError, UnsupportedError
-from pykernels.importers.building import ALL, index
+from pykernels.importers.building import index_axis, stack
 from pykernels.importers.deferral import Deferred, NotYet, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
-from pykernels.importers.onnx.rules.control import check_steps, stack
+from pykernels.importers.onnx.rules.control import check_steps
 from pykernels.ir import Value, apply, axis_within, constant
 from pykernels.native.memory import ceil_div
 from pykernels.ops.movement.assembly import Concatenate
@@ -46,7 +46,8 @@ def _tensor_from(node: OnnxNode, sequence: Value, use: Callable[..., Value], *ot
     return result
 
 
-def _place(position: Value, count: int, last: int) -> int:
+def _place(position: Value, count: int, may_be_the_end: bool = False) -> int:
+    last = count if may_be_the_end else count - 1
     if not -count <= (place := number_of(position)) <= last:
         raise OutOfRangeError(f"the position is {place}; expected {-count} to {last}")
     return int(place + count if place < 0 else place)
@@ -70,10 +71,10 @@ def _split(node: OnnxNode, x: Value, split: Value | None = None) -> Value:
             sizes = (*sizes * (count - 1), length - sizes[0] * (count - 1))
         if min(sizes) < 0 or sum(sizes) != length:
             raise ArgumentError(f"an axis of size {length} cannot be split into {sizes}")
-        places = [slice(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+        places = [slice(*span) for span in pairwise(accumulate(sizes, initial=0))]
         # ONNX Runtime heeds keepdims for a split of 1 too, and PyTorch's unbind relies on that.
         drops_axis = not keepdims and (split is None or (split.rank == 0 and number_of(split) == 1))
-        return [index(x, *[ALL] * axis, place.start if drops_axis else place) for place in places]
+        return [index_axis(x, axis, place.start if drops_axis else place) for place in places]
 
     return _sequence(node, pieces, x, split)
 
@@ -81,7 +82,7 @@ def _split(node: OnnxNode, x: Value, split: Value | None = None) -> Value:
 @rule("SequenceInsert")
 def _insert(node: OnnxNode, sequence: Value, tensor: Value, position: Value | None = None) -> Value:
     def inserted(items: list[Value], tensor: Value, position: Value | None) -> list[Value]:
-        place = _place(position, len(items), len(items)) if position else len(items)
+        place = _place(position, len(items), may_be_the_end=True) if position else len(items)
         return [*items[:place], tensor, *items[place:]]
 
     function, inputs = _reading(sequence, inserted, tensor, position)
@@ -91,7 +92,7 @@ def _insert(node: OnnxNode, sequence: Value, tensor: Value, position: Value | No
 @rule("SequenceErase")
 def _erase(node: OnnxNode, sequence: Value, position: Value | None = None) -> Value:
     def erased(items: list[Value], position: Value) -> list[Value]:
-        place = _place(position, len(items), len(items) - 1)
+        place = _place(position, len(items))
         return [*items[:place], *items[place + 1 :]]
 
     function, inputs = _reading(sequence, erased, position or constant(-1))
@@ -100,9 +101,7 @@ def _erase(node: OnnxNode, sequence: Value, position: Value | None = None) -> Va
 
 @rule("SequenceAt")
 def _at(node: OnnxNode, sequence: Value, position: Value) -> Value:
-    return _tensor_from(
-        node, sequence, lambda items, i: items[_place(i, len(items), len(items) - 1)], position
-    )
+    return _tensor_from(node, sequence, lambda items, i: items[_place(i, len(items))], position)
 
 
 @rule("OptionalHasElement", "OptionalGetElement")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.importers.building import ALL, binary, index, transpose, unary
+from pykernels.importers.building import ALL, binary, index, padded, transpose, unary
 from pykernels.importers.deferral import dtype_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.sizes import Reshaped
@@ -22,9 +22,8 @@ from pykernels.ops.transformer.rotary_op import Rotary
 def split_heads(x: Value, heads: int) -> Value:
     """[B, T, H * D] as [B, H, T, D]."""
     heads = whole_number(heads, "the number of heads", 1)
-    return transpose(
-        apply(Reshaped(lambda shape: (*shape[:-1], heads, shape[-1] // heads), 4), x), 0, 2, 1, 3
-    )
+    split = apply(Reshaped(lambda shape: (*shape[:-1], heads, shape[-1] // heads), 4), x)
+    return transpose(split, 0, 2, 1, 3)
 
 
 def join_heads(x: Value) -> Value:
@@ -36,14 +35,12 @@ def _without_causality(node: OnnxNode, *inputs: Value | None) -> list[Value]:
     proto = deepcopy(node.proto)
     next(attribute for attribute in proto.attribute if attribute.name == "is_causal").i = 0
     node.ignore(*node.attributes.given)
-    return node.scope.build(
-        replace(node, proto=proto, attributes=node.attributes.changed(is_causal=0)), inputs
-    )
+    return node.scope.build(replace(node.changed(is_causal=0), proto=proto), inputs)
 
 
 @rule("Attention")
 def _attention(node: OnnxNode, q: Value, k: Value, v: Value, *optional: Value | None) -> list[Value]:
-    mask, past_k, past_v, lengths = (*optional, *[None] * 4)[:4]
+    mask, past_k, past_v, lengths = padded(optional, 4)
     if node["is_causal"] and past_k and shape_of(past_k)[2] and shape_of(q)[-2] == 1 < shape_of(k)[-2]:
         return _without_causality(node, q, k, v, *optional)
     is_windowed = max(node.get("left_window_size", -1), node.get("right_window_size", -1)) >= 0
@@ -70,11 +67,9 @@ def _rotary(node: OnnxNode, x: Value, cos: Value, sin: Value, positions: Value |
     node.ignore("num_heads")  # an input of rank 4 has its own
     is_flat, pairs = rank_of(x) == 3, node.get("rotary_embedding_dim", 0) // 2 or None
     tables = [apply(Gather(), table, positions) if positions else table for table in (cos, sin)]
-    y = apply(
-        Rotary(bool(node.get("interleaved"))),
-        split_heads(x, node["num_heads"]) if is_flat else x,
-        *(index(table, ALL, None, ALL, slice(pairs)) for table in tables),
-    )
+    heads = split_heads(x, node["num_heads"]) if is_flat else x
+    turns = (index(table, ALL, None, ALL, slice(pairs)) for table in tables)
+    y = apply(Rotary(bool(node.get("interleaved"))), heads, *turns)
     return join_heads(y) if is_flat else y
 
 

@@ -1,22 +1,11 @@
 """Convolutions, pooling and resizing."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
-from pykernels.importers.building import (
-    binary,
-    cast,
-    fixed_shape,
-    like,
-    reshape,
-    rounded_once,
-    transpose,
-    unary,
-)
+from pykernels.importers.building import binary, cast, fixed_shape, like, padded, reshape, transpose
 from pykernels.importers.deferral import contents_of, dtype_of, integers_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ir import F32, Node, Value, apply, axes_within, constant, whole_number, whole_numbers
@@ -42,9 +31,8 @@ def window_of(node: OnnxNode, rank: int, kind: type[Window] = Window) -> Window:
     pads = node.get("pads") or 0  # `auto_pad` outranks them
     padding = node.choice("auto_pad", AUTO_PADS | {"NOTSET": pads, "": pads}, "NOTSET")
     ceil_mode = node.get("ceil_mode", 0) and padding not in ("same", "same_lower")
-    return kind.parse(
-        "window", rank, node.get("strides") or 1, node.get("dilations") or 1, padding, ceil_mode
-    )
+    strides, dilations = node.get("strides") or 1, node.get("dilations") or 1
+    return kind.parse("window", rank, strides, dilations, padding, ceil_mode)
 
 
 def _spatial_rank(node: OnnxNode, weight: Value) -> int:
@@ -98,7 +86,7 @@ def _conv_transpose(node: OnnxNode, x: Value, weight: Value, bias: Value | None 
     return apply(ConvTranspose(window, groups, True, extra, sizes), x, weight, bias, None)
 
 
-def _pool(node: OnnxNode, mode: str, count_padding: bool = False) -> Pool:
+def pool_of(node: OnnxNode, mode: str, count_padding: bool = False) -> Pool:
     kernel = whole_numbers(node["kernel_shape"], "kernel_shape", 1)
     kind = CountingWindow if count_padding and node.opset < 19 else OverhangingWindow
     return Pool(mode, kernel, window_of(node, len(kernel), kind), True, count_padding)
@@ -106,12 +94,12 @@ def _pool(node: OnnxNode, mode: str, count_padding: bool = False) -> Pool:
 
 @rule("AveragePool")
 def average_pool(node: OnnxNode, x: Value) -> Value:
-    return apply(_pool(node, "average", bool(node.get("count_include_pad"))), x)
+    return apply(pool_of(node, "average", bool(node.get("count_include_pad"))), x)
 
 
 @rule("MaxPool")
 def _max_pool(node: OnnxNode, x: Value) -> list[Value]:
-    pool, dtype = _pool(node, "max"), dtype_of(x)
+    pool, dtype = pool_of(node, "max"), dtype_of(x)
     real = cast(x, np.float32) if dtype.kind in "iu" else x
     if node.output_count == 1:
         node.ignore("storage_order")
@@ -127,7 +115,7 @@ def _max_pool(node: OnnxNode, x: Value) -> list[Value]:
 
 @rule("MaxUnpool")
 def _max_unpool(node: OnnxNode, x: Value, indices: Value, output_shape: Value | None = None) -> Value:
-    pool, shape = _pool(node, "max"), shape_of(x)
+    pool, shape = pool_of(node, "max"), shape_of(x)
     spread = ConvTranspose(pool.window).axes(shape[2:], pool.kernel)
     full = integers_of(output_shape) if output_shape else (*shape[:2], *(axis.output for axis in spread))
     zeros = apply(Broadcast((math.prod(full),)), like(x, 0))
@@ -142,19 +130,6 @@ def fully_padded(pool: Pool, sizes: tuple[int, ...]) -> Pool:
     ]
     window = pool.window._replace(padding=(*(axis.before for axis in axes), *after), ceil_mode=False)
     return Pool(pool.mode, pool.kernel, window, True, True)
-
-
-@rule("LpPool")
-def _lp_pool(node: OnnxNode, x: Value) -> Value:
-    pool, p = _pool(node, "average", count_padding=True), node["p"]
-    pool = fully_padded(pool, shape_of(x)[2:])
-
-    def norms(real: Value) -> Value:
-        powers = binary("pow", unary("abs", real), like(real, p))
-        means = apply(pool, powers)
-        return binary("pow", unary("affine", means, math.prod(pool.kernel), 0.0), like(real, 1 / p))
-
-    return rounded_once(norms, x)
 
 
 def _floats(value: Value | None) -> tuple[float, ...] | None:
@@ -182,20 +157,11 @@ def _upsample(node: OnnxNode, x: Value, scales: Value | None = None) -> Value:
     return _resized(op, x) if axes else x
 
 
-def _with_aspect_ratio(
-    inputs: list[int], sizes: Shape, pick: Callable[..., Any]
-) -> tuple[Shape, tuple[float, ...]]:
-    """The sizes and the scales, in float32 as ONNX Runtime has them."""
-    given = np.array(inputs, F32)
-    scale = pick(np.array(sizes, F32) / np.maximum(given, 1))
-    return tuple(int(size + 0.5) for size in (scale * given).tolist()), (float(scale),) * len(sizes)
-
-
 @rule("Resize")
 def _resize(node: OnnxNode, x: Value, *inputs: Value | None) -> Value:
     if node.opset <= 10:
         return _upsample(node, x, *inputs)
-    roi, scales_input, sizes_input = (*inputs, None, None, None)[:3]
+    roi, scales_input, sizes_input = padded(inputs, 3)
     sampling = Sampling(
         node.choice("mode", MODES),
         node.choice("coordinate_transformation_mode", list(COORDINATES)),
@@ -211,9 +177,10 @@ def _resize(node: OnnxNode, x: Value, *inputs: Value | None) -> Value:
     if not node.get("axes") and len(axes) != rank_of(x):
         raise ArgumentError(f"it resizes {len(axes)} axes; expected {rank_of(x)}")
     if (pick := node.choice("keep_aspect_ratio_policy", ASPECT_POLICIES, "stretch")) and sizes:
-        sizes, scales = _with_aspect_ratio(
-            [shape_of(x)[axis] for axis in axes_within(axes, rank_of(x))], sizes, pick
-        )
+        given = np.array([shape_of(x)[axis] for axis in axes_within(axes, rank_of(x))], F32)
+        scale = pick(np.array(sizes, F32) / np.maximum(given, 1))  # in float32, as ONNX Runtime has it
+        sizes = tuple(int(size + 0.5) for size in (scale * given).tolist())
+        scales = (float(scale),) * len(sizes)
     corners = _floats(roi) if sampling.coordinates == "tf_crop_and_resize" else None
     regions = tuple(zip(corners[: len(axes)], corners[len(axes) :], strict=True)) if corners else None
     return _resized(Resize(sampling, axes, sizes, scales, regions, node["extrapolation_value"]), x)
