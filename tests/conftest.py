@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from pykernels.errors import Error
 from pykernels.plan import bands
+from pykernels.program.families import Family
 
 settings.register_profile(
     "seeded",
@@ -37,3 +39,17 @@ def models():
     if not folder or not Path(folder).is_dir():
         pytest.skip("PYKERNELS_TEST_MODELS does not name a folder of models")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def built_ins_take_open_sizes():
+    """Users get an exact plan where code fails on an open size. That must not hide a fault of ours."""
+
+    def give_up(family, error):
+        if not isinstance(error, Error):
+            raise error
+
+    with pytest.MonkeyPatch.context() as patch:
+        if os.environ.get("PKDEBUG"):
+            patch.setattr(Family, "give_up", give_up)
+        yield

@@ -61,6 +61,13 @@ def contents_of(value: Value) -> Array:
     return value.spec.value()
 
 
+def numbers_of(value: Value) -> Array:
+    """Like `contents_of`, but it pins no open size: those come in an array of objects."""
+    if value.spec is None:
+        raise NotYet
+    return value.spec.numbers()
+
+
 def shape_of(value: Value) -> Shape:
     if value.spec is None:
         raise NotYet
@@ -80,14 +87,14 @@ def dtype_of(value: Value) -> DType:
 
 
 def integers_of(value: Value) -> Shape:
-    contents = contents_of(value)
-    if contents.dtype.kind not in "iu":
+    contents = numbers_of(value)
+    if contents.dtype.kind not in "iuO":
         raise ModelError(f"input {value.name!r} has dtype {contents.dtype}; expected integers")
     return tuple(contents.ravel().tolist())
 
 
 def number_of(value: Value) -> Any:
-    contents = contents_of(value)
+    contents = numbers_of(value)
     if contents.size != 1:
         raise ModelError(f"input {value.name!r} has shape {contents.shape}; expected one number")
     return contents.item()

@@ -72,7 +72,7 @@ class Racetrack:
     def enter(self, hints: Iterable[Hint]) -> Entrant:
         _, schedule = self.schedule(hints)
         nodes = [{record.key for record in step.nodes} for step in schedule.steps]
-        return Entrant(Plan(schedule, len(self.arrays), self.workspaces), nodes)
+        return Entrant(Plan.of(schedule, len(self.arrays), self.workspaces), nodes)
 
     def candidates(self, defaults: dict[str, NodeRecord]) -> list[Hint]:
         """Plans once with each algorithm, to learn where it applies and how it ranks its kernels."""

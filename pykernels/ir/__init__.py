@@ -57,5 +57,6 @@ from pykernels.ir.shapes import (
     infer,
     specialize,
 )
+from pykernels.ir.size_tensors import OpenSpec, from_sizes, open_attributes, spec_of_numbers, value_of
 from pykernels.ir.target import Options, Target
 from pykernels.ir.tracing import Traced, WeakScalar, as_traced, narrowed, record, traced_method

@@ -11,7 +11,7 @@ from pykernels.errors import ArgumentError, DTypeError
 from pykernels.ir.arrays import refuse_masked
 from pykernels.ir.op import Spec
 from pykernels.native.memory import Array, DType
-from pykernels.plan import Shape
+from pykernels.plan import Shape, coincide
 
 MAX_PARAMETER = 2**24  # keeps products of window parameters and strides within 64 bits
 BOOL, INT64 = np.dtype(np.bool_), np.dtype(np.int64)
@@ -122,12 +122,17 @@ def require_kind(kinds: str, *specs: Spec | None) -> None:
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    if all(shape == shapes[0] for shape in shapes):
+    if all(coincide(shape, shapes[0]) for shape in shapes):
         return shapes[0]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise ArgumentError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast") from None
+    sizes = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(sizes) - len(shape)):
+            if coincide(size, 1):
+                continue
+            if size < 0 or not (coincide(sizes[axis], 1) or sizes[axis] == size):
+                raise ArgumentError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast")
+            sizes[axis] = size
+    return tuple(sizes)
 
 
 def require_broadcastable(what: str, spec: Spec | None, shape: Shape) -> None:

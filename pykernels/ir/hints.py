@@ -12,6 +12,7 @@ import numpy as np
 
 from pykernels.ir.op import Op, Spec
 from pykernels.native.cpu import Cpu
+from pykernels.plan import typical
 
 # Keys are stored, so this list and the names in it never change without a migration.
 KEY_ATTRIBUTES = ("function", "mode", "kernel", "groups", "channels_first", "axis", "axes", "perm")
@@ -51,7 +52,7 @@ def _words(op: Any, is_outermost: bool = True) -> list[str]:
         traits["activation"] = epilogue.activation and epilogue.activation.function
     if scale := getattr(attributes.get("source"), "scale", None):
         traits["input_scale"] = np.float32(scale)
-    words = [op.name, *(f"{name}={value!s}".replace(" ", "") for name, value in traits.items())]
+    words = [op.name, *(f"{name}={typical(value)!s}".replace(" ", "") for name, value in traits.items())]
     return words + _words(inner, False) if hasattr(inner := attributes.get("op"), "name") else words
 
 
@@ -61,7 +62,9 @@ def _key(op: Any, inputs: Iterable[str]) -> str:
 
 def node_key(op: Op | None, inputs: Iterable[Spec | None]) -> str:
     """Names a node by what decides its speed, alike in every process, model and release."""
-    return _key(op or SimpleNamespace(name="Output"), (f"{x.dtype.name}{list(x.shape)}" for x in inputs if x))
+    return _key(
+        op or SimpleNamespace(name="Output"), (f"{x.dtype.name}{list(typical(x.shape))}" for x in inputs if x)
+    )
 
 
 VERSION_1_NAMES = {

@@ -43,6 +43,10 @@ class Spec(NamedTuple):
             raise ValueNeeded(self)
         return self.data
 
+    def numbers(self) -> Array:
+        """Like `value`, but whole numbers that follow from open sizes stay open, in an array of objects."""
+        return self.value()
+
 
 class Op:
     """An operator with its attributes. Subclasses are frozen dataclasses.
@@ -108,6 +112,10 @@ class Op:
     def reference(self, *args: Any, **kwargs: Any) -> Any:
         """(*ndarray) -> ndarray. The definition, in NumPy. It folds constants, and stands in for `lower`."""
         raise NotImplementedError
+
+    def fold_sizes(self, *args: Any, **kwargs: Any) -> Any:
+        """(*ndarray) -> ndarray. Like `reference`, on arrays of objects that may be open sizes; or None."""
+        return None
 
     def lower(self, *args: Any, **kwargs: Any) -> Any:
         """(Site, *Tensor) -> Tensor. Adds native steps, or returns a view. Used if no `Algorithm` applies."""

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, Error, OutOfMemoryError, UnsupportedError
-from pykernels.ir.graph import Graph, Node, Value, ancestors, constant
+from pykernels.ir.graph import Graph, Node, Value, ancestors
 from pykernels.ir.op import Spec, ValueNeeded, as_list, run_reference
+from pykernels.ir.size_tensors import OpenSpec, fold_open, open_attributes, value_of
 from pykernels.native.memory import Array, check_fits
+from pykernels.plan import note_origin, sizes_in
 
 MAX_RANK = 32  # NumPy broadcasts no more
 MAX_ELEMENTS = 2**59  # so that offsets in bytes fit 64 bits
@@ -65,6 +67,16 @@ def fold(node: Node, inputs: Sequence[Spec | None], outputs: Sequence[Spec]) -> 
         return [result.astype(spec.dtype, copy=False) for result, spec in zip(results, outputs, strict=True)]
 
 
+def _is_known(spec: Spec | None) -> bool:
+    return spec is None or spec.data is not None or type(spec) is OpenSpec
+
+
+def _computed(node: Node, inputs: Sequence[Spec | None], outputs: Sequence[Spec]) -> list[Spec] | None:
+    if OpenSpec in map(type, inputs) or sizes_in([y.shape for y in outputs]) or open_attributes(node.op):
+        return fold_open(node.op, inputs, outputs)
+    return [*map(Spec.of, fold(node, inputs, outputs))]
+
+
 class Specializer:
     """Copies nodes, with a `spec` on every value. `settled` maps old values to new."""
 
@@ -77,6 +89,7 @@ class Specializer:
         for node in ancestors(values, self._done):
             if origin:
                 node.name, node.rewrites = node.name or origin.name, node.rewrites or origin.rewrites
+            note_origin(node)
             try:
                 self.settled.update(zip(node.outputs, self._settle_node(node), strict=True))
             except _NodeNeedsValue as need:
@@ -93,10 +106,12 @@ class Specializer:
             results = infer(node, specs)
         except ValueNeeded as need:
             raise _NodeNeedsValue([value for value in inputs if value and value.spec is need.spec]) from None
-        if all(spec.data is not None for spec in results):
-            return [constant(spec.data) for spec in results]
-        if node.op.foldable and all(spec is None or spec.data is not None for spec in specs):
-            return [constant(array) for array in fold(node, specs, results)]
+        if not all(map(_is_known, results)) and node.op.foldable and all(map(_is_known, specs)):
+            results = _computed(node, specs, results) or results
+        if all(map(_is_known, results)):
+            values = [*map(value_of, results)]
+            self._done.update(value.producer for value in values if value.producer)
+            return values
         self._done.add(copy := node.copy(inputs))
         return [value.settle(spec) for value, spec in zip(copy.outputs, results, strict=True)]
 
@@ -111,8 +126,9 @@ class _NodeNeedsValue(Exception):
 def specialize(graph: Graph, specs: Sequence[Spec]) -> Graph:
     """A copy of `graph` for these inputs. May raise InputValuesNeeded or ComputedShape."""
     inputs = [Value(value.name).settle(spec) for value, spec in zip(graph.inputs, specs, strict=True)]
+    given = [value_of(spec) if type(spec) is OpenSpec else x for x, spec in zip(inputs, specs, strict=True)]
     try:
-        return Graph(inputs, Specializer(dict(zip(graph.inputs, inputs, strict=True))).settle(graph.outputs))
+        return Graph(inputs, Specializer(dict(zip(graph.inputs, given, strict=True))).settle(graph.outputs))
     except _NodeNeedsValue as need:
         nodes = ancestors(need.values)
         sources = {*need.values, *(value for node in nodes for value in node.inputs)}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from pykernels.errors import UnsupportedError
 from pykernels.native.library import core
 from pykernels.native.memory import Array, ceil_div
 from pykernels.native.rates import Rates
-from pykernels.plan import Fields, Shape, coalesce
+from pykernels.plan import Fields, Shape, Struct, coalesce, computed, larger, sizes_in, smaller, typical
 from pykernels.registry import Contract
 
 MOVE = Contract("move", 1, "pykernels.testing.movement:check_move")
@@ -19,6 +19,7 @@ MOVE_DRIVER = core.driver("move")
 MAX_RANK = 24
 CACHE_LINE = 64
 BLOCK_BYTES = 32 << 10
+FEW_OFFSETS = 4  # that a size program works out faster than NumPy
 
 
 class Dim(NamedTuple):
@@ -34,15 +35,24 @@ def length(dims: Sequence[Dim]) -> int:
     return prod(dim.size for dim in dims)
 
 
+def without(dims: Sequence[Dim], *others: Dim) -> list[Dim]:
+    return [dim for dim in dims if not any(dim is other for other in others)]
+
+
 def simplify(shape: Shape, strides: Sequence[Shape], itemsize: int, leader: int = 1) -> tuple[list[Dim], int]:
     """The fewest axes, from the fastest in `strides[leader]` to the slowest, and the bytes of an element.
 
     A short run that is contiguous in source and target becomes one wide element.
     """
-    order = sorted(range(len(shape)), key=lambda axis: -abs(strides[leader][axis]))
+    order = sorted(range(len(shape)), key=lambda axis: -abs(typical(strides[leader][axis])))
     sizes, merged = coalesce([shape[i] for i in order], [[walk[i] for i in order] for walk in strides])
     dims = list(map(Dim, sizes, *merged))[::-1]
-    if dims and dims[0][1:] == (itemsize, itemsize, 0) and dims[0].size * itemsize <= BLOCK_BYTES:
+    if (
+        dims
+        and dims[0][1:] == (itemsize, itemsize, 0)
+        and not sizes_in(dims[0].size)
+        and dims[0].size * itemsize <= BLOCK_BYTES
+    ):
         return dims[1:], dims[0].size * itemsize
     return dims, itemsize
 
@@ -65,7 +75,7 @@ class Side(NamedTuple):
     def of(cls, dims: Sequence[Dim], most: int) -> "Side":
         """With up to about `most` elements."""
         dims = dims or [Dim()]
-        return cls(dims, min(dims[-1].size, max(1, most // length(dims[:-1]))))
+        return cls(dims, smaller(dims[-1].size, larger(1, most // length(dims[:-1]))))
 
     @property
     def length(self) -> int:
@@ -75,8 +85,11 @@ class Side(NamedTuple):
         size, *strides = self.dims[-1]
         return Dim(ceil_div(size + slack, self.cut), *(stride * self.cut for stride in strides))
 
-    def offsets(self, strides: Sequence[int]) -> Array:
-        return _offsets((*(dim.size for dim in self.dims[:-1]), self.cut), tuple(strides))
+    def offsets(self, strides: Sequence[int]) -> Any:
+        sizes = (*(dim.size for dim in self.dims[:-1]), self.cut)
+        if len(sizes) == 1 and sizes_in(strides) and not sizes_in(self.cut) and self.cut <= FEW_OFFSETS:
+            return Struct("int64_t[]", [strides[0] * index for index in range(self.cut)])
+        return computed(_offsets, sizes, tuple(strides))
 
 
 class Blocking(NamedTuple):
@@ -99,8 +112,9 @@ class Move(NamedTuple):
 def describe(dims: Sequence[Dim], element: int, blocking: Blocking, rates: Rates) -> Move:
     flavor, rows, columns, streams, operations = blocking
     row_loop, column_loop = rows.loop(), columns.loop(CACHE_LINE // element if streams else 0)
-    loops = [row_loop, column_loop, *(dim for dim in dims if dim not in (*rows.dims, *columns.dims))]
-    loops.sort(key=lambda dim: (dim.size == 1, abs(dim.x if streams else dim.y)))
+    loops = [row_loop, column_loop, *without(dims, *rows.dims, *columns.dims)]
+    loops.sort(key=lambda dim: (typical(dim.size) == 1, abs(typical(dim.x if streams else dim.y))))
+    places = [*map(id, loops)]
     if len(loops) > MAX_RANK:
         raise UnsupportedError(f"{len(loops)} axes remain after merging; the limit is {MAX_RANK}")
     call: Fields = {"rows": rows.length, "columns": columns.length, "bytes": element, "streams": int(streams)}
@@ -114,12 +128,11 @@ def describe(dims: Sequence[Dim], element: int, blocking: Blocking, rates: Rates
         "call": call,
         "rows": length(rows.dims),
         "columns": length(columns.dims),
-        "row_loop": loops.index(row_loop),
-        "column_loop": loops.index(column_loop),
+        "row_loop": places.index(id(row_loop)),
+        "column_loop": places.index(id(column_loop)),
         "rank": len(loops),
         "loops": tuple(loops),  # cffi takes tuples as they are, which spares the linker a walk
     }
-    cycles = length(dims) * max(
-        element / rates.moved_bytes, operations / rates.operations
-    ) + rates.call * length(loops)
+    per_element = max(element / rates.moved_bytes, operations / rates.operations)
+    cycles = typical(length(dims)) * per_element + rates.call * typical(length(loops))
     return Move(f"move.{flavor}", args, length(loops), cycles)

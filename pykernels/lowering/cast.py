@@ -25,6 +25,9 @@ class Cast(Elementwise):
     def reference(self, x: Array) -> Array:
         return x.astype(self.dtype)
 
+    def fold_sizes(self, x: Array) -> Array | None:
+        return x if self.dtype.kind == "i" and self.dtype.itemsize >= 4 else None
+
     def stages(self, fused: FusedLoop, x: Operand) -> Operand:
         return cast_stages(fused, x, np.dtype(self.dtype))
 

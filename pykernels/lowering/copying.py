@@ -1,7 +1,6 @@
 """Copies between two layouts of one shape. Every change of layout in a plan comes through here."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from math import inf
 
 from pykernels.lowering.blocks import (
@@ -14,9 +13,10 @@ from pykernels.lowering.blocks import (
     describe,
     length,
     simplify,
+    without,
 )
 from pykernels.native.cpu import Cpu
-from pykernels.plan import Rows, Shape, Tensor
+from pykernels.plan import Rows, Shape, Tensor, cached_by_sizes, divides, larger, pinned, typical
 from pykernels.registry import Registry, select
 
 MAX_PLANES = 4  # that zip and unzip kernels take
@@ -31,7 +31,7 @@ READ_STREAMS = 32  # the most that the prefetcher follows
 def _contiguous(dims: Sequence[Dim], operand: str, element: int, most: float = inf) -> list[Dim]:
     """Axes that together make one run in "x" or in "y", of at most `most` elements."""
     run: list[Dim] = []
-    for dim in sorted(dims, key=lambda dim: getattr(dim, operand)):
+    for dim in sorted(dims, key=lambda dim: typical(getattr(dim, operand))):
         if getattr(dim, operand) == element * length(run) and length(run) * dim.size <= most:
             run.append(dim)
     return run
@@ -40,10 +40,12 @@ def _contiguous(dims: Sequence[Dim], operand: str, element: int, most: float = i
 def _as_planes(dims: Sequence[Dim], element: int) -> Blocking | None:
     """A few planes on one side that are interleaved on the other."""
     for dim in dims:
-        planes, rest = divmod(dim.x + dim.y - element, element)
-        if element not in (dim.x, dim.y) or rest or not 2 <= planes <= MAX_PLANES < dim.size:
+        size, x, y, _ = typical(dim)
+        planes, rest = divmod(x + y - element, element)
+        if element not in (x, y) or rest or not 2 <= planes <= MAX_PLANES < size:
             continue
-        others = [other for other in dims if other is not dim]
+        pinned((dim.x, dim.y))
+        others = without(dims, dim)
         along, suffix = Side.of([dim], BLOCK_BYTES // MAX_PLANES // element), f"{planes}_x{8 * element}"
         if dim.y == element:
             return Blocking(
@@ -62,64 +64,71 @@ def _as_tiles(dims: Sequence[Dim], element: int, cache_share: float) -> Blocking
     while growing := [
         (side, run[len(side)])
         for side, run in runs
-        if len(side) < len(run) and length(side) < TILE_SIDE_GOAL and run[len(side)] not in rows + columns
+        if len(side) < len(run)
+        and typical(length(side)) < TILE_SIDE_GOAL
+        and without([run[len(side)]], *rows, *columns)
     ]:
-        side, dim = min(growing, key=lambda pair: length(pair[0]))
+        side, dim = min(growing, key=lambda pair: typical(length(pair[0])))
         side.append(dim)
     line = CACHE_LINE >> (element - 1).bit_length()
-    if min(length(rows), line) * min(length(columns), line) < 3 * line:
+    row_count, column_count = typical((length(rows), length(columns)))
+    if min(row_count, line) * min(column_count, line) < 3 * line:
         return None
-    is_aliased = rows[0].y % ALIASING_BYTES == 0
+    is_aliased = typical(rows[0].y) % ALIASING_BYTES == 0
     streams = (
         cache_share >= (ALIASED_STREAMING_SHARE if is_aliased else STREAMING_SHARE)
         and CACHE_LINE % element == 0
         and len(columns) == 1
         and columns[0].size >= 8 * line
-        and all(dim.y % CACHE_LINE == 0 for dim in dims if dim != columns[0])
+        and all(divides(CACHE_LINE, dim.y) for dim in without(dims, columns[0]))
     )
     if len(columns) > 1:
         height, width = LONG_TILE_ROWS, TABLED_COLUMNS
-    elif length(columns) <= 2 * READ_STREAMS:
+    elif column_count <= 2 * READ_STREAMS:
         height, width = LONG_TILE_ROWS, READ_STREAMS
     else:
         height, width = LONG_TILE_ROWS if streams else TILE_ROWS, max(2 * READ_STREAMS, 4 * line)
     down = Side.of(rows, height)
-    width = max(width, 2 * line, BLOCK_BYTES // CACHE_LINE // down.length * line)
+    width = larger(max(width, 2 * line), BLOCK_BYTES // CACHE_LINE // down.length * line)
     return Blocking(f"transpose_x{8 * element}", down, Side.of(columns, width), streams)
 
 
 def _as_runs(dims: Sequence[Dim], element: int) -> Blocking:
     """Columns follow the target. Rows follow the source, unless that leaves a tiny block."""
     columns, *others = dims or [Dim()]
-    nearest = min(others, key=lambda dim: abs(dim.x), default=Dim())
-    crosses = element < 4 * CACHE_LINE and abs(nearest.x) < abs(columns.x)
+    nearest = min(others, key=lambda dim: abs(typical(dim.x)), default=Dim())
+    crosses = element < 4 * CACHE_LINE and abs(typical(nearest.x)) < abs(typical(columns.x))
     rows = nearest if crosses or not others else others[0]
-    if rows.size * columns.size * element < 4 * CACHE_LINE:
-        rows = next((dim for dim in others if dim.size >= 16), rows)
+    if typical(rows.size * columns.size) * element < 4 * CACHE_LINE:
+        rows = next((dim for dim in others if typical(dim.size) >= 16), rows)
     most = BLOCK_BYTES // element
-    across = Side.of([columns], max(READ_STREAMS, most // rows.size) if crosses else most)
-    down = Side.of([rows], (most // 4 if across.length < 8 else most) // across.length)
-    if (columns.x, columns.y) == (0, element) and element in (1, 2, 4, 8) and columns.size > MAX_PLANES:
+    across = Side.of([columns], larger(READ_STREAMS, most // rows.size) if crosses else most)
+    down = Side.of([rows], (most // 4 if typical(across.length) < 8 else most) // across.length)
+    if (
+        (columns.x, columns.y) == (0, element)
+        and element in (1, 2, 4, 8)
+        and typical(columns.size) > MAX_PLANES
+    ):
         return Blocking("fill", down, across)
     return Blocking("any", down, across, operations=0 if columns.x == columns.y == element else 2)
 
 
-@lru_cache(maxsize=2048)
+@cached_by_sizes
 def _choose(shape: Shape, x_strides: Shape, y_strides: Shape, itemsize: int, cpu: Cpu) -> Move:
     dims, element = simplify(shape, (x_strides, y_strides), itemsize)
     blocking = None
     if element in (1, 2, 3, 4, 6, 8, 12, 16) and dims and dims[0].x != element:
         blocking = _as_planes(dims, element) if element in (1, 2, 4, 8) else None
-        blocking = blocking or _as_tiles(dims, element, length(dims) * element / max(cpu.l3, 1))
+        blocking = blocking or _as_tiles(dims, element, typical(length(dims)) * element / max(cpu.l3, 1))
     return describe(dims, element, blocking or _as_runs(dims, element), cpu.rates)
 
 
 def _by_rows(source: Tensor, target: Tensor, registry: Registry, cpu: Cpu) -> Rows | None:
     """Lets a large image's change of layout start a chain, if each of its rows is one block."""
-    if target.ndim != 4 or 2 * target.nbytes < cpu.l2 or not target.is_dense():
+    if target.ndim != 4 or 2 * typical(target.nbytes) < cpu.l2 or not target.is_dense():
         return None
     row = _choose(target.shape[2:], source.strides[2:], target.strides[2:], target.itemsize, cpu)
-    if row.units > 1:
+    if typical(row.units) > 1 or row.units > 1:
         return None
     loops = (
         *row.args["loops"],

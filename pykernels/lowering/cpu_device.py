@@ -11,7 +11,16 @@ from pykernels.errors import Error
 from pykernels.ir import Graph, Node, Value, blame, optimize_for_cpu
 from pykernels.lowering.builder import Builder, NodeRecord
 from pykernels.lowering.site import Site, fits
-from pykernels.plan import ARENA_SLOT, FIRST_ARRAY_SLOT, Buffer, Schedule, Shape, Tensor, chain_steps
+from pykernels.plan import (
+    ARENA_SLOT,
+    FIRST_ARRAY_SLOT,
+    Buffer,
+    Schedule,
+    Shape,
+    Tensor,
+    chain_steps,
+    note_origin,
+)
 from pykernels.registry import Register, hookimpl
 
 
@@ -47,6 +56,7 @@ class Lowering:
         return self.tensors[value] if value.data is None else value.tensor
 
     def _lower(self, node: Node) -> None:
+        note_origin(node)
         outputs = [value.spec for value in node.outputs if value.spec]
         record = NodeRecord(node.name, node.op, node.input_specs, outputs, node.rewrites)
         self.builder.records.append(record)

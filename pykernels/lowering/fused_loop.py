@@ -8,7 +8,7 @@ import numpy as np
 from pykernels.lowering.loops import Loop
 from pykernels.lowering.site import Site
 from pykernels.native.memory import DType
-from pykernels.plan import Fields, Tensor
+from pykernels.plan import Fields, Tensor, identity, typical
 from pykernels.registry import Declined, Kernel
 
 # As in csrc/drivers/map.h. A temporary keeps room for the vector that a spread kernel writes too far.
@@ -63,14 +63,14 @@ class FusedLoop:
             return result.broadcast_to(shape)
         read = [x for stage in self._stages for x in stage.inputs if isinstance(x, Tensor)]
         sources = list({_identity(x): x for x in read}.values())
-        order = max(sources, key=lambda x: x.size).broadcast_to(shape).order
-        y = self.site.output(order, gaps=bool(shape) and shape[order[-1]] >= 8)
+        order = max(sources, key=lambda x: typical(x.size)).broadcast_to(shape).order
+        y = self.site.output(order, gaps=bool(shape) and typical(shape[order[-1]]) >= 8)
         loop = self._loop(y, sources)
         stages = self._assign_places(loop, sources)
         cycles = self.site.rates.cycles(
             sum(stage.operations / stage.kernel.traits["lanes"] for stage in self._stages)
         )
-        traffic = sum(x.nbytes for x in (y, *sources)) / y.size / self.site.rates.l2_bytes
+        traffic = sum(typical(x.nbytes) for x in (y, *sources)) / typical(y.size) / self.site.rates.l2_bytes
         unit = block = loop.unit(self.site.threads)
         if len(stages) > 1:
             block = loop.extent(TEMPORARY_BYTES // max(stage["output_bytes"] for stage in stages))
@@ -86,8 +86,9 @@ class FusedLoop:
         ]
         if any(new is not old for new, old in zip(usable, sources, strict=True)):
             loop = Loop.over(y, *usable)
-        if loop.shape[-2] * loop.shape[-1] < TINY_BLOCK:  # a longer axis makes better rows
-            longest = loop.shape.index(max(loop.shape[:-1]))
+        shape = typical(loop.shape)
+        if shape[-2] * shape[-1] < TINY_BLOCK:  # a longer axis makes better rows
+            longest = shape.index(max(shape[:-1]))
             for axes in (loop.shape, *loop.strides):
                 axes[longest], axes[-2] = axes[-2], axes[longest]
         return loop
@@ -109,7 +110,7 @@ class FusedLoop:
             stages.append(fields | {"is_flat": int(flat)})
             return output
 
-        joins_rows = is_flat[0] and rows >= 4 and columns < SHORT_ROW
+        joins_rows = is_flat[0] and typical(rows) >= 4 and typical(columns) < SHORT_ROW
         for place, x in enumerate(sources, 1):
             places[_identity(x)] = place
             if joins_rows and not is_flat[place]:
@@ -132,4 +133,4 @@ class FusedLoop:
 
 
 def _identity(x: Tensor) -> tuple[Any, ...]:
-    return x.buffer, x.offset, x.shape, x.strides, x.itemsize
+    return x.buffer, x.itemsize, identity((x.offset, x.shape, x.strides))

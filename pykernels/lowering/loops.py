@@ -1,6 +1,7 @@
 """The n-dimensional loop of elementwise work."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -8,7 +9,18 @@ from pykernels.errors import UnsupportedError
 from pykernels.lowering.site import Site
 from pykernels.native.library import core
 from pykernels.native.memory import ceil_div, round_up
-from pykernels.plan import FIRST_ARRAY_SLOT, Fields, Rows, Schedule, Step, Tensor, coalesce
+from pykernels.plan import (
+    FIRST_ARRAY_SLOT,
+    Fields,
+    Rows,
+    Schedule,
+    Step,
+    Tensor,
+    coalesce,
+    divides,
+    larger,
+    typical,
+)
 from pykernels.registry import Kernel
 
 MAP = core.driver("map")
@@ -52,11 +64,11 @@ class Loop(NamedTuple):
 
     def extent(self, elements: int) -> Extent:
         """Whole rows, or a part of one, with at most so many elements."""
-        return max(1, elements // self.shape[-1]), elements
+        return larger(1, elements // self.shape[-1]), elements
 
     def unit(self, threads: int) -> Extent:
         """As large as still lets threads even out their work, since each break in a stream costs."""
-        return self.extent(max(LEAST_UNIT, round_up(prod(self.shape) // (UNITS_PER_THREAD * threads))))
+        return self.extent(larger(LEAST_UNIT, round_up(prod(self.shape) // (UNITS_PER_THREAD * threads))))
 
     def emit(
         self,
@@ -91,22 +103,22 @@ class Loop(NamedTuple):
             "stages": stages,
         }
         units = prod(outer) * ceil_div(rows, unit[0]) * ceil_div(columns, unit[1])
-        cycles = prod(self.shape) * cycles_per_element + site.rates.cycles(calls=units)
+        cycles = typical(prod(self.shape)) * cycles_per_element + site.rates.cycles(calls=typical(units))
         site.step(MAP, args, units, cycles, rows=self._image_rows(site))
 
     def _image_rows(self, site: Site) -> Rows | None:
         """The step as units of one image row, if the loop walks a dense image in order."""
         target, *sources = self.tensors
-        if target.ndim != 4 or self.strides[0] != sorted(self.strides[0], reverse=True):
+        if target.ndim != 4 or any(slower < faster for slower, faster in pairwise(self.strides[0])):
             return None
         order, (*_, rows, columns) = target.order, self.shape
         images = [x for x in sources if x.is_dense(order) and not x.is_constant]
         if not images or not target.is_dense(order):
             return None
         width = target.shape[order[2]] * target.shape[order[3]]
-        if columns % width == 0:
+        if divides(width, columns):
             args = {"unit_rows": 1, "unit_columns": width}
-        elif width % columns == 0 and rows * columns % width == 0:
+        elif divides(columns, width) and divides(width, rows * columns):
             args = {"unit_rows": width // columns, "unit_columns": columns}
         else:
             return None

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pykernels.errors import Error, UnsupportedError
-from pykernels.ir import Op, Options, Spec, as_list, run_reference
+from pykernels.ir import Op, Options, Spec, as_list, open_attributes, run_reference
 from pykernels.lowering.algorithms import algorithms_for
 from pykernels.lowering.blocks import MOVE_DRIVER
 from pykernels.lowering.builder import Builder, NodeRecord
@@ -29,6 +29,11 @@ from pykernels.plan import (
     Workspaces,
     derived,
     digest_of,
+    identity,
+    pin_all,
+    pinned,
+    sizes_in,
+    typical,
 )
 from pykernels.registry import Decision, Declined, Kernel, select
 
@@ -49,9 +54,17 @@ class Site:
 
     def select(self, contract: str, problem: Any = None) -> Decision:
         """The best kernel of a contract such as "gemm.f32". Raises Declined if there is none."""
-        decision = select(self.registry, contract, problem, self.cpu, self.options.kernel)
+        return self.adopt(
+            select(self.registry, contract, typical(problem), self.cpu, self.options.kernel), problem
+        )
+
+    def adopt(self, decision: Decision, problem: Any) -> Decision:
+        """Records a decision for the typical `problem`, and pins what its kernel is specialized for."""
         self.record.decisions.append(decision)
-        return decision
+        if not sizes_in(problem):
+            return decision
+        pinned([getattr(problem, name) for name in problem._fields if name in decision.kernel.traits])
+        return decision._replace(problem=problem)
 
     def kernel(self, contract: str, problem: Any = None) -> Kernel:
         return self.select(contract, problem).kernel
@@ -70,15 +83,17 @@ class Site:
         if units:
             little = little_kernels(self.record) if self.cpu.little_cores else {}
             self.builder.steps.append(
-                Step(driver, args, units, cycles, nodes=[self.record], little=little, **details)
+                Step(driver, args, units, typical(cycles), nodes=[self.record], little=little, **details)
             )
 
     def python_step(self, function: Callable[..., None], *tensors: Tensor) -> None:
+        pin_all()  # `function` may have captured sizes
         self.builder.steps.append(PythonStep(function, list(tensors), [self.record]))
 
-    def fault(self, error: Callable[[int], Error]) -> Tensor:
-        """Two zeroed int64. A step that meets bad data sets them to (1, the value), and the run raises."""
-        self.builder.faults.append(Fault(Tensor.empty((2,), np.int64), error))
+    def fault(self, error: Callable[..., Error], *sizes: int) -> Tensor:
+        """Two zeroed int64. A step that meets bad data sets them to (1, the value), and the run raises
+        `error(the value, *sizes)`."""
+        self.builder.faults.append(Fault(Tensor.empty((2,), np.int64), error, sizes))
         return self.builder.faults[-1].record
 
     def copy(self, source: Tensor, target: Tensor) -> Tensor:
@@ -93,7 +108,9 @@ class Site:
         """`tensor` itself if it is dense in `order`; otherwise a copy, which later nodes share."""
         if tensor.is_dense(order):
             return tensor
-        key = (tensor.shape, tensor.strides, tensor.dtype, tensor.offset, tuple(order or range(tensor.ndim)))
+        key = identity(
+            (tensor.shape, tensor.strides, tensor.dtype, tensor.offset, tuple(order or range(tensor.ndim)))
+        )
         if tensor.is_constant and order is None:
             return self.packed(
                 tensor, "dense", tensor.shape, tensor.dtype, lambda packed: np.copyto(packed, tensor.array)
@@ -112,7 +129,7 @@ class Site:
         """A view where one exists, and otherwise a copy. A constant's contents stay at hand."""
         if view := tensor.try_reshape(shape):
             return view
-        if tensor.buffer.data is None:
+        if not tensor.has_contents:
             return self.dense(tensor).reshape(shape)
         return derived(tensor, "copy", lambda: Tensor.constant(tensor.array.copy())).reshape(shape)
 
@@ -159,7 +176,7 @@ class Site:
         def fill(array: Array) -> None:
             builder = Builder(registry, cpu, Options(), threads)
             build(Site(builder, NodeRecord("", None)), Tensor.empty(shape, dtype, slot=FIRST_ARRAY_SLOT))
-            Plan(Schedule(builder.steps, [], threads, cpu), 1, Workspaces()).run([array])
+            Plan.of(Schedule(builder.steps, [], threads, cpu), 1, Workspaces()).run([array])
 
         return self.packed(source, key, shape, dtype, fill)
 
@@ -208,7 +225,8 @@ class Site:
                 for result, target in zip(results, remaining, strict=True):
                     np.copyto(target, result, casting="unsafe")
 
-        self.python_step(run, *filter(None, inputs), *outputs)
+        pinned(open_attributes(op))
+        self.builder.steps.append(PythonStep(run, [*filter(None, inputs), *outputs], [self.record]))
         return outputs
 
 

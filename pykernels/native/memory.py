@@ -32,7 +32,8 @@ _POINTER_BYTES = ffi.sizeof("uintptr_t")
 
 
 def ceil_div(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
+    """For a positive divisor."""
+    return (dividend + (divisor - 1)) // divisor
 
 
 def round_up(size: int, multiple: int = ALIGNMENT) -> int:

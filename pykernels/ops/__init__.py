@@ -5,7 +5,7 @@ from pykernels.lowering import Algorithm
 from pykernels.native.library import core
 from pykernels.registry import Contract, Register, collect, hookimpl, kernels_of
 
-PACKAGES = ("pykernels.lowering", "pykernels.quantization", __name__)
+PACKAGES = ("pykernels.ir", "pykernels.lowering", "pykernels.quantization", __name__)
 
 
 @hookimpl

@@ -4,10 +4,28 @@ from pykernels.plan.arena import place_buffers
 from pykernels.plan.bands import chain_steps
 from pykernels.plan.constants import Derivatives, aligned_constant, derived, digest_of
 from pykernels.plan.cutting import barrier_cycles, cheapest_cut, spill_cycles
+from pykernels.plan.linking import Linker, struct_bytes
 from pykernels.plan.running import CYCLES_PER_CALL, Plan, Workspaces, count_native_calls
 from pykernels.plan.schedule import Fault, Schedule, balanced_unit
 from pykernels.plan.shortcut import Box, Shortcut, shortcut_to, with_boxes
-from pykernels.plan.steps import Fields, Linker, PythonStep, Rows, Step, Struct, struct_bytes
+from pykernels.plan.sizes import (
+    cached_by_sizes,
+    clamped,
+    coincide,
+    computed,
+    divides,
+    identity,
+    if_at_least,
+    larger,
+    note_origin,
+    pin_all,
+    sizes_in,
+    smaller,
+    typical,
+)
+from pykernels.plan.steps import Fields, PythonStep, Rows, Step, Struct
+from pykernels.plan.symbols import Size, Symbols, pinned
+from pykernels.plan.template import Template
 from pykernels.plan.tensor import (
     ARENA_SLOT,
     CONSTANT_SLOT,

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from heapq import heappop, heappush
 
 import numpy as np
 
 from pykernels.native.memory import check_fits, round_up
+from pykernels.plan.sizes import identity, larger, sizes_in, typical
 from pykernels.plan.tensor import ARENA_SLOT, Buffer, Tensor
 
 MOST_FITTED = 2048  # fitting compares every pair of buffers
@@ -19,7 +21,7 @@ def _fit(buffers: Sequence[Buffer], lives: Lives, start: int) -> int:
     firsts, lasts = np.array([lives[buffer] for buffer in buffers], np.int64).reshape(-1, 2).T
     begins, ends = np.zeros((2, len(buffers)), np.int64)
     for placed, buffer in enumerate(buffers):
-        size, offset, (first, last) = round_up(buffer.nbytes), start, lives[buffer]
+        size, offset, (first, last) = round_up(typical(buffer.nbytes)), start, lives[buffer]
         (rivals,) = ((firsts[:placed] <= last) & (lasts[:placed] >= first)).nonzero()
         for begin, end in sorted(zip(begins[rivals].tolist(), ends[rivals].tolist(), strict=True)):
             if offset + size <= begin:
@@ -34,13 +36,30 @@ def _recycle(buffers: Sequence[Buffer], lives: Lives, end: int) -> int:
     """Puts each where one of its size has died, or else at the end."""
     places: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # by size: when free, and where
     for buffer in sorted(buffers, key=lambda buffer: lives[buffer][0]):
-        size, (first, last) = round_up(buffer.nbytes), lives[buffer]
+        size, (first, last) = round_up(typical(buffer.nbytes)), lives[buffer]
         if places[size] and places[size][0][0] < first:
             buffer.offset = heappop(places[size])[1]
         else:
             buffer.offset, end = end, end + size
         heappush(places[size], (last, buffer.offset))
     return end
+
+
+def _stack(buffers: Sequence[Buffer], lives: Lives, start: int) -> int:
+    """For open sizes: each stays above the buffers that it lies above now, however they grow."""
+    buffers = sorted(buffers, key=lambda buffer: buffer.offset)
+    firsts, lasts = np.array([lives[buffer] for buffer in buffers], np.int64).reshape(-1, 2).T
+    ends: list[int] = []
+    for placed, buffer in enumerate(buffers):
+        (below,) = ((firsts[:placed] <= lasts[placed]) & (lasts[:placed] >= firsts[placed])).nonzero()
+        buffer.offset = _highest([ends[rival] for rival in below], start)
+        ends.append(buffer.offset + round_up(buffer.nbytes))
+    return _highest(ends, start)
+
+
+def _highest(ends: Iterable[int], start: int) -> int:
+    distinct = {identity(end): end for end in ends}.values()
+    return reduce(larger, sorted(distinct, key=typical, reverse=True) or [start])
 
 
 def place_buffers(moments: Iterable[Iterable[Tensor]], start: int = 0) -> int:
@@ -50,6 +69,7 @@ def place_buffers(moments: Iterable[Iterable[Tensor]], start: int = 0) -> int:
         for tensor in tensors:
             if tensor.buffer.slot == ARENA_SLOT:
                 lives.setdefault(tensor.buffer, [index, index])[1] = index
-    buffers = sorted(lives, key=lambda buffer: -buffer.nbytes)
+    buffers = sorted(lives, key=lambda buffer: -typical(buffer.nbytes))
     check_fits(start + sum(buffer.nbytes for buffer in buffers[:1]), "an intermediate result")
-    return _recycle(buffers[MOST_FITTED:], lives, _fit(buffers[:MOST_FITTED], lives, start))
+    end = _recycle(buffers[MOST_FITTED:], lives, _fit(buffers[:MOST_FITTED], lives, typical(start)))
+    return _stack(buffers, lives, start) if sizes_in([start, *(buffer.nbytes for buffer in buffers)]) else end

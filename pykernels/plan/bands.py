@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from math import prod
 from typing import NamedTuple
 
 from pykernels.native.cpu import Cpu
@@ -11,6 +12,7 @@ from pykernels.native.library import core
 from pykernels.native.memory import ceil_div, round_up
 from pykernels.plan.cutting import barrier_cycles, cheapest_cut, spill_cycles
 from pykernels.plan.schedule import balanced_unit
+from pykernels.plan.sizes import larger, smaller, typical
 from pykernels.plan.steps import PythonStep, Rows, Step
 from pykernels.plan.tensor import ARENA_SLOT, Buffer
 
@@ -24,6 +26,7 @@ RESIDENT_SHARE = 0.7  # the windows and all the stages' weights
 class Link(NamedTuple):
     step: Step
     rows: Rows
+    images: int
     height: int
     row_bytes: int
     weight_bytes: int
@@ -33,20 +36,26 @@ class Link(NamedTuple):
         assert step.rows
         target = step.rows.target
         weight_bytes = sum(tensor.buffer.nbytes for tensor in step.tensors if tensor.is_constant)
-        return cls(step, step.rows, target.shape[1], target[0, 0].nbytes, weight_bytes)
+        return cls(
+            step,
+            step.rows,
+            target.shape[0],
+            target.shape[1],
+            prod(target.shape[2:]) * target.itemsize,
+            weight_bytes,
+        )
 
-
-class Banding(NamedTuple):
-    band_rows: int
-    extra_cycles: float  # on each thread's clock
+    def typical(self) -> "Link":
+        """For estimates."""
+        return typical(self._replace(rows=self.rows._replace(args={})))
 
 
 def _row_counts(stages: Sequence[Link], band_rows: int, warm: bool) -> list[int]:
     """The rows that each stage's window holds for one band. A warm band finds its overlap computed."""
     counts, fresh = [band_rows], band_rows
     for stage, reader in reversed(list(pairwise(stages))):
-        counts.append(min((fresh - 1) * reader.rows.stride + reader.rows.extent, stage.height))
-        fresh = min(fresh * reader.rows.stride, counts[-1]) if warm else counts[-1]
+        counts.append(smaller((fresh - 1) * reader.rows.stride + reader.rows.extent, stage.height))
+        fresh = smaller(fresh * reader.rows.stride, counts[-1]) if warm else counts[-1]
     return counts[::-1]
 
 
@@ -60,20 +69,23 @@ def _unit_rows(stages: Sequence[Link], threads: int) -> int:
     unit = scale = 1
     for stage in reversed(stages):
         unit, scale = max(unit, stage.rows.multiple // scale), scale * stage.rows.stride
-    return balanced_unit(unit, stages[-1].height * stages[-1].rows.target.shape[0], threads)
+    return balanced_unit(unit, stages[-1].height * stages[-1].images, threads)
 
 
-def _banding(stages: Sequence[Link], threads: int, cpu: Cpu) -> Banding | None:
-    """The band height for a chain and what chaining costs, or None if it would not stay in cache."""
+def _band_rows(stages: Sequence[Link], unit: int, cpu: Cpu) -> int:
+    least = _window_bytes(stages, unit)
+    growth = larger(_window_bytes(stages, 2 * unit) - least, 1)
+    fitting = 1 + larger(int(WINDOW_SHARE * cpu.l2) - least, 0) // growth
+    return unit * smaller(fitting, ceil_div(stages[-1].height, unit))
+
+
+def _chaining_cycles(stages: Sequence[Link], threads: int, cpu: Cpu) -> float | None:
+    """What chaining costs on each thread's clock, or None if it would not stay in cache."""
     unit, last = _unit_rows(stages, threads), stages[-1]
     least = _window_bytes(stages, unit)
     if least + sum(stage.weight_bytes for stage in stages) > RESIDENT_SHARE * cpu.l2:
         return None
-    growth = max(_window_bytes(stages, 2 * unit) - least, 1)
-    band_rows = unit * min(
-        1 + max(int(WINDOW_SHARE * cpu.l2 - least), 0) // growth, ceil_div(last.height, unit)
-    )
-    images = last.rows.target.shape[0]
+    band_rows, images = _band_rows(stages, unit, cpu), last.images
     units = images * ceil_div(last.height, unit)
     overlap = sum(
         max(reader.rows.extent - reader.rows.stride, 0) * stage.row_bytes
@@ -88,15 +100,19 @@ def _banding(stages: Sequence[Link], threads: int, cpu: Cpu) -> Banding | None:
         for stage, count in zip(stages, _row_counts(stages, 1, warm=False), strict=True):
             repeated = max(count - stage.height / last.height, 0)
             cycles += repeated * stage.step.cycles / (images * stage.height)
-    return Banding(band_rows, cycles)
+    return cycles
 
 
 def _cut_cycles(stage: Link, threads: int, cpu: Cpu) -> float:
     """What it costs to write a stage's whole output before anything reads it."""
-    return 2 * spill_cycles(stage.rows.target.nbytes / threads, cpu) + barrier_cycles(threads, cpu)
+    return 2 * spill_cycles(stage.images * stage.height * stage.row_bytes / threads, cpu) + barrier_cycles(
+        threads, cpu
+    )
 
 
-def _make_chain(stages: Sequence[Link], band_rows: int, threads: int) -> Step:
+def _make_chain(stages: Sequence[Link], threads: int, cpu: Cpu) -> Step:
+    unit, last = _unit_rows(stages, threads), stages[-1]
+    band_rows = _band_rows(stages, unit, cpu)
     windows = [stage.rows.target.buffer for stage in stages[:-1]]
     first_slot = 1 + max(tensor.buffer.slot for stage in stages for tensor in stage.step.tensors)
     offset, described = HEADER_BYTES, []
@@ -115,7 +131,6 @@ def _make_chain(stages: Sequence[Link], band_rows: int, threads: int) -> Step:
         if index < len(windows):
             windows[index].slot, windows[index].nbytes = first_slot + index, round_up(count * stage.row_bytes)
             offset += windows[index].nbytes
-    unit, last = _unit_rows(stages, threads), stages[-1]
     args = {
         "stage_count": len(stages),
         "stages": described,
@@ -124,10 +139,10 @@ def _make_chain(stages: Sequence[Link], band_rows: int, threads: int) -> Step:
         "first_slot": first_slot,
         "scratch_offset": offset,
     }
-    images, cycles = last.rows.target.shape[0], sum(stage.step.cycles for stage in stages)
+    images, cycles = last.images, sum(stage.step.cycles for stage in stages)
     nodes = list(dict.fromkeys(node for stage in stages for node in stage.step.nodes))
     for node in nodes:
-        node.notes.append(f"runs in a chain of {len(stages)} steps, in bands of {band_rows} rows")
+        node.notes.append(f"runs in a chain of {len(stages)} steps, in bands of {typical(band_rows)} rows")
     return Step(
         CHAIN,
         args,
@@ -135,7 +150,7 @@ def _make_chain(stages: Sequence[Link], band_rows: int, threads: int) -> Step:
         cycles,
         flops=sum(stage.step.flops for stage in stages),
         scratch=offset + max(stage.step.scratch for stage in stages),
-        chunk_cycles=cycles * band_rows / (images * last.height) / 50,
+        chunk_cycles=cycles * typical(band_rows) / typical(images * last.height) / 50,
         nodes=nodes,
         little={kernel: other for stage in stages for kernel, other in stage.step.little.items()},
     )
@@ -144,17 +159,17 @@ def _make_chain(stages: Sequence[Link], band_rows: int, threads: int) -> Step:
 def _chain_run(run: Sequence[Step], threads: int, cpu: Cpu) -> list[Step]:
     """The cheapest way to cut a run of linked steps into chains."""
     stages = [Link.of(step) for step in run]
-    cuts = [_cut_cycles(stage, threads, cpu) for stage in stages]
+    estimates = [stage.typical() for stage in stages]
+    cuts = [_cut_cycles(stage, threads, cpu) for stage in estimates]
 
-    def offer(start: int, end: int) -> tuple[float, tuple[list[Link], int]] | None:
-        chained = stages[start:end]
-        banding = (
-            Banding(0, 0) if len(chained) == 1 else _banding(chained, threads, cpu) if cuts[start] else None
-        )
-        return banding and (banding.extra_cycles + cuts[end - 1], (chained, banding.band_rows))
+    def offer(start: int, end: int) -> tuple[float, list[Link]] | None:
+        if end - start == 1:
+            return cuts[start], stages[start:end]
+        extra = _chaining_cycles(estimates[start:end], threads, cpu) if cuts[start] else None
+        return None if extra is None else (extra + cuts[end - 1], stages[start:end])
 
     chains = cheapest_cut(len(stages), MAX_STAGES, offer)
-    return [_make_chain(chained, rows, threads) if rows else chained[0].step for chained, rows in chains]
+    return [_make_chain(chain, threads, cpu) if len(chain) > 1 else chain[0].step for chain in chains]
 
 
 def _is_link(writer: Step | PythonStep, reader: Step | PythonStep, uses: Counter[Buffer]) -> bool:

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pykernels.native.memory import (
     DATA_OFFSET,
+    PHYSICAL_BYTES,
     Array,
+    DType,
     address_of,
     allocate,
     array_at,
@@ -18,8 +20,10 @@ from pykernels.native.memory import (
 )
 from pykernels.native.runtime import ffi, runtime
 from pykernels.plan.constants import fill_constants
-from pykernels.plan.schedule import FAULT_BYTES, Schedule
-from pykernels.plan.steps import Linker, PythonStep, Step
+from pykernels.plan.linking import Linker
+from pykernels.plan.schedule import FAULT_BYTES, Fault, Schedule
+from pykernels.plan.steps import Fields, PythonStep, Step, Struct
+from pykernels.plan.tensor import Shape
 
 CYCLES_PER_CALL = 150e6  # about 50 ms; between calls, Python can act on Ctrl-C
 
@@ -36,7 +40,12 @@ class Workspaces:
             workspace = self._idle.pop()
         except IndexError:
             return allocate(size)
-        return workspace if len(workspace) >= size else allocate(size)
+        # Sizes that keep growing would otherwise each fault in a workspace of their own.
+        return (
+            workspace
+            if len(workspace) >= size
+            else allocate(min(size + size // 2, max(size, PHYSICAL_BYTES // 4)))
+        )
 
     def give_back(self, workspace: Array) -> None:
         if len(workspace) <= self._keep_bytes:
@@ -68,44 +77,65 @@ def count_native_calls(schedule: Schedule) -> int:
     return sum(isinstance(segment, list) for segment in _segments(schedule))
 
 
+class Linked(NamedTuple):
+    """All that a run needs to know."""
+
+    segments: Sequence[Any]  # each a pk_plan or a PythonStep
+    outputs: Sequence[tuple[Shape, DType]]
+    workspace_bytes: int
+    faults: Sequence[Fault]
+    owners: Any  # of what the segments point to
+
+
+def link(schedule: Schedule, input_count: int, linker: Linker) -> Linked:
+    """The constants must have been filled."""
+    layout = {
+        "array_count": 1 + input_count + len(schedule.outputs),
+        "data_offset": DATA_OFFSET,
+        "scratch_offset": schedule.arena_bytes,
+        "scratch_bytes": schedule.scratch_bytes,
+    }
+
+    def entry(step: Step) -> Fields:
+        threads, chunks = schedule.share_out(step)
+        fields = linker.step(step) | {"units": step.units, "threads": threads, "chunks": chunks}
+        if step.little:
+            linker.substitutes = step.little
+            fields |= {
+                "little_args": linker.step(step)["args"],
+                "is_little": _core_table(schedule.cpu.little_cores),
+            }
+            linker.substitutes = {}
+        return fields
+
+    def native(steps: list[Step]) -> Any:
+        table = Struct("pk_step[]", [*map(entry, steps)])
+        return linker.struct(ffi, "pk_plan", layout | {"steps": table, "step_count": len(steps)})
+
+    segments = [native(segment) if isinstance(segment, list) else segment for segment in _segments(schedule)]
+    outputs = [(tensor.shape, tensor.dtype) for tensor in schedule.outputs]
+    return Linked(segments, outputs, schedule.workspace_bytes, schedule.faults, linker.alive)
+
+
+def make_ready(schedule: Schedule) -> None:
+    check_fits(schedule.workspace_bytes + sum(tensor.nbytes for tensor in schedule.outputs), "this run")
+    fill_constants(schedule.constants())
+
+
 class Plan:
     """Immutable. Its arrays are the inputs, then the outputs."""
 
-    def __init__(self, schedule: Schedule, input_count: int, workspaces: Workspaces) -> None:
-        self.outputs = [(tensor.shape, tensor.dtype) for tensor in schedule.outputs]
+    def __init__(self, linked: Linked, workspaces: Workspaces) -> None:
+        self._segments, self.outputs, self.workspace_bytes, self.faults, self._owners = linked
         self.output_makers = [output_maker(shape, dtype) for shape, dtype in self.outputs]
-        self.workspace_bytes = schedule.workspace_bytes
-        check_fits(self.workspace_bytes + sum(tensor.nbytes for tensor in schedule.outputs), "this run")
-        fill_constants(schedule.constants())
-        self.workspaces, self.faults, self._linker = workspaces, schedule.faults, Linker()
-        layout = {
-            "array_count": 1 + input_count + len(self.outputs),
-            "data_offset": DATA_OFFSET,
-            "scratch_offset": schedule.arena_bytes,
-            "scratch_bytes": schedule.scratch_bytes,
-        }
-        self._segments = [
-            self._link(segment, schedule, layout) if isinstance(segment, list) else segment
-            for segment in _segments(schedule)
-        ]
+        self.workspaces = workspaces
         is_one_call = len(self._segments) == 1 and not isinstance(self._segments[0], PythonStep)
         self.native_call = self._segments[0] if is_one_call else None
 
-    def _link(self, steps: list[Step], schedule: Schedule, layout: dict[str, int]) -> Any:
-        entries = []
-        for step in steps:
-            threads, chunks = schedule.share_out(step)
-            entries.append(
-                self._linker.step(step) | {"units": step.units, "threads": threads, "chunks": chunks}
-            )
-            if step.little:
-                self._linker.alive.append(linker := Linker(step.little))
-                entries[-1] |= {
-                    "little_args": linker.step(step)["args"],
-                    "is_little": _core_table(schedule.cpu.little_cores),
-                }
-        self._linker.alive.append(table := ffi.new("pk_step[]", entries))
-        return ffi.new("pk_plan *", layout | {"steps": table, "step_count": len(steps)})
+    @classmethod
+    def of(cls, schedule: Schedule, input_count: int, workspaces: Workspaces) -> "Plan":
+        make_ready(schedule)
+        return cls(link(schedule, input_count, Linker()), workspaces)
 
     def run(self, arrays: Sequence[Array], seconds: list[float] | None = None) -> None:
         """Appends each step's time to `seconds`, if that is given."""
@@ -129,12 +159,12 @@ class Plan:
         records = workspace[: len(self.faults) * FAULT_BYTES].view(np.int64).tolist()
         for fault, flag, value in zip(self.faults, records[::2], records[1::2], strict=True):
             if flag:
-                raise fault.error(value)
+                raise fault.error(value, *fault.sizes)
 
     @staticmethod
     def _run_python(step: PythonStep, arrays: list[Array], seconds: list[float] | None) -> None:
         start = time.perf_counter()
-        bases = [0, *map(address_of, arrays)]
+        bases = [0, *map(address_of, arrays), 0]  # the last is for TABLE_SLOT
         step.function(
             *(
                 array_at(bases[t.buffer.slot] + t.buffer.offset + t.offset, t.shape, t.strides, t.dtype)

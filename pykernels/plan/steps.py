@@ -1,13 +1,10 @@
-"""Steps, and the passage of their arguments from Python data to C structs."""
+"""Steps, and their arguments as Python data."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from pykernels.native.library import Driver, core
-from pykernels.native.memory import Array, address_of
+from pykernels.native.library import Driver
 from pykernels.plan.tensor import Tensor
 from pykernels.registry import Kernel
 
@@ -17,10 +14,10 @@ Fields = dict[str, Any]
 
 
 class Struct(NamedTuple):
-    """A struct of C type `ctype` that an argument points to."""
+    """A struct of C type `ctype` that an argument points to. For a type such as "int64_t[]", a list."""
 
     ctype: str
-    fields: Fields
+    fields: Any
 
 
 class Rows(NamedTuple):
@@ -82,51 +79,3 @@ def _find_tensors(value: Any, found: list[Tensor]) -> None:
             _find_tensors(item.fields, found)
         elif kind is Step:
             found += item.tensors
-
-
-class Linker:
-    """Builds C structs, and keeps alive all that they point to."""
-
-    def __init__(self, substitutes: dict[Kernel, Kernel] | None = None) -> None:
-        self._substitutes = substitutes
-        self.alive: list[Any] = []
-
-    def struct(self, ffi: Any, ctype: str, fields: Fields) -> Any:
-        self.alive.append(pointer := ffi.new(f"{ctype} *", self._convert(ffi, fields)))
-        return pointer
-
-    def step(self, step: Step) -> Fields:
-        """The task and the arguments of a pk_step."""
-        driver = step.driver
-        return {
-            "task": driver.task,
-            "args": self.struct(driver.library.ffi, f"pk_{driver.name}_args", step.args),
-        }
-
-    def _convert(self, ffi: Any, value: Any) -> Any:
-        kind = type(value)
-        if kind is dict:
-            return {
-                name: item if type(item) is int else self._convert(ffi, item)
-                for name, item in value.items()
-                if item is not None
-            }
-        if kind is Tensor:
-            self.alive.append(value.buffer.data)
-            return value.buffer.slot, value.buffer.offset + value.offset
-        if kind is list:
-            return [item if type(item) is int else self._convert(ffi, item) for item in value]
-        if kind is Struct:
-            return self.struct(ffi, *value)
-        if kind is Step:
-            return self.step(value)
-        if kind is np.ndarray:
-            self.alive.append(value)
-            return ffi.cast("void *", address_of(value))
-        if self._substitutes and isinstance(value, Kernel):
-            value = self._substitutes.get(value, value)
-        return getattr(value, "address", value)
-
-
-def struct_bytes(ctype: str, fields: Fields) -> Array:
-    return np.frombuffer(core.ffi.buffer(Linker().struct(core.ffi, ctype, fields)), np.uint8).copy()

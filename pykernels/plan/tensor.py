@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.native.memory import Array, DType, address_of, array_at
+from pykernels.native.memory import Array, DType, address_of, array_at, ceil_div
+from pykernels.plan.sizes import coincide, computed, sizes_in, typical
+from pykernels.plan.symbols import pinned
 
 Shape = tuple[int, ...]
 
 CONSTANT_SLOT, ARENA_SLOT, FIRST_ARRAY_SLOT = 0, 1, 2
+TABLE_SLOT = -1  # like a constant's, but the address is settled with the sizes
 
 
 class Buffer:
@@ -70,6 +73,17 @@ class Tensor:
         buffer.hold(array)
         return cls(buffer, array.shape, array.strides, array.dtype)
 
+    @classmethod
+    def table(
+        cls, shape: Sequence[int], dtype: Any, function: Callable[..., Array], *arguments: Any
+    ) -> "Tensor":
+        """The array that `computed` gives. It is a constant unless its arguments hold open sizes."""
+        if type(found := computed(function, *arguments)) is np.ndarray:
+            return cls.constant(found)
+        table = cls.empty(shape, dtype, slot=TABLE_SLOT)
+        table.buffer.offset = found
+        return table
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
@@ -88,32 +102,48 @@ class Tensor:
 
     @property
     def is_constant(self) -> bool:
-        return self.buffer.slot == CONSTANT_SLOT
+        return self.buffer.slot == CONSTANT_SLOT and not self.is_open
+
+    @property
+    def is_open(self) -> bool:
+        return bool(sizes_in((self.shape, self.strides, self.offset)))
+
+    @property
+    def has_contents(self) -> bool:
+        """Whether planning can read `array`."""
+        return self.buffer.data is not None and not self.is_open
 
     @property
     def array(self) -> Array:
         """A constant's values, valid while this tensor lives."""
         assert self.buffer.data is not None
-        return array_at(self.buffer.offset + self.offset, self.shape, self.strides, self.dtype)
+        return array_at(*pinned((self.buffer.offset + self.offset, self.shape, self.strides)), self.dtype)
 
     @property
     def order(self) -> Shape:
         """The axes from the slowest in memory to the fastest. Unit and broadcast axes keep their places."""
-        moving = [axis for axis, size in enumerate(self.shape) if size > 1 and self.strides[axis]]
-        ranked = iter(sorted(moving, key=lambda axis: -abs(self.strides[axis])))
+        shape, strides = typical((self.shape, self.strides))
+        moving = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
+        ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
         return tuple(next(ranked) if axis in moving else axis for axis in range(len(self.shape)))
 
     def is_dense(self, order: Sequence[int] | None = None) -> bool:
         """Whether the elements lie without gaps in `order`, which is C order by default."""
         expected = self.dtype.itemsize
         for axis in reversed(range(len(self.shape)) if order is None else order):
-            if self.shape[axis] != 1 and self.strides[axis] != expected:
+            if not (
+                self.strides[axis] is expected
+                or coincide(self.shape[axis], 1)
+                or coincide(self.strides[axis], expected)
+            ):
                 return False
             expected *= self.shape[axis]
         return True
 
     def is_dense_along(self, axis: int) -> bool:
-        return self.shape[axis] <= 1 or self.strides[axis] == self.dtype.itemsize
+        return coincide(self.strides[axis], self.itemsize) or (
+            typical(self.shape[axis]) <= 1 and self.shape[axis] <= 1
+        )
 
     def same_place(self, other: "Tensor") -> bool:
         """Whether both views name the same bytes at every index."""
@@ -138,9 +168,11 @@ class Tensor:
         return self.transpose(axes)
 
     def broadcast_to(self, shape: Shape) -> "Tensor":
-        if shape == self.shape:
+        if coincide(shape, self.shape):
             return self
-        kept = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        kept = [
+            0 if coincide(size, 1) else stride for size, stride in zip(self.shape, self.strides, strict=True)
+        ]
         return self.strided(shape, [0] * (len(shape) - self.ndim) + kept)
 
     def try_reshape(self, shape: Sequence[int]) -> "Tensor | None":
@@ -150,9 +182,9 @@ class Tensor:
         sizes, (steps,) = coalesce(self.shape, [self.strides])
         strides, left, stride = [], 1, self.itemsize
         for size in reversed(shape):
-            if left == 1 and size > 1:
+            if coincide(left, 1) and not coincide(size, 1):
                 left, stride = sizes.pop(), steps.pop()
-            if left % size:
+            if not coincide(left % size, 0):
                 return None
             strides.append(stride)
             left, stride = left // size, stride * size
@@ -166,22 +198,36 @@ class Tensor:
     def __getitem__(self, index: Any) -> "Tensor":
         """NumPy's basic indexing: integers, slices, None and one Ellipsis. Integers must be in range."""
         parts = list(index) if isinstance(index, tuple) else [index]
-        if ... not in parts:
-            parts.append(...)
-        gap = parts.index(...)
-        parts[gap : gap + 1] = [slice(None)] * (self.ndim - len(parts) + 1 + parts.count(None))
+        gap = next((i for i, part in enumerate(parts) if part is ...), len(parts))
+        parts[gap : gap + 1] = [slice(None)] * (
+            self.ndim - sum(part is not None and part is not ... for part in parts)
+        )
         shape, strides, shift = [], [], 0
         axes = zip(self.shape, self.strides, strict=True)
         for part in parts:
             size, stride = (1, 0) if part is None else next(axes)
-            chosen = range(size)[slice(None) if part is None else part]
-            if isinstance(chosen, range):
-                shape.append(len(chosen))
-                strides.append(stride * (chosen.step if len(chosen) > 1 else 1))
-                shift += stride * chosen.start if chosen else 0
+            if part is None or isinstance(part, slice):
+                start, count, step = _sliced(size, part or slice(None))
+                shape.append(count)
+                strides.append(stride * (step if step != 1 and count > 1 else 1))
+                shift += stride * start if start and count else 0
+            elif -size <= part < size:
+                shift += stride * (part + size if part < 0 else part)
             else:
-                shift += stride * chosen
+                raise IndexError(part)
         return self.strided(shape, strides, shift)
+
+
+def _sliced(size: int, part: slice) -> tuple[int, int, int]:
+    """The first index, the count and the step. `slice.indices` would pin open sizes."""
+    step = 1 if part.step is None else part.step
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+
+    def index(given: Any, default: int) -> int:
+        return default if given is None else max(given + size, low) if given < 0 else min(given, high)
+
+    start, stop = index(part.start, low if step > 0 else high), index(part.stop, high if step > 0 else low)
+    return start, max(ceil_div(stop - start if step > 0 else start - stop, abs(step)), 0), step
 
 
 def coalesce(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[list[int], list[list[int]]]:
@@ -189,9 +235,9 @@ def coalesce(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[li
     sizes: list[int] = []
     merged: list[list[int]] = [[] for _ in strides]
     for axis, size in enumerate(shape):
-        if size == 1:
+        if coincide(size, 1):
             continue
-        if sizes and all(new[-1] == old[axis] * size for new, old in zip(merged, strides, strict=True)):
+        if sizes and coincide([new[-1] for new in merged], [old[axis] * size for old in strides]):
             size *= sizes.pop()
             for new in merged:
                 new.pop()

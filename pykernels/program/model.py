@@ -179,6 +179,10 @@ class Model(GraphProgram):
             raise OutOfRangeError(f"input {name!r} holds {lost[0]}; expected values that fit {array.dtype}")
         return array
 
+    def declares_open(self, position: int, axis: int) -> bool:
+        shape = self.inputs[position].shape if position < len(self.inputs) else None
+        return shape is not None and 0 <= axis < len(shape) and not isinstance(shape[axis], int)
+
     def graph_for_target(self, specs: Sequence[Spec], target: Target) -> Graph:
         self.graph_for(specs)
         return optimize(_imported(self.source, self.options, self._chosen_outputs).graph, target)

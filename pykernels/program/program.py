@@ -1,19 +1,33 @@
 """The one path that operators, compiled functions and models all run on."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from math import inf
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 from numpy import ndarray
 
-from pykernels.errors import ArgumentError, DTypeError
+from pykernels.errors import ArgumentError, DTypeError, UnsupportedError
 from pykernels.ir import F32, Graph, InputValuesNeeded, Options, Spec, Target, Traced, as_array, converted
 from pykernels.lowering import Builder, make_schedule, overwritable_inputs
 from pykernels.native.cpu import Cpu
 from pykernels.native.locks import Lock
 from pykernels.native.memory import Array, DType
 from pykernels.native.threads import get_threads, setting
-from pykernels.plan import Plan, Schedule, Shape, Shortcut, Workspaces, dense_strides, shortcut_to
+from pykernels.plan import (
+    Plan,
+    Schedule,
+    Shape,
+    Shortcut,
+    Symbols,
+    Template,
+    Workspaces,
+    dense_strides,
+    shortcut_to,
+    sizes_in,
+)
+from pykernels.program.families import Family, Range, Sizes, open_inputs
 from pykernels.program.operands import Quantizations, boxed, packaged, plain_out, record_on_codes, unboxed
 from pykernels.program.outputs import execute, is_direct, output_arrays
 from pykernels.program.report import Report, make_report
@@ -21,19 +35,23 @@ from pykernels.quantization import QuantizedArray, target_of
 from pykernels.registry import get_registry
 
 MAX_CACHED_PLANS = 64
+CALLS_OF_A_FIXED_SHAPE = 2  # after the first, with no other shape
 
 
 def remember(cache: dict[Any, Any], key: Hashable, item: Any) -> None:
     """Adds to a bounded cache, dropping its oldest entries. Safe beside other threads."""
     cache[key] = item
-    for old in list(cache)[:-MAX_CACHED_PLANS]:
-        cache.pop(old, None)
+    if len(cache) > MAX_CACHED_PLANS:
+        for old in list(cache)[:-MAX_CACHED_PLANS]:
+            cache.pop(old, None)
 
 
-class Planned(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Planned:
     plan: Plan
-    shortcut: Shortcut | None  # on plain arrays
     results: Quantizations  # what the outputs' codes mean, if any are codes
+    shortcut: Shortcut | None = None  # on plain arrays
+    calls_left: float = inf  # until these sizes get an exact plan
 
 
 class Program:
@@ -44,6 +62,7 @@ class Program:
         self._workspaces = workspaces or Workspaces()
         self._planning = Lock()
         self._plans: dict[Hashable, Planned] = {}
+        self._families: dict[Hashable, Family] = {}
         self._shortcuts: dict[Hashable, Shortcut] = {}  # by the operands as callers give them
         self._last: tuple[Any, ...] = (-1, None, None, None, None, None)  # a thread count, then a Shortcut
         self._value_inputs: frozenset[int] = frozenset()  # those whose contents a shape depends on
@@ -55,6 +74,10 @@ class Program:
     def graph_for_target(self, specs: Sequence[Spec], target: Target) -> Graph:
         """Likewise, as the rewrites would leave it on another machine."""
         return self.graph_for(specs)
+
+    def declares_open(self, position: int, axis: int) -> bool:
+        """Whether a size is expected to change, before it has. An axis of -1 stands for the contents."""
+        return False
 
     def results_for(self, specs: Sequence[Spec]) -> Quantizations:
         return ()
@@ -104,7 +127,8 @@ class Program:
                 raise DTypeError("out= cannot be used while tracing; pass it to the compiled function")
             return packaged(record_on_codes(self.record, inputs, target_of(out)))
         key, arrays = _operand_key(inputs, out), program.arrays_from(inputs)
-        plan, shortcut, results = program._planned(arrays)
+        planned = program._planned(arrays)
+        plan, shortcut, results = planned.plan, planned.shortcut, planned.results
         if (
             key
             and key[0] == setting.count
@@ -124,7 +148,8 @@ class Program:
         """Fixes the arrays. The result runs on their contents at the time, and returns the output."""
         program = self.variant_for(inputs, out)
         arrays = program.arrays_from(inputs)
-        plan, shortcut, results = program._planned(arrays)
+        planned = program._planned_exactly(arrays)
+        plan, shortcut, results = planned.plan, planned.shortcut, planned.results
         targets = output_arrays(plan, plain_out(out, results))
         result = packaged(targets, results, out)
         writes_in_place = all(is_direct(y, arrays, targets) for y in targets)
@@ -168,24 +193,92 @@ class Program:
         return [self._array_from(position, unboxed(x)) for position, x in enumerate(inputs)]
 
     def plan_for(self, arrays: Sequence[Array]) -> Plan:
-        """The cached plan for arrays that came from `arrays_from`."""
-        return self._planned(arrays).plan
+        """The exact plan for arrays that came from `arrays_from`."""
+        return self._planned_exactly(arrays).plan
 
     def _planned(self, arrays: Sequence[Array]) -> Planned:
-        if planned := self._plans.get(self._key(arrays)):
-            return planned
-        with self._planning.current:  # threads that ask together share one graph, and so its packed weights
-            if not (planned := self._plans.get(self._key(arrays))):
+        if planned := self._plans.get(key := self._key(arrays)):
+            planned.calls_left -= 1
+            return planned if planned.calls_left > 0 else self._planned_exactly(arrays)
+        sizes = Sizes.of(arrays, self._value_inputs)
+        family = self._families.get(sizes.family)
+        if not (found := family and family.find(sizes)):
+            ranges = family and family.ranges
+            with (
+                self._planning.current
+            ):  # threads that ask together share one graph, and so its packed weights
+                if planned := self._plans.get(self._key(arrays)):
+                    return planned
+                sizes = Sizes.of(arrays, self._value_inputs)
+                if not (family := self._families.get(sizes.family)):
+                    remember(self._families, sizes.family, family := Family(sizes.numbers))
+                found = (family.ranges is not ranges and family.find(sizes)) or self._plan_range(
+                    family, sizes, arrays
+                )
+                if not found:
+                    return self._planned_exactly(arrays)
+            key = self._key(arrays)
+        assert family
+        plan, served = found
+        calls = (
+            CALLS_OF_A_FIXED_SHAPE
+            if sizes.numbers == family.first and not family.is_varied
+            else served.calls_until_exact(sizes.amount)
+        )
+        remember(self._plans, key, planned := Planned(plan, served.results, None, calls))
+        return planned
+
+    def _planned_exactly(self, arrays: Sequence[Array]) -> Planned:
+        with self._planning.current:
+            planned = self._plans.get(self._key(arrays))
+            if planned is None or planned.calls_left < inf:
                 specs = [Spec.of(x) for x in arrays]
                 _, schedule = self.schedule(specs, [x.strides for x in arrays])
-                plan = Plan(schedule, len(arrays), self._workspaces)
-                shortcut = shortcut_to(plan, arrays, overwritable_inputs(schedule))
-                remember(
-                    self._plans,
-                    self._key(arrays),
-                    planned := Planned(plan, shortcut, self.results_for(specs)),
+                plan = Plan.of(schedule, len(arrays), self._workspaces)
+                planned = Planned(
+                    plan, self.results_for(specs), shortcut_to(plan, arrays, overwritable_inputs(schedule))
                 )
+                remember(self._plans, self._key(arrays), planned)
             return planned
+
+    def _plan_range(self, family: Family, sizes: Sizes, arrays: Sequence[Array]) -> tuple[Plan, Range] | None:
+        """None leaves the call to an exact plan."""
+        family.note_changes(sizes)
+        value_inputs = self._value_inputs
+
+        def is_open(number: int, position: int, axis: int) -> bool:
+            return number in family.changed or self.declares_open(position, axis)
+
+        with Symbols().in_use() as symbols:
+            try:
+                specs, strides, _ = open_inputs(symbols, arrays, value_inputs, is_open)
+                if (
+                    self.options.device != "cpu"
+                    or not sizes_in(symbols.inputs)
+                    or not family.should_try_range()
+                ):
+                    return None
+                builder, schedule = self.schedule(specs, strides)
+                served = Range.of(
+                    Template(schedule, len(arrays), symbols, self._workspaces),
+                    schedule,
+                    len(builder.records),
+                    sizes.amount,
+                    self.results_for(specs),
+                )
+            except Exception as error:
+                family.give_up(error)
+                served = None
+            finally:
+                symbols.forget()
+        if self._value_inputs != value_inputs:  # planning has found that it needs an input's contents
+            sizes = Sizes.of(arrays, self._value_inputs)
+            remember(self._families, sizes.family, family := Family(sizes.numbers))
+            return self._plan_range(family, sizes, arrays)
+        if served is None or (plan := served.template.plan_for(sizes.numbers)) is None:
+            return None
+        family.add(served)
+        return plan, served
 
     def _key(self, arrays: Sequence[Array]) -> Hashable:
         layouts = [part for x in arrays for part in (x.shape, x.strides, x.dtype)]
@@ -206,15 +299,16 @@ class Program:
         graph = self.graph_for_target(bare, target) if cpu else self.graph_for(bare)
         while True:
             known = [
-                Spec.of(spec.value().copy())
-                if position in self._value_inputs and spec.data is not None
-                else Spec(spec.shape, spec.dtype)
+                _with_contents(spec) if position in self._value_inputs else Spec(spec.shape, spec.dtype)
                 for position, spec in enumerate(specs)
             ]
             builder = Builder(self.registry, target.cpu, options, options.threads or get_threads())
             try:
                 return builder, make_schedule(graph, known, strides, builder)
             except InputValuesNeeded as need:
+                if sizes_in([spec.shape for spec in specs]):
+                    self._value_inputs |= need.positions  # with that, the caller opens its sizes anew
+                    raise UnsupportedError("shapes depend on an input's contents") from None
                 if missing := [position for position in need.positions if specs[position].data is None]:
                     raise ArgumentError(
                         f"shapes depend on the contents of input {missing[0]}; pass an array"
@@ -237,3 +331,7 @@ def _operand_key(inputs: Sequence[Any], out: Any) -> tuple[Any, ...] | None:
 
 def _are_as_given(arrays: Sequence[Array], inputs: Sequence[Any]) -> bool:
     return all(array is unboxed(x) for array, x in zip(arrays, inputs, strict=True))
+
+
+def _with_contents(spec: Spec) -> Spec:
+    return spec if spec.data is None else Spec.of(spec.data.copy())

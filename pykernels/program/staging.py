@@ -14,6 +14,7 @@ from pykernels.ir import (
     ComputedShape,
     Graph,
     Node,
+    OpenSpec,
     Options,
     Spec,
     Traced,
@@ -27,7 +28,7 @@ from pykernels.lowering import Builder
 from pykernels.native.cpu import Cpu
 from pykernels.native.memory import Array
 from pykernels.native.threads import get_threads
-from pykernels.plan import Schedule, Shape, dense_strides
+from pykernels.plan import Schedule, Shape, dense_strides, sizes_in
 from pykernels.program.operands import packaged
 from pykernels.program.program import Program
 from pykernels.program.python_steps import Announced, Obstacle, slow_records
@@ -54,10 +55,18 @@ class GraphProgram(Program):
         cpu: Cpu | None = None,
         options: Options | None = None,
     ) -> tuple[Builder, Schedule]:
-        if cpu is None and options is None and (tried := self._tried.pop(_layout(specs, strides), None)):
+        is_open = sizes_in([*strides, *(x.shape for x in specs)]) or OpenSpec in map(type, specs)
+        if (
+            cpu is None
+            and options is None
+            and not is_open
+            and (tried := self._tried.pop(_layout(specs, strides), None))
+        ):
             return tried
         # An input whose contents decided a shape while it was small leads to stages once it is large.
-        small = [x if prod(x.shape) <= MAX_VALUE_SIZE else Spec(x.shape, x.dtype) for x in specs]
+        small = [
+            x if x.data is None or prod(x.shape) <= MAX_VALUE_SIZE else Spec(x.shape, x.dtype) for x in specs
+        ]
         builder, schedule = super().schedule(small, strides, cpu, options)
         if cpu is None and options is None:
             self._announced.warn(slow_records(builder.records))

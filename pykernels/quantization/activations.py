@@ -10,7 +10,7 @@ from pykernels.ir import F32, Op, Spec, require_float
 from pykernels.lowering import Cast, Site
 from pykernels.native.library import core
 from pykernels.native.memory import Array, DType, round_up
-from pykernels.plan import Fields, Shape, Tensor
+from pykernels.plan import Fields, Shape, Tensor, smaller, typical
 from pykernels.quantization.formats import UINT8, code_range
 from pykernels.registry import Contract
 
@@ -35,10 +35,8 @@ def emit_encode(site: Site, flavor: str, x: Tensor, call: Fields, **tensors: Ten
         "parts": parts,
         **tensors,
     }
-    cycles = (
-        groups
-        * rows
-        * site.rates.cycles(length / kernel.traits["lanes"] * OPERATIONS_PER_VECTOR[flavor] + 40)
+    cycles = typical(groups * rows) * site.rates.cycles(
+        typical(length) / kernel.traits["lanes"] * OPERATIONS_PER_VECTOR[flavor] + 40
     )
     site.step(ENCODE_DRIVER, args, groups * parts, cycles)
 
@@ -46,7 +44,7 @@ def emit_encode(site: Site, flavor: str, x: Tensor, call: Fields, **tensors: Ten
 def _parts(site: Site, x: Tensor) -> int:
     """How many units a group's rows make."""
     _, rows, length = x.shape
-    return min(round_up(min(rows * length // UNIT_ELEMENTS + 1, MAX_PARTS), site.threads), rows)
+    return smaller(round_up(smaller(rows * length // UNIT_ELEMENTS + 1, MAX_PARTS), site.threads), rows)
 
 
 def quantize_rows(site: Site, x: Tensor, codes: Tensor, shared: bool = False) -> Tensor:

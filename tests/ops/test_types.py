@@ -14,6 +14,7 @@ from pykernels.ir.tracing import record
 from pykernels.ops.ranking.op import TopK
 from pykernels.ops.unary.definitions import DEFINITIONS
 from pykernels.ops.unary.op import Unary
+from pykernels.plan.running import Plan
 from tests.onnx_support import check, make_model
 from tests.support import ISAS, laid_out, noise, run_native
 
@@ -184,8 +185,8 @@ def test_nothing_widens_its_whole_input(call, dtype, monkeypatch):
     if dtype is bool and call.__name__ == "<lambda>":
         dtype = np.int8
     x, needs = np.ones(2_000_000, dtype), []
-    make_plan = pk.program.program.Plan
-    monkeypatch.setattr(pk.program.program, "Plan", lambda *args: needs.append(make_plan(*args)) or needs[-1])
+    make_plan = Plan.__init__
+    monkeypatch.setattr(Plan, "__init__", lambda plan, *args: (make_plan(plan, *args), needs.append(plan))[0])
     run_native(call, x)
     assert needs[0].workspace_bytes < x.nbytes / 50
 

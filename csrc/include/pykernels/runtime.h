@@ -63,6 +63,34 @@ enum { PK_STACK_WORKSPACE_BYTES = 16384 };
 PK_EXPORT int pk_try_call(uintptr_t call);
 PK_EXPORT int pk_try_call_in(uintptr_t call, uintptr_t workspace);
 
+// A plan for a range of sizes is a block of 64-bit words, and a program that fills in a copy of it. The
+// block holds the program's numbers, and then the structs that depend on them.
+typedef enum {
+    PK_LESS,
+    PK_AT_MOST,
+    PK_EQUAL,
+    PK_UNEQUAL,
+    PK_ADD,
+    PK_MULTIPLY,
+    PK_FLOOR_DIVIDE,
+    PK_MINIMUM,
+    PK_MAXIMUM,
+    PK_STORE,
+    PK_STORE_INT32,
+    PK_STORE_FLOAT,
+    PK_STORE_ADDRESS, // of the byte in the block that `a` counts
+} pk_operation;
+
+typedef struct {
+    int32_t operation;
+    int32_t a, b;   // words
+    int32_t target; // a byte
+} pk_instruction;
+
+// Returns `end`, or else the instruction that failed: a comparison that is false, or an overflow.
+PK_EXPORT int64_t pk_compute_sizes(const pk_instruction *program, int64_t begin, int64_t end,
+                                   uintptr_t words);
+
 PK_EXPORT void pk_set_spin(int32_t spin);
 
 typedef struct {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pykernels.importers.deferral import reporting_nonsense, shape_of
-from pykernels.ir import INT64, Op, Spec, Value, apply
+from pykernels.ir import INT64, Op, Spec, Value, apply, spec_of_numbers
 from pykernels.lowering import Cast, Elementwise
 from pykernels.native.memory import Array, DType
 from pykernels.ops.movement.assembly import Concatenate
@@ -30,7 +30,8 @@ class ShapeOf(Op):
         return 1
 
     def infer(self, x: Spec) -> Spec:
-        return Spec.of(np.array(x.shape[self.start : self.end], np.int64))
+        sizes = x.shape[self.start : self.end]
+        return spec_of_numbers(sizes, (len(sizes),), INT64)
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,12 @@ class Reshaped(Op):
 
 
 @dataclass(frozen=True)
-class Size:
+class SizeOf:
     value: Value
     axis: int
 
 
-def sizes_in(value: Value, steps: int = MAX_STEPS) -> Array | None:
+def picked_sizes(value: Value, steps: int = MAX_STEPS) -> Array | None:
     """The contents as an array of numbers and Sizes, if they are only picked from shapes and constants."""
     if value.data is not None:
         return (
@@ -71,12 +72,12 @@ def sizes_in(value: Value, steps: int = MAX_STEPS) -> Array | None:
         return None
     op, inputs = value.producer.op, [x for x in value.producer.inputs if x]
     if isinstance(op, ShapeOf) and (rank := inputs[0].rank) is not None:
-        return np.array([Size(inputs[0], axis) for axis in range(rank)][op.start : op.end], object)
+        return np.array([SizeOf(inputs[0], axis) for axis in range(rank)][op.start : op.end], object)
     if isinstance(op, Cast) and op.dtype.kind == "i" and op.dtype.itemsize >= 4:
-        return sizes_in(inputs[0], steps - 1)
+        return picked_sizes(inputs[0], steps - 1)
     if not isinstance(op, Gather | Slice | Reshape | Concatenate) or len(inputs) > MAX_SIZES:
         return None
-    operands = [sizes_in(x, steps - 1) for x in inputs]
+    operands = [picked_sizes(x, steps - 1) for x in inputs]
     if isinstance(op, Gather):
         operands[1] = inputs[1].data
     arrays = [operand for operand in operands if operand is not None]
@@ -85,7 +86,7 @@ def sizes_in(value: Value, steps: int = MAX_STEPS) -> Array | None:
 
 def length_of(vector: Value, steps: int = MAX_STEPS) -> int | None:
     """How many sizes a computed shape has, which is the rank of what takes that shape."""
-    if (sizes := sizes_in(vector)) is not None or vector.rank == 0:
+    if (sizes := picked_sizes(vector)) is not None or vector.rank == 0:
         return 1 if sizes is None else sizes.size
     if vector.producer is None or not steps or (vector.rank or 1) > 1:
         return None

@@ -13,7 +13,7 @@ from pykernels.ops.gemm.op import Product
 from pykernels.ops.gemm.schemes.scheme import Images, Scheme
 from pykernels.ops.gemm.step import GemmStep
 from pykernels.ops.window.geometry import axis_fields, window_rows
-from pykernels.plan import Fields, Rows, Tensor
+from pykernels.plan import Fields, Rows, Tensor, typical
 from pykernels.registry import Declined
 
 
@@ -54,7 +54,7 @@ class GemmConvolution(Algorithm):
     def choose(self, problem: GemmProblem) -> None:
         """Sets `cycles`, and the scheme's decision."""
         multiplying = self.scheme.select(self.conv.weight, problem, self.run_pixels > 1)
-        pointers = problem.m * problem.taps if self.gathers else 0
+        pointers = typical(problem.m) * problem.taps if self.gathers else 0
         self.cycles = self.conv.op.groups * (multiplying + self.site.rates.cycles(operations=3 * pointers))
 
     def emit_step(self, step: GemmStep, rows: Rows | None) -> None:
@@ -111,6 +111,6 @@ class FirstLayer(GemmConvolution):
             raise Declined(f"needs one group of at most {most} input channels")
         if width.kernel == 1 or width.dilation > 1:
             raise Declined("needs a kernel wider than 1, with no dilation across")
-        if self.conv.weight.buffer.data is None:
+        if not self.conv.weight.has_contents:
             raise Declined("needs constant weights")
         self.run_pixels = width.kernel

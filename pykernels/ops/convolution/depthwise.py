@@ -10,7 +10,7 @@ from pykernels.native.memory import Array, ceil_div
 from pykernels.ops.convolution.op import Conv, ConvOperands
 from pykernels.ops.gemm.packing import repack
 from pykernels.ops.window.step import WindowProblem, emit_window
-from pykernels.plan import Tensor
+from pykernels.plan import Tensor, typical
 from pykernels.registry import Declined
 
 
@@ -60,7 +60,7 @@ class Depthwise(Algorithm):
             f"depthwise.{flavor(x.dtype)}", WindowProblem.of(self.conv.axes, x.shape[0], weight.shape[0])
         )
         multiplier = weight.shape[0] // x.shape[-1]
-        self.cycles = self.decision.cycles + (x.size * multiplier if multiplier > 1 else 0)
+        self.cycles = self.decision.cycles + (typical(x.size) * multiplier if multiplier > 1 else 0)
 
     def emit(self) -> Tensor:
         site, (op, x, weight, bias, _, axes), kernel = self.site, self.conv, self.decision.kernel
@@ -83,7 +83,7 @@ class SmallGroups(Algorithm):
         self.group = weight.shape[-1]
         if op.groups == 1 or self.group not in (2, 4, 8) or weight.shape[0] != x.shape[-1]:
             raise Declined("needs groups of 2, 4 or 8 channels on both sides")
-        if weight.buffer.data is None or self.conv.residual:
+        if not weight.has_contents or self.conv.residual:
             raise Declined("needs constant weights, and no residual")
         self.decision = site.select(
             f"grouped.{flavor(x.dtype)}", WindowProblem.of(self.conv.axes, x.shape[0], weight.shape[0])

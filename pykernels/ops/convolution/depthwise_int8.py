@@ -12,7 +12,7 @@ from pykernels.ops.gemm.packing import in_panels, repack
 from pykernels.ops.gemm.schemes.int8_op import Int8Product
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.step import WindowProblem, emit_window
-from pykernels.plan import Struct, Tensor, aligned_constant
+from pykernels.plan import Struct, Tensor, aligned_constant, typical
 from pykernels.quantization import INT32, Coding, code_range
 from pykernels.registry import Contract, Declined, Kernel
 
@@ -95,7 +95,7 @@ class Int8Depthwise(Algorithm):
             "depthwise.int8", WindowProblem.of(self.conv.axes, x.shape[0], weight.shape[0])
         )
         multiplier = weight.shape[0] // op.groups
-        self.cycles = self.decision.cycles + (x.size * multiplier / 2 if multiplier > 1 else 0)
+        self.cycles = self.decision.cycles + (typical(x.size) * multiplier / 2 if multiplier > 1 else 0)
 
     def emit(self) -> Tensor:
         site, op, kernel = self.site, self.quantized, self.decision.kernel

@@ -16,7 +16,7 @@ from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.ops.gemm.packing import pack_panels
 from pykernels.ops.gemm.schemes.float import select_gemm
 from pykernels.ops.gemm.step import GemmStep
-from pykernels.plan import Rows, Tensor
+from pykernels.plan import Rows, Tensor, if_at_least, smaller, typical
 from pykernels.registry import Contract, Declined
 
 WINOGRAD = Contract("winograd", 2, "pykernels.testing.winograd:check_winograd")
@@ -38,7 +38,7 @@ class Form(NamedTuple):
 
 def _odd_lines(size: int) -> int:
     """Rounds a stride up to an odd number of cache lines, so that its multiples use every cache set."""
-    return round_up(size) | ALIGNMENT
+    return round_up(size + ALIGNMENT, 2 * ALIGNMENT) - ALIGNMENT
 
 
 def _channel_gains(site: Site, weight: Tensor) -> Tensor:
@@ -89,8 +89,8 @@ class Winograd(GemmConvolution):
             part: site.kernel(f"winograd.{part}", form) for part in ("input", "output", "weights")
         }
         lanes = self.transforms["input"].traits["lanes"]
-        vectors = self.tiles * form.positions * (ceil_div(k, lanes) + ceil_div(n, lanes) + 1)
-        multiplying = self.blocks * form.positions * product.cycles
+        vectors = typical(self.tiles) * form.positions * (ceil_div(k, lanes) + ceil_div(n, lanes) + 1)
+        multiplying = typical(self.blocks) * form.positions * product.cycles
         weight_bytes = (2 if product.kernel.flavor == "bf16" else 4) * form.positions * n * k
         shorter, longer = sorted((multiplying, weight_bytes / site.rates.memory_bytes))
         self.cycles = longer + shorter**2 / longer / 4 + site.rates.cycles(operations=7 * vectors)
@@ -128,7 +128,9 @@ class Winograd(GemmConvolution):
         weights = self._transform_weights(step.panels.weights)
         panels, width = weights.shape[0], kernel.traits["columns"]
         # Threads take whole blocks where there are enough, and otherwise share a block's panels.
-        blocks = min(round_up(self.blocks, site.threads), self.tiles) if self.blocks > 1 or panels == 1 else 1
+        blocks = if_at_least(
+            self.blocks, 1 if panels == 1 else 2, smaller(round_up(self.blocks, site.threads), self.tiles), 1
+        )
         most = ceil_div(self.tiles, blocks)
         input_stride, product_stride = _odd_lines(4 * problem.k), round_up(4 * width)
         input_position, product_position = _odd_lines(most * input_stride), _odd_lines(most * product_stride)

@@ -1,9 +1,10 @@
 """The broadcasting binary operator. Each function is a definition here and an expression in binary.c."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from pykernels.lowering import Elementwise, FusedLoop, Operand, exact_stages, fi
 from pykernels.native.memory import Array, DType
 from pykernels.ops.unary.epilogue import Epilogue, WithEpilogue
 from pykernels.ops.unary.op import Unary
-from pykernels.plan import Tensor
+from pykernels.plan import Tensor, larger, smaller
 
 
 class Definition(NamedTuple):
@@ -66,6 +67,29 @@ DEFINITIONS = {
 }
 
 
+def _divide_sizes(a: int, b: int) -> int:
+    """Toward zero."""
+    return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+ON_SIZES: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": _divide_sizes,
+    "floor_divide": operator.floordiv,
+    "mod": operator.mod,
+    "minimum": smaller,
+    "maximum": larger,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+}
+
+
 @dataclass(frozen=True)
 class Binary(WithEpilogue, Elementwise):
     function: str
@@ -89,6 +113,10 @@ class Binary(WithEpilogue, Elementwise):
 
     def reference(self, a: Array, b: Array) -> Array:
         return self.epilogue.reference(DEFINITIONS[self.function].reference(a, b))
+
+    def fold_sizes(self, a: Array, b: Array) -> Array | None:
+        function = ON_SIZES.get(self.function) if self.epilogue == Epilogue() else None
+        return function and np.asarray(np.frompyfunc(function, 2, 1)(a, b), object)
 
     def stages(self, fused: FusedLoop, a: Operand, b: Operand) -> Operand:
         definition, function = DEFINITIONS[self.function], self.function

@@ -27,6 +27,9 @@ class Where(Elementwise):
     def reference(self, condition: Array, a: Array, b: Array) -> Array:
         return np.where(condition, a, b)
 
+    def fold_sizes(self, condition: Array, a: Array, b: Array) -> Array:
+        return np.where(condition.astype(bool), a, b)
+
     def stages(self, fused: FusedLoop, condition: Operand, a: Operand, b: Operand) -> Operand:
         return where_stages(fused, condition, a, b)
 

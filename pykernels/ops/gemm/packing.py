@@ -7,17 +7,17 @@ import numpy as np
 
 from pykernels.ir import F32
 from pykernels.lowering import Cast, Site
-from pykernels.native.memory import Array, round_up
+from pykernels.native.memory import Array, ceil_div, round_up
 from pykernels.ops.gemm import bf16
 from pykernels.ops.movement.padding import Pad
-from pykernels.plan import Tensor
+from pykernels.plan import Tensor, divides, sizes_in
 from pykernels.registry import Declined, Kernel
 
 
 def _padded(site: Site, weight: Tensor, step: int) -> Tensor:
     """With zeros after its last axis, up to a multiple of `step`."""
     widths = ((0, 0),) * (weight.ndim - 1) + ((0, -weight.shape[-1] % step),)
-    if weight.buffer.data is None:
+    if not weight.has_contents:
         return cast(Tensor, site.lower(Pad(widths), weight))
     return site.derived(weight, ("padded", step), lambda: Tensor.constant(np.pad(weight.array, widths)))
 
@@ -28,12 +28,15 @@ def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0)
     For a kernel that takes a `step` of depth at once, each column's step is kept together.
     """
     width, step = kernel.traits["columns"], kernel.traits.get("step", 1)
-    if weight.shape[-1] % step:
+    if not divides(step, weight.shape[-1]):
         weight = _padded(site, weight, step)
     stepped = weight.reshape((*weight.shape[:-1], weight.shape[-1] // step, step))
     batch, depth = stepped.shape[:batch_rank], stepped.shape[batch_rank + 1 :]
     whole, rest = divmod(weight.shape[batch_rank], width)
-    shape, skip = (*batch, whole + bool(rest), *depth[:-1], width * step), (slice(None),) * batch_rank
+    shape, skip = (
+        (*batch, ceil_div(weight.shape[batch_rank], width), *depth[:-1], width * step),
+        (slice(None),) * batch_rank,
+    )
 
     def build(site: Site, target: Tensor) -> None:
         packed = target if target.dtype == weight.dtype else Tensor.empty(shape, weight.dtype)
@@ -41,7 +44,7 @@ def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0)
         site.copy(
             stepped[*skip, : whole * width].reshape((*batch, whole, width, *depth)), panels[*skip, :whole]
         )
-        if rest:
+        if sizes_in(rest) or rest:
             site.copy(stepped[*skip, whole * width :], panels[*skip, whole, :rest])
             site.copy(Tensor.constant(np.zeros((), weight.dtype)), panels[*skip, whole, rest:])
         if packed is not target:

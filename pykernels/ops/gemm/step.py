@@ -8,7 +8,7 @@ from pykernels.lowering import Site
 from pykernels.native.library import core
 from pykernels.native.memory import ceil_div, round_up
 from pykernels.ops.unary.epilogue import Epilogue
-from pykernels.plan import Fields, Rows, Struct, Tensor, coalesce
+from pykernels.plan import Fields, Rows, Struct, Tensor, coalesce, if_at_least, larger, smaller, typical
 from pykernels.registry import Decision, Declined
 
 GEMM_DRIVER = core.driver("gemm")
@@ -45,7 +45,7 @@ class GemmStep:
     gather: Fields | None = None  # a pk_gather
     row_data: Tensor | None = None  # [*batch, M]
     params: object = None  # a Struct or an array
-    element_depth: float = 1  # how many of the input's numbers an element of `a` holds
+    depth: int = 0  # in the input's numbers, where an element of `a` holds several
     splits_depth: bool = True  # whether a long panel may be met in parts
 
     def emit(self, site: Site, rows: Rows | None = None) -> None:
@@ -62,11 +62,13 @@ class GemmStep:
             GEMM_DRIVER,
             args,
             units,
-            products * self.decision.cycles,
-            flops=round(2 * products * m * n * k * taps * self.element_depth),
+            typical(products) * self.decision.cycles,
+            flops=2 * products * m * n * taps * (self.depth or k),
             scratch=scratch,
             rows=rows if products == 1 else None,
-            chunk_cycles=panels * args["panel_bytes"] / 128 if args["unit_panels"] == panels else 0,
+            chunk_cycles=typical(panels * args["panel_bytes"]) / 128
+            if typical(args["unit_panels"] - panels) == 0
+            else 0,
         )
 
     def arguments(self, site: Site) -> tuple[Fields, int]:
@@ -77,7 +79,7 @@ class GemmStep:
         panels, panel_bytes = weights.shape[-2], weights.strides[-2]
         steps = taps * ceil_div(k, kernel.traits.get("step", 1))
         blocking = self._blocking(site, panels, panel_bytes, steps)
-        most_rows = min(m, blocking["block_rows"] * 3 // 2)
+        most_rows = smaller(m, blocking["block_rows"] * 3 // 2)
         table_offset = round_up(4 * most_rows * width) if blocking["block_bytes"] < panel_bytes else 0
         patches_offset = table_offset + (round_up(POINTER_BYTES * most_rows * taps) if self.gather else 0)
         has_patches = self.gather and self.gather["run_pixels"] > 1
@@ -91,7 +93,7 @@ class GemmStep:
             "residual_stride": self.residual and self.residual.strides[-2],
             "low": self.epilogue.low,
             "high": self.epilogue.high,
-            "prefetch_step": panel_bytes // max(steps, 1),
+            "prefetch_step": panel_bytes // larger(steps, 1),
             "params": self.params,
         }
         args = {
@@ -140,8 +142,10 @@ class GemmStep:
 
     def _blocking(self, site: Site, panels: int, panel_bytes: int, steps: int) -> Fields:
         kernel, (_, n, k, taps) = self.decision.kernel, self.decision.problem
-        parts = ceil_div(panel_bytes, site.cpu.l2 // 4) if self.splits_depth and not kernel.packer else 1
-        block_taps, block_depth, block_steps = taps, max(k, 1), steps
+        parts = (
+            ceil_div(typical(panel_bytes), site.cpu.l2 // 4) if self.splits_depth and not kernel.packer else 1
+        )
+        block_taps, block_depth, block_steps = taps, larger(k, 1), steps
         if parts > 1 and self.gather:
             block_taps = ceil_div(taps, parts)
             block_steps = block_taps * steps // taps
@@ -149,18 +153,18 @@ class GemmStep:
             block_steps = ceil_div(steps, parts)
             block_depth = block_steps * kernel.traits.get("step", 1)
         # Weights that stay in L2 can meet few rows at a time. Others are fetched anew for each block.
-        row_bytes = max(taps * (k * self.a.itemsize + POINTER_BYTES) + n * self.c.itemsize, 1)
+        row_bytes = max(typical(taps * (k * self.a.itemsize + POINTER_BYTES) + n * self.c.itemsize), 1)
         fitting = min(max(int(BLOCK_SHARE * site.cpu.l2) // row_bytes, LEAST_ROWS), MOST_ROWS)
-        stays = panels * panel_bytes <= site.cpu.l2 // 2 or not self.splits_depth
+        stays = typical(panels * panel_bytes) <= site.cpu.l2 // 2 or not self.splits_depth
         ahead_bytes = (
-            kernel.traits["rows"] * self.a.strides[-2] // max(steps, 1) if stays and not self.gather else 0
+            kernel.traits["rows"] * self.a.strides[-2] // larger(steps, 1) if stays and not self.gather else 0
         )
         return {
             "block_rows": round_up(fitting if stays else STREAMED_ROWS, kernel.traits["rows"]),
             "ahead_bytes": ahead_bytes,
             "block_taps": block_taps,
             "block_depth": block_depth,
-            "block_bytes": panel_bytes * block_steps // max(steps, 1),
+            "block_bytes": panel_bytes * block_steps // larger(steps, 1),
         }
 
     def _units(self, site: Site, panels: int, panel_bytes: int) -> Fields:
@@ -168,18 +172,14 @@ class GemmStep:
         weights are much the larger operand."""
         m, n, _, _ = self.decision.problem
         tile_rows, threads = self.decision.kernel.traits["rows"], site.threads
-        products = prod(self.c.shape[:-2])
-        bias = ROW_BIAS if panels * panel_bytes <= 0.75 * site.cpu.l2 else STREAMED_ROW_BIAS
-        if (
-            threads == 1
-            or panels == 1
-            or (m >= LEAST_ROWS_PER_THREAD * threads and bias * m >= n)
-            or products >= 4 * threads
-        ):
+        products, count, size = typical((prod(self.c.shape[:-2]), panels, panels * panel_bytes))
+        if threads == 1 or count == 1 or products >= 4 * threads:
             return {"unit_rows": tile_rows, "unit_panels": panels}
-        strips = (
-            -(-2 * threads // panels)
-            if panels < threads or (panels < 4 * threads and panels % threads)
-            else 1
-        )
-        return {"unit_rows": round_up(ceil_div(m, strips), tile_rows), "unit_panels": 1}
+        bias = ROW_BIAS if size <= 0.75 * site.cpu.l2 else STREAMED_ROW_BIAS
+        enough = max(LEAST_ROWS_PER_THREAD * threads, ceil_div(typical(n), bias))
+        is_uneven = count < threads or (count < 4 * threads and count % threads)
+        strips = ceil_div(2 * threads, count) if is_uneven else 1
+        return {
+            "unit_rows": if_at_least(m, enough, tile_rows, round_up(ceil_div(m, strips), tile_rows)),
+            "unit_panels": if_at_least(m, enough, panels, 1),
+        }

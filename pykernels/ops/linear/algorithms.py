@@ -15,7 +15,7 @@ from pykernels.ops.gemm.schemes.scheme import Scheme
 from pykernels.ops.gemm.step import GemmStep, Panels
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Linear
-from pykernels.plan import Tensor
+from pykernels.plan import Tensor, typical
 from pykernels.registry import Contract, Declined, Kernel
 
 MAX_CONSTANT_COLUMNS = 4
@@ -82,10 +82,12 @@ class Packed(LinearAlgorithm):
 
     def choose(self, problem: GemmProblem) -> float:
         weight = self.weight
-        cycles = prod(self.batch) * self.scheme.select(weight, problem)
+        cycles = typical(prod(self.batch)) * self.scheme.select(weight, problem)
         if weight.is_constant:
             return cycles
-        return cycles + self.site.rates.cycles(calls=2 * prod(weight.shape[:-2]), moved_bytes=weight.nbytes)
+        return cycles + self.site.rates.cycles(
+            calls=2 * typical(prod(weight.shape[:-2])), moved_bytes=typical(weight.nbytes)
+        )
 
 
 class Unpacked(LinearAlgorithm):
@@ -100,7 +102,7 @@ class Unpacked(LinearAlgorithm):
         self.is_dot = weight.is_dense_along(-1)
         contract = f"unpacked.{'dot' if self.is_dot else 'axpy'}_{flavor(weight.dtype)}"
         self.scheme.decision = self.site.select(contract, problem)
-        return prod(self.batch) * self.scheme.decision.cycles
+        return typical(prod(self.batch)) * self.scheme.decision.cycles
 
     def step(self, a: Tensor, c: Tensor, residual: Tensor | None) -> GemmStep:
         scheme, weight, n = self.scheme, self.weight, c.shape[-1]

@@ -13,7 +13,7 @@ from pykernels.lowering import Site
 from pykernels.native.library import core
 from pykernels.native.memory import Array
 from pykernels.ops.movement.views import Movement, pieces
-from pykernels.plan import Shape, Tensor
+from pykernels.plan import Shape, Tensor, typical
 from pykernels.registry import Contract
 
 JOIN, JOIN_DRIVER = Contract("join", 1, "pykernels.testing.movement:check_join"), core.driver("join")
@@ -25,10 +25,11 @@ def output_around(site: Site, parts: Sequence[Tensor]) -> Tensor:
     """The output, in the memory order of a part that was written in place, or else of the largest."""
     shape = site.outputs[0].shape
     nbytes = prod(shape) * parts[0].itemsize
-    model = max(parts, key=lambda part: (part.buffer.nbytes == nbytes, part.size))
+    model = max(parts, key=lambda part: (typical(part.buffer.nbytes - nbytes) == 0, typical(part.size)))
     # A part that lies in the output has its strides, even along the part's own unit axes.
     return site.output(
-        (model.strided(shape, model.strides) if model.buffer.nbytes == nbytes else model).order, gaps=True
+        (model.strided(shape, model.strides) if typical(model.buffer.nbytes - nbytes) == 0 else model).order,
+        gaps=True,
     )
 
 
@@ -36,14 +37,20 @@ def _join_rows(site: Site, parts: Sequence[Tensor], y: Tensor, axis: int) -> boo
     """Concatenates in one step, if each part gives one long run to each of many rows."""
     rows = prod(y.shape[outer] for outer in y.order[: y.order.index(axis)])
     views = [x.transpose(y.order).try_reshape((rows, x.size // rows)) for x in (y, *parts)]
-    usable = [x for x in views if x and x.is_dense_along(-1) and x.nbytes >= LEAST_JOINED_RUN * rows]
-    if len(usable) < len(views) or len(parts) > MAX_JOINED_PARTS or rows < LEAST_JOINED_ROWS * site.threads:
+    usable = [
+        x for x in views if x and x.is_dense_along(-1) and typical(x.nbytes // rows) >= LEAST_JOINED_RUN
+    ]
+    if (
+        len(usable) < len(views)
+        or len(parts) > MAX_JOINED_PARTS
+        or typical(rows) < LEAST_JOINED_ROWS * site.threads
+    ):
         return False
     target, *sources = usable
     call = {"y_row": target.strides[0], "part_count": len(sources)}
     runs = {"x_rows": [x.strides[0] for x in sources], "bytes": [x.nbytes // rows for x in sources]}
     args = {"kernel": site.kernel("join.any"), "call": call | runs, "y": target, "x": sources}
-    site.step(JOIN_DRIVER, args, rows, y.nbytes / site.rates.moved_bytes)
+    site.step(JOIN_DRIVER, args, rows, typical(y.nbytes) / site.rates.moved_bytes)
     return True
 
 

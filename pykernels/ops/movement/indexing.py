@@ -21,7 +21,7 @@ REDUCTIONS: dict[str, Any] = {"add": np.add, "multiply": np.multiply, "min": np.
 def _checked(indices: Array, size: int) -> Array:
     outside = indices[(indices < -size) | (indices >= size)]
     if outside.size:
-        raise index_error(outside[0], (size,))
+        raise index_error(outside[0], size)
     return indices
 
 
@@ -111,7 +111,7 @@ class Gather(Indexed):
         return _lookup(x, spread, shape, slice(axis, axis + 1), slice(axis, spread.ndim - 1))
 
     def lower(self, site: Site, x: Tensor, indices: Tensor) -> Tensor:
-        if indices.size > 1 or indices.buffer.data is None:
+        if indices.size > 1 or not indices.has_contents:
             return super().lower(site, x, indices)
         index = _checked(indices.array, x.shape[self.axis]).item()
         return x.moveaxis(self.axis, 0)[index].reshape(site.outputs[0].shape)

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from pykernels.errors import OutOfRangeError
 from pykernels.lowering import BLOCK_BYTES, MOVE_DRIVER, Blocking, Dim, Side, Site, describe, simplify
-from pykernels.plan import Shape, Struct, Tensor
+from pykernels.plan import Shape, Struct, Tensor, typical
 from pykernels.registry import Declined
 
 MAX_COORDINATES = 8
 
 
-def index_error(index: int, sizes: Shape) -> OutOfRangeError:
+def index_error(index: int, *sizes: int) -> OutOfRangeError:
     ranges = " and ".join(f"{-size} to {size - 1}" for size in sizes)
     return OutOfRangeError(f"an index is {index}; expected {ranges}")
 
@@ -26,7 +26,7 @@ class Lookup(NamedTuple):
     def gather(self, site: Site, target: Tensor) -> None:
         dims, element = simplify(target.shape, self._strides(self.table, target), target.itemsize)
         columns, rows = [*dims, Dim(), Dim()][:2]
-        if columns.size < 8 <= rows.size:
+        if typical(columns.size) < 8 <= typical(rows.size):
             columns, rows = rows, columns
         across = Side.of([columns], BLOCK_BYTES // element)
         down = Side.of([rows], BLOCK_BYTES // element // across.length)
@@ -61,6 +61,6 @@ class Lookup(NamedTuple):
             "strides": self.strides,
         }
         args["call"]["lookup"] = Struct("pk_lookup", lookup)
-        fault = site.fault(lambda index: index_error(index, sizes))
+        fault = site.fault(index_error, *sizes)
         operands = {"kernel": site.kernel(contract), "x": x, "y": y, "indices": self.indices, "fault": fault}
         site.step(MOVE_DRIVER, args | operands, units, cycles)

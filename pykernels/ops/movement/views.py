@@ -12,9 +12,9 @@ from pykernels.errors import ArgumentError, DTypeError, OutOfRangeError
 from pykernels.ir import Op, Spec, axes_within, axis_within
 from pykernels.lowering import Site
 from pykernels.native.memory import Array
-from pykernels.plan import Shape, Tensor
+from pykernels.plan import Shape, Size, Tensor
 
-WHOLE = (int, np.integer)
+WHOLE = (int, np.integer, Size)
 BOUND = (*WHOLE, type(None))
 
 
@@ -30,6 +30,10 @@ class Movement(Op):
     @property
     def keeps_float64(self) -> bool:
         return True
+
+    def fold_sizes(self, *inputs: Array) -> Any:
+        is_selection = all(x.dtype != object for x in inputs[self.selects_from :])
+        return self.reference(*inputs) if self.selects_from and is_selection else None
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Reshape(Movement):
     def infer(self, x: Spec) -> Spec:
         size, known = prod(x.shape), prod(size for size in self.shape if size != -1)
         shape = tuple(size // known if part == -1 and known else part for part in self.shape)
-        if self.shape.count(-1) > 1 or min(shape, default=0) < 0 or prod(shape) != size:
+        if self.shape.count(-1) > 1 or any(size < 0 for size in shape) or prod(shape) != size:
             raise ArgumentError(f"an input of shape {x.shape} cannot take the shape {self.shape}")
         return Spec(shape, x.dtype)
 
@@ -81,7 +85,7 @@ def _index_part(part: Any) -> Any:
     if part is None or part is Ellipsis:
         return part
     if isinstance(part, WHOLE) and not isinstance(part, bool):
-        return int(part)
+        return part if type(part) is Size else int(part)
     if not isinstance(part, slice):
         raise DTypeError(f"an index is {part!r}; expected a whole number, a slice, None or ...")
     start, stop, step = part.start, part.stop, part.step
@@ -136,7 +140,7 @@ class Broadcast(Movement):
     def infer(self, x: Spec) -> Spec:
         pairs = zip(reversed(x.shape), reversed(self.shape), strict=False)
         fits = x.ndim <= len(self.shape) and all(size in (1, wanted) for size, wanted in pairs)
-        if not fits or min(self.shape, default=0) < 0:
+        if not fits or any(size < 0 for size in self.shape):
             raise ArgumentError(f"an input of shape {x.shape} does not broadcast to {self.shape}")
         return Spec(self.shape, x.dtype)
 
@@ -160,16 +164,18 @@ class Split(Movement):
 
     @property
     def output_count(self) -> int:
-        return self.sizes if isinstance(self.sizes, int) else len(self.sizes)
+        return len(self.sizes) if isinstance(self.sizes, tuple) else self.sizes
 
     def _pieces(self, shape: Shape) -> list[tuple[slice, ...]]:
         axis = axis_within(self.axis, len(shape))
-        if isinstance(self.sizes, int):
+        if not isinstance(self.sizes, tuple):
             sizes = [shape[axis] // max(self.sizes, 1)] * self.sizes
         else:
             sizes = [shape[axis] - sum(self.sizes) - 1 if size == -1 else size for size in self.sizes]
         if min(sizes, default=-1) < 0 or sum(sizes) != shape[axis]:
-            wanted = f"{self.sizes} equal pieces" if isinstance(self.sizes, int) else f"sizes {self.sizes}"
+            wanted = (
+                f"{self.sizes} equal pieces" if not isinstance(self.sizes, tuple) else f"sizes {self.sizes}"
+            )
             raise ArgumentError(f"axis {axis} of the shape {shape} cannot be split into {wanted}")
         return pieces(axis, sizes)
 

@@ -11,7 +11,7 @@ from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.unary.op import Unary
-from pykernels.plan import Tensor
+from pykernels.plan import Tensor, typical
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,12 @@ class Softmax(Op):
         result = target if turned is cube else Tensor.empty(turned.shape, x.dtype)
         # One thread does small copies, and fetching their rows would cost another more than it saves.
         emit_lines(
-            site, kernel, turned, result, 16, one_thread=turned is not cube and x.nbytes < site.cpu.l2 // 4
+            site,
+            kernel,
+            turned,
+            result,
+            16,
+            one_thread=turned is not cube and typical(x.nbytes) < site.cpu.l2 // 4,
         )
         if result is not target:
             site.copy(result.transpose((2, 1, 0)), target)

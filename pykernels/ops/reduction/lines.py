@@ -6,7 +6,7 @@ from typing import Any
 from pykernels.lowering import Site
 from pykernels.native.library import core
 from pykernels.native.memory import ceil_div
-from pykernels.plan import Tensor
+from pykernels.plan import Tensor, clamped, larger, typical
 from pykernels.registry import Contract, Kernel
 
 LINES = core.driver("lines")
@@ -34,7 +34,7 @@ def as_cube(site: Site, x: Tensor, axis: int) -> Tensor:
 def side_by_side(site: Site, cube: Tensor, longest: int) -> Tensor:
     """Many rows no longer than `longest`, copied to [1, length, rows] so that they fill vectors."""
     outer, length, inner = cube.shape
-    is_worth_it = inner == 1 and 1 < length <= longest and outer >= LEAST_TURNED_ROWS
+    is_worth_it = inner == 1 and 1 < typical(length) <= longest and typical(outer) >= LEAST_TURNED_ROWS
     return site.dense(cube.transpose((2, 1, 0))) if is_worth_it else cube
 
 
@@ -59,7 +59,7 @@ def emit_lines(
     y_block, y_step, y_stride = (0, y.strides[1], y.strides[0]) if by_rows else y.strides
     blocks, count = (1, outer) if by_rows else (outer, inner)
     segments = y.shape[1] if segment_length else 1
-    unit_count = max(1, min(UNIT_ELEMENTS // max(length, 1), MOST_UNIT_ROWS)) if by_rows else UNIT_COLUMNS
+    unit_count = clamped(UNIT_ELEMENTS // larger(length, 1), 1, MOST_UNIT_ROWS) if by_rows else UNIT_COLUMNS
     unit_count = count if one_thread else unit_count
     call |= {"count": count, "length": length, "x_stride": x_stride, "x_step": x_step}
     args = {
@@ -83,5 +83,5 @@ def emit_lines(
         LINES,
         args,
         blocks * segments * ceil_div(count, unit_count),
-        site.rates.cycles(vectors * operations_per_vector),
+        site.rates.cycles(typical(vectors) * operations_per_vector),
     )

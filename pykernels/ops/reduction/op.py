@@ -26,7 +26,7 @@ from pykernels.lowering import UINT64, Cast, Site, scalar, unsigned
 from pykernels.native.memory import Array, DType, ceil_div
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
-from pykernels.plan import Shape, Tensor
+from pykernels.plan import Shape, Tensor, larger, typical
 
 OF_PARTS = {"mean": "sum", "sum_squares": "sum"}  # how partial results combine, where that differs
 SEGMENT_ELEMENTS, LEAST_SEGMENT = 16384, 256
@@ -123,6 +123,10 @@ class Reduce(Op):
         x = x if x.dtype.kind == "f" else x.astype(self._dtype(x.dtype), copy=False)
         return np.asarray(reference(widened(x), axis=self._axes(x.ndim), keepdims=self.keepdims))
 
+    def fold_sizes(self, x: Array) -> Array | None:
+        function: Any = {"sum": np.sum, "prod": np.prod}.get(self.function)
+        return function and np.asarray(function(x, self._axes(x.ndim), keepdims=self.keepdims), object)
+
     def lower(self, site: Site, x: Tensor) -> Tensor:
         axes, order = self._axes(x.ndim), x.order
         kept = [axis for axis in range(x.ndim) if self.keepdims or axis not in axes]
@@ -138,7 +142,7 @@ class Reduce(Op):
         x = site.reshape(x.transpose(order), [size for _, size in runs])
         reduced = [axis for axis, (is_reduced, _) in enumerate(runs) if is_reduced]
         target = y.transpose(y_order).reshape([1 if is_reduced else size for is_reduced, size in runs])
-        self._reduce(site, x, sorted(reduced, key=lambda axis: -x.shape[axis]), target)
+        self._reduce(site, x, sorted(reduced, key=lambda axis: -typical(x.shape[axis])), target)
         return y
 
     def _reduce(self, site: Site, x: Tensor, axes: list[int], y: Tensor) -> None:
@@ -178,10 +182,10 @@ def _reduce_cube(site: Site, function: str, x: Tensor, y: Tensor, divisor: float
     """Long lines go in segments, whatever the thread count. Threads can share them, and errors stay small."""
     outer, length, inner = x.shape
     kernel = site.kernel(f"reduce.{function}_{flavor(_read_as(function, x.dtype))}")
-    segment = max(SEGMENT_ELEMENTS // max(inner, 1), LEAST_SEGMENT)
+    segment = larger(SEGMENT_ELEMENTS // larger(inner, 1), LEAST_SEGMENT)
     if x.dtype.kind != "f":  # partial results may be wider than the elements, yet must stay small beside them
         segment *= max(y.itemsize // x.itemsize, 1)
-    if length < 2 * segment:
+    if typical(length - 2 * segment) < 0 and length < 16 * segment:
         emit_lines(site, kernel, x, y.reshape((outer, 1, inner)), 3, scale=divisor)
         return
     # Kernels write the results of neighbouring lines side by side.

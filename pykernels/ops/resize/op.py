@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import prod
+from typing import cast
 
 import numpy as np
 
@@ -20,10 +21,16 @@ from pykernels.ops.resize.sampling import (
     make_table,
 )
 from pykernels.ops.resize.step import interpolate, pick_nearest
-from pykernels.plan import Shape, Tensor
+from pykernels.plan import Shape, Tensor, computed
 
 
 def _scaled(size: int, scale: float) -> int:
+    if scale % 1 == 0:
+        return size * int(scale)
+    return cast(int, computed(_scaled_by_fraction, size, scale))
+
+
+def _scaled_by_fraction(size: int, scale: float) -> int:
     return int(arithmetic_for(size, size * scale)(scale) * size)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from pykernels.lowering import Site
 from pykernels.native.library import core
-from pykernels.native.memory import ceil_div, round_up
+from pykernels.native.memory import Array, ceil_div, round_up
 from pykernels.ops.gemm.contract import GemmProblem
-from pykernels.plan import Tensor, coalesce
+from pykernels.plan import Tensor, clamped, coalesce, computed, pinned, smaller, typical
 from pykernels.registry import Contract, Declined, Kernel
 
 ATTENTION = Contract("attention", 2, "pykernels.testing.transformer:check_attention")
@@ -20,7 +20,14 @@ TILE_ROWS, UNIT_ROWS, BLOCK_KEYS = 48, 384, 256
 
 def _gemm(site: Site, problem: GemmProblem) -> tuple[Kernel, float]:
     """The best kernel that reads the contract's own layout, since k and v are packed at run time."""
-    return next(pair for pair in site.select("gemm.f32", problem).ranked if pair[0].packer is None)
+    ranked = site.select("gemm.f32", problem).ranked
+    kernel, cycles = next(pair for pair in ranked if pair[0].packer is None)
+    pinned([getattr(problem, name) for name in problem._fields if name in kernel.traits])
+    return kernel, cycles
+
+
+def _multiples(count: int, step: int) -> Array:
+    return np.arange(count) * step
 
 
 def emit_attention(
@@ -33,9 +40,9 @@ def emit_attention(
     if len(sizes) > MAX_HEAD_RANK:
         raise Declined(f"more than {MAX_HEAD_RANK} batch axes")
     # Only the units depend on the thread count. They hold whole tiles, so results do not.
-    tile_rows, block = min(queries, TILE_ROWS), max(min(keys, BLOCK_KEYS), 1)
+    tile_rows, block = smaller(queries, TILE_ROWS), clamped(keys, 1, BLOCK_KEYS)
     wanted_units = ceil_div(site.threads, prod(heads))
-    unit_rows = min(round_up(ceil_div(queries, wanted_units), tile_rows), UNIT_ROWS)
+    unit_rows = smaller(round_up(ceil_div(queries, wanted_units), tile_rows), UNIT_ROWS)
     score, score_cycles = _gemm(site, GemmProblem(tile_rows, block, depth))
     mix, mix_cycles = _gemm(site, GemmProblem(tile_rows, width, block))
     score_columns, mix_columns = score.traits["columns"], mix.traits["columns"]
@@ -75,8 +82,8 @@ def emit_attention(
         "block_keys": block_keys,
         "score_columns": score_columns,
         "mix_columns": mix_columns,
-        "key_starts": np.arange(score_columns) * operands["k"].strides[-2],
-        "packed_starts": np.arange(depth) * 4 * score_columns,
+        "key_starts": computed(_multiples, score_columns, operands["k"].strides[-2]),
+        "packed_starts": computed(_multiples, depth, 4 * score_columns),
         "zeros": np.zeros(max(score_columns, mix_columns), np.float32),
         **dict(
             zip(
@@ -86,14 +93,15 @@ def emit_attention(
             )
         ),
     }
-    seen = max(min(visible + queries / 2, keys), 0)  # by the average query
-    tiles = prod(heads) * queries / tile_rows * seen / block
-    softmax_cycles = site.rates.cycles(operations=16 * tile_rows * block / weigh.traits["lanes"])
+    seen = clamped(visible + queries // 2, 0, keys)  # by the average query
+    pairs = prod(heads) * queries * seen
+    tiles = typical(pairs) / typical(tile_rows * block)
+    softmax_cycles = site.rates.cycles(operations=16 * typical(tile_rows * block) / weigh.traits["lanes"])
     site.step(
         ATTENTION_DRIVER,
         args,
         prod(heads) * ceil_div(queries, unit_rows),
         tiles * (score_cycles + mix_cycles + softmax_cycles),
-        flops=int(2 * prod(heads) * queries * seen * (depth + width)),
+        flops=2 * pairs * (depth + width),
         scratch=scratch,
     )

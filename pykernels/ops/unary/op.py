@@ -45,6 +45,9 @@ class Unary(Elementwise):
         params = self._bounds(x.dtype) if self.function == "clamp" else self.params
         return DEFINITIONS[self.function].reference(widened(x), *params)
 
+    def fold_sizes(self, x: Array) -> Array | None:
+        return np.asarray(-x, object) if self.function == "negate" else None
+
     def kernel_params(self, affine: "Unary | None" = None) -> list[float]:
         """Two of its own, then the scale and shift of its result. Adding -0.0 changes no float."""
         return [*(*self.params, 0, 0)[:2], *(affine.params if affine else (1, -0.0))]

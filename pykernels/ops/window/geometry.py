@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from pykernels.errors import ArgumentError
 from pykernels.ir import whole_numbers
 from pykernels.native.memory import Array, ceil_div
-from pykernels.plan import Fields, Rows, Shape, Tensor
+from pykernels.plan import Fields, Rows, Shape, Tensor, cached_by_sizes, larger
 
 
 class Axis(NamedTuple):
@@ -74,7 +73,7 @@ class OverhangingWindow(Window):
         return repr(Window(*self))
 
     def axes(self, sizes: Shape, kernel: Shape) -> tuple[Axis, ...]:
-        return _axes(self, sizes, kernel, may_overhang=True)
+        return _axes(self, sizes, kernel, True)
 
 
 class CountingWindow(OverhangingWindow):
@@ -89,7 +88,7 @@ class CountingWindow(OverhangingWindow):
         return tuple(x._replace(after=max(x.after, x.extent - x.before - x.input)) for x in axes)
 
 
-@lru_cache(maxsize=1024)
+@cached_by_sizes
 def _axes(window: Window, sizes: Shape, kernel: Shape, may_overhang: bool = False) -> tuple[Axis, ...]:
     if min(kernel) < 1:
         raise ArgumentError(f"the kernel size is {kernel}; expected at least 1")
@@ -100,7 +99,7 @@ def _axes(window: Window, sizes: Shape, kernel: Shape, may_overhang: bool = Fals
         extent = (taps - 1) * dilation + 1
         if isinstance(window.padding, str):
             output = ceil_div(size, stride)
-            total = max((output - 1) * stride + extent - size, 0)
+            total = larger((output - 1) * stride + extent - size, 0)
             before = total // 2 if window.padding == "same" else total - total // 2
             axes.append(Axis(size, output, taps, stride, dilation, before, total - before))
             continue

@@ -10,7 +10,7 @@ from pykernels.native.library import core
 from pykernels.native.memory import ceil_div, round_up
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.geometry import Axis, axis_fields, window_rows
-from pykernels.plan import Tensor, balanced_unit
+from pykernels.plan import Tensor, balanced_unit, typical
 from pykernels.registry import Contract, Decision, Kernel
 
 WINDOW_DRIVER = core.driver("window")
@@ -81,7 +81,7 @@ def emit_window(
     height = axes[-2].output if len(axes) > 1 else 1
     strips = problem.output_height // height * ceil_div(height, unit_rows)
     unit_channels = round_up(
-        ceil_div(problem.channels, 1 if strips >= 2 * site.threads else site.threads), lanes
+        ceil_div(problem.channels, 1 if typical(strips) >= 2 * site.threads else site.threads), lanes
     )
     call = {
         "channels": problem.channels,

@@ -1,6 +1,7 @@
 """Constants, shape arithmetic, and the operators that only change a shape."""
 
 from math import ceil, prod
+from typing import Any
 
 import numpy as np
 
@@ -8,10 +9,21 @@ from pykernels.errors import ArgumentError, ModelError, UnsupportedError
 from pykernels.importers.building import ALL, distinct_axes, index, reshape
 from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
-from pykernels.importers.onnx.sizes import Reshaped, ShapeOf, Size, sizes_in
+from pykernels.importers.onnx.sizes import Reshaped, ShapeOf, SizeOf, picked_sizes
 from pykernels.importers.onnx.tensors import is_plain, numpy_type
-from pykernels.ir import Value, apply, axes_within, axis_within, broadcast_shapes, constant
-from pykernels.native.memory import check_fits
+from pykernels.ir import (
+    INT64,
+    Value,
+    apply,
+    axes_within,
+    axis_within,
+    broadcast_shapes,
+    constant,
+    from_sizes,
+    spec_of_numbers,
+    value_of,
+)
+from pykernels.native.memory import Array, DType, ceil_div, check_fits
 from pykernels.ops.movement.views import Broadcast
 from pykernels.plan import Shape
 
@@ -42,11 +54,22 @@ def _range(node: OnnxNode, start: Value, limit: Value, delta: Value) -> Value:
     if step == 0:
         raise ArgumentError("delta is 0; expected any other number")
     is_whole = dtype.kind in "iu"
-    count = max(-((first - end) // step) if is_whole else ceil((end - first) / step), 0)
+    count = max(
+        ceil_div((end - first) * (1 if step > 0 else -1), abs(step))
+        if is_whole
+        else ceil((end - first) / step),
+        0,
+    )
     check_fits(count * 8, "its result")
-    steps = np.full(count, step, dtype if is_whole or dtype.itemsize > 2 else np.float32)
+    return from_sizes((count,), dtype, _progression, first, step, count, dtype)
+
+
+def _progression(first: Any, step: Any, count: int, dtype: DType) -> Array:
+    if dtype.kind in "iu":
+        return np.arange(first, first + count * step, step).astype(dtype, copy=False)
+    steps = np.full(count, step, dtype if dtype.itemsize > 2 else np.float32)
     steps[:1] = first
-    return constant(steps.cumsum(dtype=steps.dtype).astype(dtype))
+    return steps.cumsum(dtype=steps.dtype).astype(dtype)
 
 
 @rule("EyeLike")
@@ -63,20 +86,20 @@ def _shape(node: OnnxNode, x: Value) -> Value:
 
 @rule("Size")
 def _size(node: OnnxNode, x: Value) -> Value:
-    if x.producer and isinstance(x.op, ShapeOf) and (sizes := sizes_in(x)) is not None:
+    if x.producer and isinstance(x.op, ShapeOf) and (sizes := picked_sizes(x)) is not None:
         return constant(np.int64(sizes.size))
-    return constant(np.int64(prod(shape_of(x))))
+    return value_of(spec_of_numbers([prod(shape_of(x))], (), INT64))
 
 
 @rule("Reshape")
 def _reshape(node: OnnxNode, x: Value, shape: Value) -> Value:
-    known = sizes_in(shape)
+    known = picked_sizes(shape)
     sizes = list(integers_of(shape) if known is None else known.ravel())
     copies_zeros = not node.get("allowzero")
-    if not any(isinstance(size, Size) or (size == 0 and copies_zeros) for size in sizes):
+    if not any(isinstance(size, SizeOf) or (size == 0 and copies_zeros) for size in sizes):
         return reshape(x, *sizes)
-    sources = list(dict.fromkeys([x, *(size.value for size in sizes if isinstance(size, Size))]))
-    picks = [(sources.index(size.value), size.axis) if isinstance(size, Size) else size for size in sizes]
+    sources = list(dict.fromkeys([x, *(size.value for size in sizes if isinstance(size, SizeOf))]))
+    picks = [(sources.index(size.value), size.axis) if isinstance(size, SizeOf) else size for size in sizes]
 
     def target(*shapes: Shape) -> Shape:
         found = [shapes[pick[0]][pick[1]] if isinstance(pick, tuple) else pick for pick in picks]

@@ -11,7 +11,7 @@ from pykernels.ops.gemm.packing import pack_bias, pack_panels
 from pykernels.ops.gemm.schemes.scheme import Images, Scheme
 from pykernels.ops.gemm.step import Panels
 from pykernels.ops.window.geometry import Axis
-from pykernels.plan import Tensor
+from pykernels.plan import Tensor, divides, typical
 from pykernels.registry import Decision, Declined, Kernel, Registry, kept_by_registry, select
 
 NO_BF16 = "stays f32: this CPU has no bf16 dot products"
@@ -22,19 +22,18 @@ TYPICAL_ROWS = 16  # a tile that suits so few rows is nearly as good for many
 def select_gemm(site: Site, weight: Tensor, problem: GemmProblem, may_round: bool = True) -> Decision:
     """The best kernel for a weight of [N, *depth], which `pack_panels` then packs for it."""
     contracts = [f"gemm.{flavor(weight.dtype)}"]
-    if weight.dtype == F32 and (weight.buffer.data is not None or weight.shape[-1] % 2 == 0):
-        contracts += ["gemm.f32_pairs"] if problem.n <= MOST_PAIRED_COLUMNS else []
+    if weight.dtype == F32 and (weight.has_contents or divides(2, weight.shape[-1])):
+        contracts += ["gemm.f32_pairs"] if typical(problem.n) <= MOST_PAIRED_COLUMNS else []
         contracts += ["gemm.bf16"] if may_round and site.options.precision == "bf16" else []
     question = (site.registry, tuple(contracts), site.cpu, site.options.kernel)
-    decision = _select_among(*question, problem)
+    decision = _select_among(*question, typical(problem))
     if weight.ndim == 2 and weight.is_constant and weight.nbytes > site.cpu.l2 // 2 and not decision.forced:
         decision = _with_layout(
             decision, _select_among(*question, GemmProblem(TYPICAL_ROWS, *weight.shape)).kernel
         )
     if "gemm.bf16" in contracts and not any(kernel.flavor == "bf16" for kernel, _ in decision.ranked):
         site.record.note_once(NO_BF16)
-    site.record.decisions.append(decision)
-    return decision
+    return site.adopt(decision, problem)
 
 
 @kept_by_registry

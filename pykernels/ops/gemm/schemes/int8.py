@@ -23,7 +23,7 @@ from pykernels.ops.gemm.step import GemmStep, Panels
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.geometry import Axis
-from pykernels.plan import Fields, Shape, Struct, Tensor, aligned_constant
+from pykernels.plan import Fields, Shape, Struct, Tensor, aligned_constant, typical
 from pykernels.quantization import INT8
 from pykernels.registry import Contract, Decision
 
@@ -52,7 +52,7 @@ class Int8Scheme(Scheme):
         problem = problem._replace(k=round_up(problem.k, STEP)) if in_runs else problem
         self.decision = self.site.select("gemm.int8", problem)
         self.source = self.op.source.with_sign(bool(self.decision.kernel.traits["signed_input"]))
-        short_steps = problem.m * problem.taps if problem.k % STEP else 0
+        short_steps = typical(problem.m) * problem.taps if problem.k % STEP else 0
         return self.decision.cycles + short_steps
 
     def rows(self, x: Tensor) -> Tensor:
@@ -75,7 +75,7 @@ class Int8Scheme(Scheme):
         return Images.padded(padded, axes)._replace(fill=self.source.zero_point)
 
     def pack(self, weight: Tensor, batch_rank: int) -> Panels:
-        if weight.buffer.data is None:
+        if not weight.has_contents:
             panels, self.needs_row_sums = self._pack_at_run_time(weight, batch_rank)
         else:
             name = (self.op.name_of_packing, self.decision.kernel.name, self.decision.problem[2:])

@@ -179,7 +179,7 @@ class LowBitScheme(Scheme):
 
     def finish(self, step: GemmStep) -> GemmStep:
         params = Struct("pk_lowbit_params", {"words": self.spans.words, "terms": self.op.blocks.terms})
-        return replace(step, params=params, element_depth=self.op.blocks.depth / self.spans.per_row)
+        return replace(step, params=params, depth=self.op.blocks.depth)
 
     def emit(self, step: GemmStep, rows: Rows | None = None) -> None:
         super().emit(step, rows)

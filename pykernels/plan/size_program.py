@@ -1,0 +1,138 @@
+"""The integer program that checks a plan's guards, and works out its numbers, for the sizes of a call."""
+
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pykernels.errors import Error
+from pykernels.native.memory import Array, address_of, ceil_div
+from pykernels.native.runtime import ffi, runtime
+from pykernels.plan.sizes import as_number
+from pykernels.plan.symbols import Size, Symbols, Terms, mapped
+
+WORD_BYTES = 8
+GUARDS = {
+    operator.lt: runtime.PK_LESS,
+    operator.le: runtime.PK_AT_MOST,
+    operator.eq: runtime.PK_EQUAL,
+    operator.ne: runtime.PK_UNEQUAL,
+}
+NATIVE = {operator.floordiv: runtime.PK_FLOOR_DIVIDE, min: runtime.PK_MINIMUM, max: runtime.PK_MAXIMUM}
+
+
+class Word(int):
+    """Stands in a call's arguments for the number in that word."""
+
+
+class Call(NamedTuple):
+    """Python's turn, once so many instructions have run."""
+
+    after: int
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    target: int
+
+
+def filled(x: Any, words: Any) -> Any:
+    if type(x) is Word:
+        return words[x]
+    return tuple.__new__(type(x), [filled(item, words) for item in x]) if isinstance(x, tuple) else x
+
+
+class SizeProgram:
+    """Runs on a block of words. That starts with the inputs, and has room for whatever is `reserve`d."""
+
+    def __init__(self, block: Array, code: Sequence[tuple[int, ...]], calls: Sequence[Call]) -> None:
+        self._block, self._calls = block, calls
+        self._code, self._length = ffi.new("pk_instruction[]", code), len(code)
+
+    def run(self, inputs: Sequence[int]) -> tuple[Array, list[Any]] | None:
+        """A block and the tables that it points to, or None if a guard fails or a number overflows."""
+        block, done, tables = self._block.copy(), 0, []
+        block[: len(inputs)] = inputs
+        address, words = address_of(block), block.data
+        for after, function, arguments, target in self._calls:
+            if done < after and (done := runtime.pk_compute_sizes(self._code, done, after, address)) < after:
+                return None
+            try:
+                tables.append(result := function(*filled(arguments, words)))
+                words[target] = as_number(result)
+            except (Error, ArithmeticError, ValueError, MemoryError):  # a plan of their own will say why
+                return None
+        is_done = runtime.pk_compute_sizes(self._code, done, self._length, address) == self._length
+        return (block, tables) if is_done else None
+
+
+class Assembler:
+    """Makes a SizeProgram. It starts with the guards, so take it up when planning is over."""
+
+    def __init__(self, symbols: Symbols) -> None:
+        self._atoms = symbols.atoms
+        self._words = [0] * len(symbols.inputs)
+        self._code: list[tuple[int, ...]] = []
+        self._calls: list[Call] = []
+        self._images: list[tuple[int, bytes]] = []
+        self._known: dict[Hashable, int] = {(atom,): atom for atom in range(len(symbols.inputs))}
+        guards = [guard[:3] for guard in symbols.guards.values()]
+        # Those that need no arithmetic go first, so that a plan for other sizes is soon passed over.
+        for relation, a, b in sorted(guards, key=lambda guard: not all(map(self._is_at_hand, guard[1:]))):
+            self._code.append((GUARDS[relation], self.word(a), self.word(b), 0))
+
+    def _is_at_hand(self, x: Any) -> bool:
+        return type(x) is not Size or (len(x.terms) == 1 and next(iter(x.terms)) in self._known)
+
+    def word(self, x: Any) -> int:
+        """The word that will hold a number."""
+        key = x.name if type(x) is Size else x
+        if (word := self._known.get(key)) is None:
+            word = self._known[key] = self._polynomial(x.terms) if type(x) is Size else self._new_word(x)
+        return word
+
+    def reserve(self, image: bytes) -> int:
+        """Makes room for a struct that starts out so. Gives its offset in bytes."""
+        self._words += [0] * (len(self._words) % 2)
+        self._images.append((offset := WORD_BYTES * len(self._words), image))
+        self._words += [0] * ceil_div(len(image), WORD_BYTES)
+        return offset
+
+    def store(self, operation: int, x: Any, offset: int) -> None:
+        self._code.append((operation, self.word(x), 0, offset))
+
+    def finish(self) -> SizeProgram:
+        block = np.array(self._words, np.int64)
+        for offset, image in self._images:
+            block.data.cast("B")[offset : offset + len(image)] = image
+        return SizeProgram(block, self._code, self._calls)
+
+    def _new_word(self, value: int = 0) -> int:
+        self._words.append(value)
+        return len(self._words) - 1
+
+    def _apply(self, operation: int, a: int, b: int) -> int:
+        if (word := self._known.get(key := ("result", operation, a, b))) is None:
+            word = self._known[key] = self._new_word()
+            self._code.append((operation, a, b, WORD_BYTES * word))
+        return word
+
+    def _polynomial(self, terms: Terms) -> int:
+        words = [self._term(product, factor) for product, factor in terms.items()]
+        return reduce(partial(self._apply, runtime.PK_ADD), words)
+
+    def _term(self, product: tuple[int, ...], factor: int) -> int:
+        words = [*map(self._atom, product), *([] if factor == 1 and product else [self.word(factor)])]
+        return reduce(partial(self._apply, runtime.PK_MULTIPLY), words)
+
+    def _atom(self, number: int) -> int:
+        if (word := self._known.get((number,))) is None:
+            function, operands, *_ = self._atoms[number]
+            assert function
+            if function in NATIVE:
+                word = self._apply(NATIVE[function], *map(self.word, operands))
+            else:
+                arguments = mapped(lambda size: Word(self.word(size)), operands)
+                self._calls.append(Call(len(self._code), function, arguments, word := self._new_word()))
+            self._known[number,] = word
+        return word

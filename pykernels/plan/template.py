@@ -1,0 +1,77 @@
+"""A plan for a range of sizes, from which each call gets a plan of its own in microseconds."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar, cast
+
+from pykernels.native.memory import Array, address_of
+from pykernels.native.runtime import ffi
+from pykernels.plan.linking import InBlock, OpenLinker
+from pykernels.plan.running import Linked, Plan, Workspaces, link, make_ready
+from pykernels.plan.schedule import Schedule
+from pykernels.plan.size_program import Assembler, Word, filled
+from pykernels.plan.sizes import sizes_in
+from pykernels.plan.steps import PythonStep, Step
+from pykernels.plan.symbols import Symbols, mapped
+from pykernels.plan.tensor import Buffer, Tensor
+
+T = TypeVar("T")
+
+
+class Template:
+    """Made from a schedule whose numbers are expressions of `symbols`, while those are still in use."""
+
+    def __init__(
+        self, schedule: Schedule, input_count: int, symbols: Symbols, workspaces: Workspaces
+    ) -> None:
+        make_ready(schedule)
+        for step in schedule.steps if schedule.threads > 1 else ():  # this may add guards, which come first
+            if isinstance(step, Step):
+                schedule.share_out(step)
+        assembler = Assembler(symbols)
+        guards = len(symbols.guards)
+        linked = link(schedule, input_count, OpenLinker(assembler))
+        assert len(symbols.guards) == guards
+        self._workspaces, self._owners = workspaces, linked.owners
+
+        def in_words(x: T) -> T:
+            return cast(T, mapped(lambda size: Word(assembler.word(size)), x))
+
+        def placed(x: Tensor) -> tuple[Any, ...]:
+            self._owners.append(x.buffer.data)
+            return x.buffer.slot, in_words((x.shape, x.strides, x.buffer.offset + x.offset)), x.dtype
+
+        self._segments = [
+            (segment.function, [*map(placed, segment.tensors)])
+            if isinstance(segment, PythonStep)
+            else segment
+            for segment in linked.segments
+        ]
+        self._outputs = [(in_words(shape), dtype) for shape, dtype in linked.outputs]
+        self._workspace_bytes = assembler.word(linked.workspace_bytes)
+        self._faults = [fault._replace(sizes=in_words(fault.sizes)) for fault in linked.faults]
+        self._has_open_faults = any(sizes_in(fault.sizes) for fault in linked.faults)
+        self.program = assembler.finish()
+
+    def plan_for(self, sizes: Sequence[int]) -> Plan | None:
+        """None if it does not serve these values of its symbols' inputs."""
+        if (found := self.program.run(sizes)) is None:
+            return None
+        words, faults = found[0].data, self._faults
+        if self._has_open_faults:
+            faults = [fault._replace(sizes=filled(fault.sizes, words)) for fault in faults]
+        segments = [_segment(segment, found[0]) for segment in self._segments]
+        outputs = [(filled(shape, words), dtype) for shape, dtype in self._outputs]
+        linked = Linked(segments, outputs, words[self._workspace_bytes], faults, (found, self._owners))
+        return Plan(linked, self._workspaces)
+
+
+def _segment(segment: Any, block: Array) -> Any:
+    if type(segment) is InBlock:
+        return ffi.cast("pk_plan *", address_of(block) + segment.offset)
+    if type(segment) is not tuple:
+        return segment
+    function, tensors = segment[0], []
+    for slot, layout, dtype in segment[1]:
+        shape, strides, offset = filled(layout, block.data)
+        tensors.append(Tensor(Buffer(0, slot), shape, strides, dtype, offset))
+    return PythonStep(function, tensors)

@@ -1,0 +1,181 @@
+"""Decides which plans a program makes, as the sizes of its calls change.
+
+A size is left open if the model declares it so, or once it has changed. A plan with open sizes serves every
+call that passes its guards. Its choices suit the sizes that it was made for, so a closer plan is made once
+the time that is likely lost without one has reached the time that planning takes.
+"""
+
+import math
+from collections.abc import Callable, Container, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pykernels.ir import Spec, spec_of_numbers
+from pykernels.native.memory import Array
+from pykernels.native.threads import get_threads
+from pykernels.plan import Plan, Schedule, Shape, Step, Symbols, Template, dense_strides, pinned
+from pykernels.program.operands import Quantizations
+
+MAX_TEMPLATES = 16
+MAX_OPEN_VALUES = 8  # of one input whose contents decide shapes
+GOOD_RANGE = 4  # a plan's choices suit inputs up to this many times larger or smaller
+LOSS_BEYOND_RANGE, LOSS_WITHIN_RANGE = 0.15, 0.02  # of the time, beside a plan for just these sizes
+CALLS_PER_OPEN_RUN, CALLS_PER_PLANNED_NODE = 1500, 20_000  # Python's part, in units of a kernel call
+
+
+class Sizes(NamedTuple):
+    """The numbers that tell calls of one family apart, in the order of its symbols."""
+
+    family: Hashable
+    numbers: list[int]
+    amount: int  # of data
+
+    @classmethod
+    def of(cls, arrays: Sequence[Array], value_inputs: Container[int]) -> "Sizes":
+        family: list[Any] = [get_threads()]
+        numbers: list[int] = []
+        amount = 1
+        for position, x in enumerate(arrays):
+            is_dense = x.flags.c_contiguous
+            family += x.dtype, x.ndim, is_dense
+            numbers += x.shape if is_dense else x.shape + x.strides
+            amount += x.size
+            if position in value_inputs and _has_open_values(x):
+                family.append(x.shape)
+                numbers += (values := x.ravel().tolist())
+                amount += sum(map(abs, values))
+            elif position in value_inputs:
+                family.append(x.tobytes())
+        return cls(tuple(family), numbers, amount)
+
+
+def _has_open_values(x: Array) -> bool:
+    return x.dtype.kind == "i" and x.itemsize >= 4 and x.size <= MAX_OPEN_VALUES
+
+
+class OpenInputs(NamedTuple):
+    specs: list[Spec]
+    strides: list[Shape]
+    names: list[str]  # of the symbols' inputs
+
+
+def open_inputs(
+    symbols: Symbols,
+    arrays: Sequence[Array],
+    value_inputs: Container[int],
+    is_open: Callable[[int, int, int], bool],
+) -> OpenInputs:
+    """`is_open` takes the number of a symbol, then an input's position and its axis, or -1 for no axis."""
+    found, seen = OpenInputs([], [], []), dict[Hashable, Any]()
+
+    def number(value: int, name: str, position: int, axis: int = -1) -> Any:
+        # Sizes of 0 and 1 change so much that they get plans of their own.
+        stays_open = is_open(len(symbols.inputs), position, axis) and value > 1
+        size = symbols.input(value, 2 if stays_open else None)
+        found.names.append(f"{name} of input {position}")
+        if not stays_open:
+            return pinned(size)
+        # The same axis of two inputs nearly always changes together, as with tokens and their mask.
+        twin = seen.setdefault((axis, value), size) if axis >= 0 else size
+        return twin if twin == size else size
+
+    for position, x in enumerate(arrays):
+        shape = tuple(number(size, f"axis {axis}", position, axis) for axis, size in enumerate(x.shape))
+        strides = dense_strides(shape, x.itemsize)
+        if not x.flags.c_contiguous:
+            strides = tuple(
+                number(stride, f"stride {axis}", position) for axis, stride in enumerate(x.strides)
+            )
+        spec = Spec(shape, x.dtype)
+        if position in value_inputs and _has_open_values(x):
+            values = [number(value, f"element {i}", position) for i, value in enumerate(x.ravel().tolist())]
+            spec = spec_of_numbers(values, pinned(shape), x.dtype)
+        elif position in value_inputs:
+            spec = Spec(pinned(shape), x.dtype, x)
+        found.specs.append(spec)
+        found.strides.append(strides)
+    return found
+
+
+@dataclass(eq=False)
+class Range:
+    """A template, and what it was made for."""
+
+    template: Template
+    amount: int
+    results: Quantizations
+    cycles: float  # of a run
+    planning_cycles: float
+    call_cycles: float  # of a run's Python
+
+    @classmethod
+    def of(
+        cls, template: Template, schedule: Schedule, nodes: int, amount: int, results: Quantizations
+    ) -> "Range":
+        cycles = sum(step.cycles for step in schedule.steps if isinstance(step, Step))
+        planning, call = (
+            schedule.cpu.rates.cycles(calls=calls)
+            for calls in (CALLS_PER_PLANNED_NODE * (nodes + 1), CALLS_PER_OPEN_RUN)
+        )
+        return cls(template, amount, results, cycles, planning, call)
+
+    def distance(self, amount: int) -> float:
+        return max(amount / self.amount, self.amount / amount)
+
+    def share_lost(self, amount: int, loss: float, more_cycles: float = 0) -> float:
+        """By one call, as a share of what planning takes."""
+        return (loss * self.cycles * amount / self.amount + more_cycles) / self.planning_cycles
+
+    def calls_until_exact(self, amount: int) -> int:
+        return math.ceil(1 / self.share_lost(amount, LOSS_WITHIN_RANGE, self.call_cycles))
+
+
+class Family:
+    """The calls of one program that differ only in their sizes."""
+
+    def __init__(self, first: Sequence[int]) -> None:
+        self.first = first
+        self.changed: set[int] = set()  # the numbers that have differed from the first call's
+        self.ranges: list[Range] = []
+        self.is_varied = False
+        self.obstacle = ""  # why the last range could not be planned
+        self._lost = 0.0
+        self._in_vain = 0  # the ranges that were made since one last served another call
+        self._waiting = 0
+
+    def find(self, sizes: Sizes) -> tuple[Plan, Range] | None:
+        """None asks for a new plan."""
+        ranges, self.is_varied = self.ranges, self.is_varied or sizes.numbers != self.first
+        for nearest in (
+            sorted(ranges, key=lambda each: each.distance(sizes.amount)) if len(ranges) > 1 else ranges
+        ):
+            if plan := nearest.template.plan_for(sizes.numbers):
+                self._in_vain = self._waiting = 0
+                if nearest.distance(sizes.amount) > GOOD_RANGE:
+                    self._lost += nearest.share_lost(sizes.amount, LOSS_BEYOND_RANGE)
+                if self._lost < 1:
+                    return plan, nearest
+                self._lost = 0
+                return None
+        return None
+
+    def note_changes(self, sizes: Sizes) -> None:
+        self.changed.update(
+            i for i, (old, new) in enumerate(zip(self.first, sizes.numbers, strict=True)) if old != new
+        )
+
+    def should_try_range(self) -> bool:
+        """Where something pins the sizes, ranges only add to the cost. So they are tried ever less."""
+        self._waiting -= 1
+        if self._waiting > 0:
+            return False
+        self._in_vain += 1
+        self._waiting = 2 ** (self._in_vain - 3) if self._in_vain > 3 else 0
+        return True
+
+    def give_up(self, error: Exception) -> None:
+        """The exact plan will raise what is the caller's fault. The rest is code that takes no open size."""
+        self.obstacle = f"{type(error).__name__}: {error}"
+
+    def add(self, new: Range) -> None:
+        self.ranges = [new, *self.ranges[: MAX_TEMPLATES - 1]]
