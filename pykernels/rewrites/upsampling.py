@@ -8,7 +8,7 @@ from pykernels.ops.convolution.op import Conv
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.rewrites.exactness import feeds_step, rounds_products
-from pykernels.rewrites.patterns import inputs_of, is_plain, layer_inputs, pointwise_weight
+from pykernels.rewrites.patterns import followed_by, inputs_of, is_plain, layer_inputs, pointwise_weight
 
 
 @rewrite(Stage.SHAPED, Conv, any_device=True)
@@ -35,6 +35,4 @@ def convolve_before_upsampling(editor: Editor, node: Node) -> Value | None:
     if not is_plain(y) and prod(y.shape) > prod(large.shape):
         return None
     result = apply(resize, apply(node.op.with_epilogue(Epilogue()), small, weight, bias, None))
-    for op in node.op.epilogue.unary_ops():  # an activation does not commute, and follows the resize
-        result = apply(op, result)
-    return result
+    return followed_by(result, node.op.epilogue)  # an activation does not commute

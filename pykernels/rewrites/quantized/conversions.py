@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pykernels.ir import F32, Editor, Node, Op, Stage, Value, apply, constant, fold, infer, rewrite
+from pykernels.ir import Editor, Node, Op, Stage, Value, apply, constant, fold, infer, rewrite
 from pykernels.native.memory import Array
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.padding import Pad
@@ -15,12 +15,15 @@ from pykernels.ops.pooling.op import Pool
 from pykernels.ops.reduction.scans import ArgReduce
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.quantization import Dequantize, Quantize, check_parameter_shape, spread
-from pykernels.rewrites.quantized.matching import Converted, applied, converted, source_of
+from pykernels.rewrites.patterns import followed_by, inputs_of
+from pykernels.rewrites.quantized.matching import Converted, converted, source_of
 
 
 def _moved_parameters(node: Node, found: Converted, codes: Array) -> tuple[int, list[Array]] | None:
     """The axis and the parameters of constant codes after a view, if they still lie along one axis."""
     op, parameters = found.op, [found.scale, found.zero_point]
+    if found.is_per_tensor:
+        return 0, parameters
     for parameter in parameters:
         check_parameter_shape("a parameter", parameter.shape, codes.shape, op.axis, op.block_size)
     if isinstance(node.op, Transpose):
@@ -44,10 +47,7 @@ def view_quantized_weights(editor: Editor, node: Node) -> Value | None:
     if found is None or (codes := found.x.data) is None:
         return None
     infer(node, [found.x.spec])
-    moved = (
-        (0, [found.scale, found.zero_point]) if found.is_per_tensor else _moved_parameters(node, found, codes)
-    )
-    if moved is None:
+    if (moved := _moved_parameters(node, found, codes)) is None:
         return None
     return apply(replace(found.op, axis=moved[0]), *map(constant, (node.op.reference(codes), *moved[1])))
 
@@ -61,9 +61,8 @@ def transpose_channel_codes(editor: Editor, node: Node) -> Value | None:
     axes = [axis % len(perm) for axis in perm]
     if found.op.axis % len(perm) not in axes:
         return None
-    codes = applied(node.op, found.zero_point.dtype, len(perm), found.x)
     op = replace(found.op, axis=axes.index(found.op.axis % len(perm)))
-    return apply(op, codes, constant(found.scale), constant(found.zero_point))
+    return apply(op, apply(node.op, found.x), constant(found.scale), constant(found.zero_point))
 
 
 @rewrite(Stage.QUANTIZE, Op, priority=40)
@@ -72,22 +71,16 @@ def select_codes(editor: Editor, node: Node) -> list[Value] | None:
     sources = [source_of(value) for value in node.inputs[:count]]
     if not (sources and sources[0]) or any(not source or source[1] != sources[0][1] for source in sources):
         return None
-    coding, after = sources[0][1], []
+    coding, epilogue = sources[0][1], Epilogue()
     if isinstance(op, Pad):
         op = replace(op, value=coding.zero_point)
     elif isinstance(op, Pool):
-        after = op.epilogue.unary_ops()
+        epilogue = op.epilogue
         op = CodePool(replace(op, epilogue=Epilogue()), (coding,), coding)
-    results = []
-    for codes, old in zip(
-        Node(op, [*(s[0] for s in sources if s), *node.inputs[count:]]).outputs, node.outputs, strict=True
-    ):
+    results = Node(op, [*(source[0] for source in sources if source), *node.inputs[count:]]).outputs
+    for codes, old in zip(results, node.outputs, strict=True):
         codes.rank = old.rank
-        y = coding.dequantized(codes)
-        for unary in after:
-            y = applied(unary, F32, y.rank, y)
-        results.append(y)
-    return results
+    return [followed_by(coding.dequantized(codes), epilogue) for codes in results]
 
 
 @rewrite(Stage.QUANTIZE, ArgReduce, priority=40)
@@ -102,12 +95,10 @@ def drop_round_trip(editor: Editor, node: Node) -> Value | None:
     source = target and converted(target.x, Dequantize)
     if not (source and target and source.is_per_tensor and target.is_per_tensor):
         return None
-    ends = [
-        (end.scale.item(), end.zero_point.item(), end.zero_point.dtype, end.op.bits)
-        for end in (source, target)
-    ]
-    is_lossless = source.op.dtype.itemsize >= 2 * source.zero_point.itemsize and 1e-4 < ends[0][0] < 100
-    return source.x if ends[0] == ends[1] and is_lossless else None
+    ends = [(end.scale.item(), end.zero_point.item(), end.zero_point.dtype) for end in (source, target)]
+    is_wide = source.op.dtype.itemsize >= 2 * source.zero_point.itemsize
+    is_lossless = is_wide and 1e-4 < source.scale.item() < 100
+    return source.x if ends[0] == ends[1] and source.op.bits == target.op.bits and is_lossless else None
 
 
 @rewrite(Stage.QUANTIZE, Quantize, priority=20)
@@ -117,7 +108,7 @@ def quantize_before_moving(editor: Editor, node: Node) -> Value | None:
         return None
     if not isinstance(mover.op, Transpose | Reshape | Shuffle | Concatenate):  # these keep every value, once
         return None
-    parts = (applied(target.op, target.op.dtype, x.rank, x, *node.inputs[1:]) for x in mover.inputs if x)
+    parts = (apply(target.op, x, *node.inputs[1:]) for x in inputs_of(target.x))
     return apply(mover.op, *parts)
 
 

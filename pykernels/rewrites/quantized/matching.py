@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykernels.ir import F32, Editor, Node, Op, Value, apply
-from pykernels.native.memory import Array, DType
+from pykernels.ir import F32, Editor, Node, Op, Value
+from pykernels.native.memory import Array
 from pykernels.ops.unary.epilogue import Epilogue, WithEpilogue
 from pykernels.ops.unary.op import Unary
 from pykernels.quantization import BYTES, Coding, Conversion, Dequantize, Quantize
@@ -37,8 +37,7 @@ def converted(value: Value | None, kind: type[Conversion]) -> Converted | None:
     if not (value and value.producer and isinstance(op := value.op, kind)):
         return None
     x, scale, zero_point = value.producer.inputs
-    assert x
-    assert scale
+    assert x and scale
     dtype = op.dtype if kind is Quantize else (zero_point or x).dtype
     if dtype is None or scale.data is None or scale.data.dtype.kind != "f":
         return None
@@ -69,10 +68,3 @@ def target_of(editor: Editor, quantize: Node) -> tuple[Node, Op, Coding] | None:
         else:
             return node, op.with_epilogue(Epilogue()), target.clamped(*op.epilogue[:2])
     return None
-
-
-def applied(op: Op, dtype: DType, rank: int | None, *inputs: Value | None) -> Value:
-    """`apply`, for a value that later rewrites will look at."""
-    value = apply(op, *inputs)
-    value.dtype, value.rank = dtype, rank
-    return value

@@ -14,8 +14,8 @@ from pykernels.ops.gemm.schemes.int8_op import Int8Product
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Linear
 from pykernels.ops.transposed_convolution.op import ConvTranspose
-from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.quantization import BYTES, Dequantize, Quantize
+from pykernels.rewrites.patterns import followed_by, is_plain
 from pykernels.rewrites.quantized.matching import converted, source_of, target_of
 
 
@@ -26,9 +26,8 @@ def _real_constant(value: Value) -> Array | None:
     found = converted(value, Dequantize)
     if not found or (codes := found.x.data) is None or found.op.block_size:
         return None
-    if not found.is_per_tensor and (
-        codes.ndim != 1 or {found.scale.size, found.zero_point.size} - {1, codes.size}
-    ):
+    is_per_code = codes.ndim == 1 and {found.scale.size, found.zero_point.size} <= {1, codes.size}
+    if not found.is_per_tensor and not is_per_code:
         return None
     return np.asarray((codes.astype(float) - found.zero_point.ravel()) * found.scale.ravel())
 
@@ -54,10 +53,7 @@ def multiply_codes(editor: Editor, node: Node) -> Value | None:
         return None
     # A bias that comes at run time is added in floats.
     y = apply(Int8Product(op, source[1], channels), source[0], found.x, None, None)
-    y = apply(Binary("add"), y, bias)
-    for unary in op.epilogue.unary_ops():
-        y = apply(unary, y)
-    return y
+    return followed_by(apply(Binary("add"), y, bias), op.epilogue)
 
 
 @rewrite(Stage.QUANTIZE, Binary, priority=10)
@@ -68,7 +64,7 @@ def add_bias_to_sums(editor: Editor, node: Node) -> Value | None:
         if not (main and other and main.producer and isinstance(op := main.op, Int8Product)):
             continue
         weight, bias = main.producer.inputs[1], _real_constant(other)
-        if op.dtype != F32 or op.epilogue != Epilogue() or not editor.is_private(main) or bias is None:
+        if op.dtype != F32 or not is_plain(main) or not editor.is_private(main) or bias is None:
             continue
         shape = weight.data.shape if weight and weight.data is not None else ()
         if len(shape) > 1 and bias.shape == (shape[op.op.weight_axis], *[1] * (-1 - op.channel_axis)):
@@ -99,11 +95,9 @@ def fuse_code_residual(editor: Editor, node: Node) -> Value | None:
         return None
     for order in (1, -1):
         (main, residual), sources = node.inputs[::order], addition.sources[::order]
-        if not (
-            main and main.producer and isinstance(op := main.op, Int8Product) and editor.is_private(main)
-        ):
+        if not (main and main.producer and isinstance(op := main.op, Int8Product)):
             continue
-        if op.target and not op.addition and op.op.takes_residual:
+        if editor.is_private(main) and op.target and not op.addition and op.op.takes_residual:
             fused = replace(op, addition=replace(addition, sources=sources))
             return apply(fused, *main.producer.inputs[:3], residual)
     return None

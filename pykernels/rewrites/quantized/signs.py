@@ -5,6 +5,7 @@ from pykernels.ops.elementwise.codes import Lookup, quantized
 from pykernels.ops.gemm.contract import GemmProblem
 from pykernels.quantization import Dequantize, Quantize
 from pykernels.registry import select
+from pykernels.rewrites.patterns import inputs_of
 from pykernels.rewrites.quantized.matching import converted, source_of
 
 TYPICAL_PRODUCT = GemmProblem(64, 64, 64)
@@ -29,12 +30,8 @@ def dequantize_either_sign(editor: Editor, node: Node) -> Value | None:
     if not (source := source_of(node.outputs[0])):
         return None
     codes, coding = source
-    if not (
-        codes.producer
-        and isinstance(codes.op, Lookup)
-        and codes.op.is_flip
-        and (x := codes.producer.inputs[0])
-    ):
+    if not (isinstance(codes.op, Lookup) and codes.op.is_flip):
         return None
+    (x,) = inputs_of(codes)
     other = coding.with_sign(not coding.is_signed)
     return other.dequantized(x) if x.dtype == other.dtype else None
