@@ -126,13 +126,22 @@ class Assembler:
         return reduce(partial(self._apply, runtime.PK_MULTIPLY), words)
 
     def _atom(self, number: int) -> int:
-        if (word := self._known.get((number,))) is None:
-            function, operands, *_ = self._atoms[number]
-            assert function
-            if function in NATIVE:
-                word = self._apply(NATIVE[function], *map(self.word, operands))
-            else:
-                arguments = mapped(lambda size: Word(self.word(size)), operands)
-                self._calls.append(Call(len(self._code), function, arguments, word := self._new_word()))
-            self._known[number,] = word
+        """Operands go first. In an arena they nest too deeply for recursion."""
+        waiting = [number]
+        while (number,) not in self._known:
+            function, operands, *_ = self._atoms[atom := waiting[-1]]
+            sizes: list[Size] = []
+            mapped(sizes.append, operands)
+            if missing := [i for x in sizes for term in x.terms for i in term if (i,) not in self._known]:
+                waiting += missing
+            elif (waiting.pop(),) not in self._known:
+                assert function
+                self._known[atom,] = self._result(function, operands)
+        return self._known[number,]
+
+    def _result(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> int:
+        if function in NATIVE:
+            return self._apply(NATIVE[function], *map(self.word, operands))
+        arguments = mapped(lambda size: Word(self.word(size)), operands)
+        self._calls.append(Call(len(self._code), function, arguments, word := self._new_word()))
         return word
