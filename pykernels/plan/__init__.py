@@ -13,6 +13,7 @@ from pykernels.plan.sizes import (
     clamped,
     coincide,
     computed,
+    computed_fields,
     divides,
     identity,
     if_at_least,

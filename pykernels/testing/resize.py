@@ -25,7 +25,7 @@ def check_resample(kernel: Kernel, rng: np.random.Generator) -> None:
             x = noise(rng, (1, 5, width, channels), float_type(kernel))
             x[0, 2, 1, 0] = np.nan
             op, y = Resize(Sampling(mode), (1, 2), (8, resized)), junk((1, 8, resized, channels), x.dtype)
-            down, across = op.tables(x.shape).values()
+            down, across = op.recipes(x.shape).values()
             fields = line_fields(down, across, channels, lanes) if by_lines else pixel_fields(down, across)
             assert fields
             fields |= image_fields(Tensor.constant(x), Tensor.constant(y))
@@ -39,6 +39,6 @@ def check_resample(kernel: Kernel, rng: np.random.Generator) -> None:
                 scratch = junk((scratch_bytes(fields),), np.uint8)
                 call_kernel(kernel, **fields, x=x, y=y, row_begin=begin, row_end=end, scratch=scratch)
             if kernel.flavor.startswith("max"):
-                assert_close(y, x[:, down.indices].max(2)[:, :, across.indices].max(3))
+                assert_close(y, x[:, down.table().indices].max(2)[:, :, across.table().indices].max(3))
             else:
                 assert_close(y, op.reference(x.astype(float)) / counts)

@@ -1,5 +1,6 @@
 """The algorithms of float pooling."""
 
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -8,11 +9,11 @@ from pykernels.ir import F32, flavor
 from pykernels.lowering import Algorithm, Site
 from pykernels.native.memory import Array, ceil_div
 from pykernels.ops.pooling.op import Pool
-from pykernels.ops.resize.sampling import Table
+from pykernels.ops.resize.sampling import Recipe, Table
 from pykernels.ops.resize.step import emit_resample, line_fields
 from pykernels.ops.window.geometry import Axis
 from pykernels.ops.window.step import WindowProblem, emit_window
-from pykernels.plan import Tensor
+from pykernels.plan import Fields, Tensor, coincide, computed, typical
 from pykernels.registry import Declined
 
 MAX_TABLE_TAPS = 1 << 16
@@ -30,7 +31,9 @@ class ByWindows(Algorithm):
         self.decision = site.select(f"pool.{op.mode}_{flavor(x.dtype)}", problem)
         self.cycles = self.decision.cycles
         if not self.x.is_dense_along(-1):
-            self.cycles += site.rates.cycles(moved_bytes=(x.size + prod(site.outputs[0].shape)) * x.itemsize)
+            self.cycles += site.rates.cycles(
+                moved_bytes=typical(x.size + prod(site.outputs[0].shape)) * x.itemsize
+            )
 
     def emit(self) -> Tensor:
         site, op = self.site, self.pool
@@ -55,7 +58,7 @@ class ByRuns(Algorithm):
     def __init__(self, site: Site, op: Pool, x: Tensor) -> None:
         images = x.transpose(op.order)
         self.axes = op.window.axes(images.shape[1:-1], op.kernel)
-        while len(self.axes) > 1 and self.axes[-1] == Axis(self.axes[-1].input, self.axes[-1].input):
+        while len(self.axes) > 1 and coincide(self.axes[-1], Axis(*[self.axes[-1].input] * 2)):
             self.axes = self.axes[:-1]
         if len(self.axes) == op.window.rank:
             raise Declined("needs a last axis that the window does not act on")
@@ -68,7 +71,7 @@ class ByRuns(Algorithm):
         self.site, self.pool, self.x = site, op, x
         self.decision = site.select(f"pool.{op.mode}_{flavor(x.dtype)}", problem)
         self.cycles = self.decision.cycles + site.rates.cycles(
-            moved_bytes=0 if x.is_dense(self.order) else x.nbytes
+            moved_bytes=0 if x.is_dense(self.order) else typical(x.nbytes)
         )
 
     def emit(self) -> Tensor:
@@ -82,7 +85,8 @@ class ByRuns(Algorithm):
         return y
 
 
-def _as_table(axis: Axis, count_padding: bool) -> tuple[Table, Array]:
+@lru_cache(maxsize=128)
+def _sums(axis: Axis, count_padding: bool) -> tuple[Table, Array]:
     """A table that sums each window with exact weights, and the number that divides each sum."""
     taps = (
         np.arange(axis.output)[:, None] * axis.stride + np.arange(axis.kernel) * axis.dilation - axis.before
@@ -101,6 +105,18 @@ def _as_table(axis: Axis, count_padding: bool) -> tuple[Table, Array]:
     return table, (counts // powers_of_two).astype(F32)
 
 
+def _table(axis: Axis, count_padding: bool) -> Table:
+    return _sums(axis, count_padding)[0]
+
+
+def _counts(axis: Axis, count_padding: bool, channels: int) -> Array:
+    return _sums(axis, count_padding)[1].repeat(channels)
+
+
+def _needs_counts(axis: Axis, count_padding: bool) -> bool:
+    return bool(_sums(axis, count_padding)[1].max() > 1)
+
+
 class ByLines(Algorithm):
     """A vector runs along a row, as in resizing. That suits few channels, and planar images."""
 
@@ -115,22 +131,27 @@ class ByLines(Algorithm):
             raise Declined(
                 f"needs 1-D or 2-D images, planar or of up to {lanes // 2} channels, and no activation"
             )
-        self.axes = down, across = (Axis(), *op.window.axes(images.shape[1:-1], op.kernel))[-2:]
-        if max(axis.output * axis.kernel for axis in self.axes) > MAX_TABLE_TAPS:
+        self.axes = (Axis(), *op.window.axes(images.shape[1:-1], op.kernel))[-2:]
+        if any(axis.output * axis.kernel > MAX_TABLE_TAPS for axis in typical(self.axes)):
             raise Declined("its tables would be too large")
-        rows_table, row_counts = _as_table(down, op.count_padding)
-        columns_table, column_counts = _as_table(across, op.count_padding)
-        if not (tables := line_fields(rows_table, columns_table, channels, lanes)):
-            raise Declined("the stride is too long")
-        if op.mode == "average" and max(row_counts.max(), column_counts.max()) > 1:
-            tables |= {"row_counts": row_counts, "line_counts": column_counts.repeat(channels)}
         self.site, self.pool, self.x, self.kernel = site, op, x, kernel
-        self.tables = tables | {"low": op.epilogue.low, "high": op.epilogue.high}
         self.shape = (images.shape[0] * images.shape[-1] // channels, channels)
+        (down, across), (count, channels) = typical((self.axes, self.shape))
+        tables = self._tables(down, across, channels)
         length, rows = across.output * channels, min(down.input, down.output * down.kernel)
         stretching = site.rates.cycles(operations=4 * across.kernel * ceil_div(length, tables["step_length"]))
         mixing = site.rates.cycles(operations=2 * down.kernel * ceil_div(length, lanes) + 40)
-        self.cycles = self.shape[0] * (rows * stretching + down.output * mixing)
+        self.cycles = count * (rows * stretching + down.output * mixing)
+
+    def _tables(self, down: Axis, across: Axis, channels: int) -> Fields:
+        op, axes = self.pool, (down, across)
+        rows, columns = (Recipe(_table, (axis, op.count_padding), axis.output) for axis in axes)
+        if not (tables := line_fields(rows, columns, channels, self.kernel.traits["lanes"])):
+            raise Declined("the stride is too long")
+        if op.mode == "average" and any(computed(_needs_counts, axis, op.count_padding) for axis in axes):
+            tables["row_counts"] = computed(_counts, down, op.count_padding, 1)
+            tables["line_counts"] = computed(_counts, across, op.count_padding, channels)
+        return tables | {"low": op.epilogue.low, "high": op.epilogue.high}
 
     def emit(self) -> Tensor:
         site, order, (count, channels), (down, across) = self.site, self.pool.order, self.shape, self.axes
@@ -142,7 +163,7 @@ class ByLines(Algorithm):
             self.kernel,
             x.transpose(order).reshape((count, down.input, across.input, channels)),
             y.transpose(order).reshape((count, down.output, across.output, channels)),
-            self.tables,
+            self._tables(down, across, channels),
             self.cycles,
         )
         return y

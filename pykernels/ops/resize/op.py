@@ -14,11 +14,12 @@ from pykernels.ops.resize.sampling import (
     COORDINATES,
     MODES,
     ROUNDINGS,
+    Recipe,
     Sampling,
     Stretch,
     Table,
     arithmetic_for,
-    make_table,
+    sampled,
 )
 from pykernels.ops.resize.step import interpolate, pick_nearest
 from pykernels.plan import Shape, Tensor, computed
@@ -32,6 +33,12 @@ def _scaled(size: int, scale: float) -> int:
 
 def _scaled_by_fraction(size: int, scale: float) -> int:
     return int(arithmetic_for(size, size * scale)(scale) * size)
+
+
+def _inside(recipe: Recipe, side: int) -> int:
+    """The start or the end of the one run of outputs that lie within the input."""
+    inside = ~recipe.table().outside
+    return int(inside.argmax() + side * inside.sum())
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,11 @@ class Resize(Op):
     def selects_from(self) -> int:
         return 1 if self.sampling.mode == "nearest" and self.regions is None else 0
 
+    @property
+    def crops(self) -> bool:
+        """Whether some outputs may lie outside the input."""
+        return self.sampling.coordinates == "tf_crop_and_resize"
+
     def _check(self) -> None:
         for name, known in (("mode", MODES), ("coordinates", COORDINATES), ("rounding", ROUNDINGS)):
             if (given := getattr(self.sampling, name)) not in known:
@@ -75,23 +87,28 @@ class Resize(Op):
             output = self.sizes[i] if self.sizes else _scaled(size, (self.scales or ())[i])
             if output < 0 or (output and not size):
                 raise ArgumentError(f"axis {axis} of the shape {shape} cannot be resized to {output}")
-            scale = self.scales[i] if self.scales else output / max(size, 1)
+            scale = self.scales[i] if self.scales else None
             found[axis] = Stretch(size, output, scale, self.regions[i] if self.regions else (0.0, 1.0))
         return found
 
-    def tables(self, shape: Shape) -> dict[int, Table]:
-        """Those of the axes that change."""
+    def changes(self, shape: Shape) -> dict[int, Stretch]:
+        """The axes that change. Unlike `tables`, this pins no size."""
         stretches = self.stretches(shape)
         # An axis may keep its size under a scale near 1. ONNX Runtime resamples it only along with others.
         is_resampled = not self.sampling.antialias and any(x.input != x.output for x in stretches.values())
-        is_cropped = self.sampling.coordinates == "tf_crop_and_resize"
         return {
-            axis: make_table(self.sampling, stretch)
+            axis: stretch
             for axis, stretch in stretches.items()
             if stretch.input != stretch.output
-            or (is_resampled and stretch.scale != 1)
-            or (is_cropped and stretch.region != (0, 1))
+            or (is_resampled and stretch.given_scale not in (None, 1))
+            or (self.crops and stretch.region != (0, 1))
         }
+
+    def recipes(self, shape: Shape) -> dict[int, Recipe]:
+        return {axis: sampled(self.sampling, stretch) for axis, stretch in self.changes(shape).items()}
+
+    def tables(self, shape: Shape) -> dict[int, Table]:
+        return {axis: recipe.table() for axis, recipe in self.recipes(shape).items()}
 
     def infer(self, x: Spec) -> Spec:
         self._check()
@@ -114,11 +131,17 @@ class Resize(Op):
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
         check_fits(prod(site.outputs[0].shape) * x.itemsize, "its result")  # before the tables are made
-        if not (tables := self.tables(x.shape)):
+        if not (recipes := self.recipes(x.shape)):
             return x
-        y = (pick_nearest if self.sampling.mode == "nearest" else interpolate)(site, x, tables)
-        for axis, table in tables.items():
-            for start, stop in np.flatnonzero(np.diff(np.r_[0, table.outside, 0])).reshape(-1, 2).tolist():
-                value = Tensor.constant(np.array(self.outside_value).astype(x.dtype))
-                site.copy(value, y.moveaxis(axis, 0)[start:stop])
+        is_nearest = self.sampling.mode == "nearest"
+        y = (
+            pick_nearest(site, x, self.sampling, self.changes(x.shape))
+            if is_nearest
+            else interpolate(site, x, recipes)
+        )
+        for axis, recipe in recipes.items() if self.crops else ():
+            lines, (begin, end) = y.moveaxis(axis, 0), (computed(_inside, recipe, side) for side in (0, 1))
+            for outside in (lines[:begin], lines[end:]):
+                if outside.size:
+                    site.copy(Tensor.constant(np.array(self.outside_value).astype(x.dtype)), outside)
         return y

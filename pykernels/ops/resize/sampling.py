@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pykernels.native.memory import Array
+from pykernels.plan import computed, typical
 
 MODES = ("nearest", "linear", "cubic")
 MAX_FLOAT32_SIZE = 2**23  # beyond it, float32 cannot tell a pixel's center from its edge
+MAX_PERIODIC_SIZE = 2**20  # up to it, float32 puts each pixel's samples where it puts the others'
+PERIODIC = ("half_pixel", "pytorch_half_pixel", "asymmetric", "tf_half_pixel_for_nn")  # at a whole scale
 TIE_WIDTH = 1e-6  # ONNX Runtime takes a position this near to a half for a tie
 
 
@@ -24,8 +27,12 @@ class Stretch(NamedTuple):
 
     input: int
     output: int
-    scale: float  # about output / input
+    given_scale: float | None = None  # about output / input
     region: tuple[float, float] = (0.0, 1.0)  # of the input, for "tf_crop_and_resize"
+
+    @property
+    def scale(self) -> float:
+        return self.given_scale or self.output / max(self.input, 1)
 
 
 def _half_pixel(i: Array, axis: Stretch) -> Array:
@@ -94,9 +101,17 @@ class Table(NamedTuple):
             np.zeros(len(indices), bool) if outside is None else outside,
         )
 
-    @classmethod
-    def unchanged(cls, size: int) -> "Table":
-        return cls.of(np.arange(size)[:, None], np.ones((size, 1)))
+
+class Recipe(NamedTuple):
+    """A table that is made once its sizes are known."""
+
+    function: Callable[..., Table]  # a cached one
+    arguments: tuple[Any, ...]
+    outputs: int
+
+    def table(self) -> Table:
+        """This pins open sizes, unless `computed` calls it."""
+        return self.function(*self.arguments)
 
 
 def _filter(sampling: Sampling, distance: Array) -> Array:
@@ -130,3 +145,27 @@ def make_table(sampling: Sampling, axis: Stretch) -> Table:
         inside = weights * (indices == taps)
         weights = np.where(inside.any(1, keepdims=True), inside, weights)
     return Table.of(indices, weights / weights.sum(1, keepdims=True), outside)
+
+
+def sampled(sampling: Sampling, axis: Stretch) -> Recipe:
+    return Recipe(make_table, (sampling, axis), axis.output)
+
+
+def unchanged(size: int) -> Recipe:
+    return sampled(Sampling("nearest", "asymmetric"), Stretch(size, size))
+
+
+def _repeats(sampling: Sampling, axis: Stretch) -> bool:
+    picks = make_table(sampling, axis).indices[:, 0]
+    return np.array_equal(picks, np.arange(axis.input).repeat(axis.output // axis.input))
+
+
+def repeat_count(sampling: Sampling, axis: Stretch) -> int:
+    """How often nearest sampling takes every input. 0 promises nothing, and records no guard."""
+    if not _repeats(sampling, now := typical(axis)):
+        return 0
+    count = now.output // now.input
+    is_periodic = sampling.coordinates in PERIODIC and now.scale == count and now.input >= 3
+    if is_periodic and axis.output == count * axis.input <= MAX_PERIODIC_SIZE:
+        return count  # a pixel between two others has shown the pattern
+    return count if axis.output == count * axis.input and computed(_repeats, sampling, axis) else 0

@@ -1,5 +1,6 @@
 """The algorithms of transposed convolution."""
 
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -14,12 +15,12 @@ from pykernels.ops.gemm.packing import pack_bias, pack_panels
 from pykernels.ops.gemm.schemes.float import select_gemm
 from pykernels.ops.gemm.schemes.scheme import Scheme
 from pykernels.ops.gemm.step import GemmStep, Panels
-from pykernels.ops.resize.sampling import Table
+from pykernels.ops.resize.sampling import Recipe, Table
 from pykernels.ops.resize.step import resample
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.transposed_convolution.phases import split_axes, sub_convolutions
 from pykernels.ops.window.geometry import Axis, Window
-from pykernels.plan import Tensor
+from pykernels.plan import Tensor, typical
 from pykernels.registry import Declined
 
 MAX_OVERLAPPED_CHANNELS = 8
@@ -51,7 +52,7 @@ class SubConvolutions(TransposedAlgorithm):
         phases = prod(axis[0].number for axis in split_axes(self.conv, x.shape, weight.shape))
         problem = GemmProblem(prod(x.shape[:-1]), phases * weight.shape[0], weight.shape[-1])
         self.cycles = self.scheme.select(weight, problem) * prod(weight.shape[1:-1]) / phases
-        self.cycles += site.rates.cycles(moved_bytes=prod(site.outputs[0].shape) * x.itemsize)
+        self.cycles += site.rates.cycles(moved_bytes=typical(prod(site.outputs[0].shape)) * x.itemsize)
         site.record.decisions.pop()  # each convolution makes its own
 
     def emit(self) -> Tensor:
@@ -79,7 +80,7 @@ class Blocks(TransposedAlgorithm):
             raise Declined("needs one group, a kernel as large as the stride, and no padding")
         problem = GemmProblem(x.shape[-2], weight.shape[-2] * weight.shape[0], weight.shape[-1])
         self.decision = select_gemm(self.site, weight, problem)
-        lines = prod(x.shape[:-2])
+        lines = typical(prod(x.shape[:-2]))
         self.cycles = (
             lines * prod(weight.shape[1:-2]) * (self.decision.cycles + self.site.rates.cycles(calls=4))
         )
@@ -102,6 +103,7 @@ class Blocks(TransposedAlgorithm):
         return y
 
 
+@lru_cache(maxsize=128)
 def _overlaps(axis: Axis) -> Table:
     """For each output, the places in a row of whole blocks that add up to it."""
     reach = np.arange(axis.output)[:, None] + axis.before
@@ -126,10 +128,14 @@ class OverlapAdd(TransposedAlgorithm):
         axes = self.conv.axes(x.shape[1:-1], weight.shape[1:-1])
         if not all(axis.stride < axis.kernel == axis.extent <= 2 * axis.stride for axis in axes):
             raise Declined("needs a kernel of one to two strides, with no dilation")
-        self.down, self.across = map(_overlaps, axes)
+        self.recipes = [Recipe(_overlaps, (axis,), axis.output) for axis in axes]
+        for recipe in self.recipes:
+            typical(recipe).table()  # which may decline
         problem = GemmProblem(prod(x.shape[:-1]), prod(weight.shape[:-1]), weight.shape[-1])
         self.cycles = select_gemm(self.site, weight, problem).cycles
-        self.cycles += problem.m * problem.n * self.site.rates.cycles(operations=1.2, moved_bytes=x.itemsize)
+        self.cycles += (
+            typical(problem.m) * problem.n * self.site.rates.cycles(operations=1.2, moved_bytes=x.itemsize)
+        )
         self.site.record.decisions.pop()
 
     def emit(self) -> Tensor:
@@ -140,7 +146,7 @@ class OverlapAdd(TransposedAlgorithm):
         )
         blocks = site.lower(ConvTranspose(window), self.x, self.weight, None, None)
         y = Tensor.empty([site.outputs[0].shape[axis] for axis in order], F32)
-        resample(site, blocks, y, self.down, self.across)
+        resample(site, blocks, y, *self.recipes)
         if self.bias:
             y = site.lower(Binary("add"), y, self.bias)
         for op in self.conv.epilogue.unary_ops():

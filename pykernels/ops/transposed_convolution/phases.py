@@ -15,7 +15,7 @@ from pykernels.native.memory import ceil_div
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.window.geometry import Axis, Window
-from pykernels.plan import Shape, Tensor
+from pykernels.plan import Shape, Tensor, larger, smaller
 
 MAX_JOINED_CHANNELS = 32  # with more, one phase fills a product's vectors alone
 
@@ -35,25 +35,29 @@ class Phases(NamedTuple):
     tap_spacing: int
 
     @property
-    def inputs(self) -> range:
+    def end(self) -> int:
+        return self.start + self.steps + (self.taps - 1) * self.dilation
+
+    @property
+    def inputs(self) -> slice | None:
         """Those that it reads. There may be none, which leaves the bias alone."""
-        end = self.start + self.steps + (self.taps - 1) * self.dilation
-        return range(max(self.start, 0), min(end, self.axis.input) if self.taps else 0)
+        first, stop = larger(self.start, 0), smaller(self.end, self.axis.input)
+        return slice(first, stop) if self.taps and first < stop else None
 
     def geometry(self) -> tuple[slice, int, int, int]:
         """The inputs, and the stride and the padding on each side of a convolution of them."""
         if not (inputs := self.inputs):
             return slice(0, 1), 2, 1, 0  # one output, which sees only padding
-        end = self.start + self.steps + (self.taps - 1) * self.dilation
-        return slice(inputs.start, inputs.stop), 1, inputs.start - self.start, end - inputs.stop
+        return inputs, 1, inputs.start - self.start, self.end - inputs.stop
 
     def pieces(self) -> Iterator[tuple[slice, slice]]:
         """Blocks of (steps, phases) that together are the part of the output that padding leaves."""
         stride, last = self.axis.stride, self.steps - 1
         low, high = max(-self.origin, 0), min(self.axis.output - self.origin - last * stride, self.number)
-        cuts = sorted({0, int(low > 0), last + (high == self.number), self.steps})
+        cuts = sorted((0, int(low > 0), last + (high == self.number), self.steps))
         for begin, end in itertools.pairwise(cuts):
-            yield slice(begin, end), slice(low if begin == 0 else 0, high if end > last else self.number)
+            if begin < end:
+                yield slice(begin, end), slice(low if begin == 0 else 0, high if end > last else self.number)
 
 
 def split_axis(axis: Axis, joins: bool) -> list[Phases]:
@@ -69,7 +73,7 @@ def split_axis(axis: Axis, joins: bool) -> list[Phases]:
     found, common = [], gcd(stride, dilation)
     for origin, (*others, last) in taps_by_origin.items():
         steps, start = (
-            len(range(origin, axis.output, stride)),
+            max(ceil_div(axis.output - origin, stride), 0),
             (origin + axis.before - last * dilation) // stride,
         )
         found.append(

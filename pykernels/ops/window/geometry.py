@@ -9,7 +9,7 @@ import numpy as np
 from pykernels.errors import ArgumentError
 from pykernels.ir import whole_numbers
 from pykernels.native.memory import Array, ceil_div
-from pykernels.plan import Fields, Rows, Shape, Tensor, cached_by_sizes, larger
+from pykernels.plan import Fields, Rows, Shape, Tensor, cached_by_sizes, larger, smaller
 
 
 class Axis(NamedTuple):
@@ -107,8 +107,8 @@ def _axes(window: Window, sizes: Shape, kernel: Shape, may_overhang: bool = Fals
         room = size + before + after - extent
         rounds_up = window.ceil_mode or (may_overhang and room < 0)
         output = (ceil_div(room, stride) if rounds_up else room // stride) + 1
-        if window.ceil_mode and output > 1 and (output - 1) * stride >= size + before:
-            output -= 1  # the last window would start past the input
+        if window.ceil_mode:  # the last window is dropped if it would start past the input, and is not alone
+            output = smaller(output, larger(larger(output - 1, 1), ceil_div(size + before, stride)))
         if size and output < (0 if may_overhang else 1):
             raise ArgumentError(
                 f"the window spans {extent} pixels, but the padded input of size {sizes} has {room + extent}"
