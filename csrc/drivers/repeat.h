@@ -1,5 +1,6 @@
 // Runs a list of steps once for each position of a sequence. The steps address tensors through slots of
-// their own, called cursors, which advance between positions.
+// their own, called cursors, which advance between positions. It has one unit; threads share out the steps
+// within.
 #pragma once
 #include "pykernels/step.h"
 
@@ -7,7 +8,6 @@ enum { PK_REPEAT_STEPS = 32, PK_REPEAT_CURSORS = 16 };
 
 typedef struct {
     int64_t positions;
-    int64_t units; // a range of these stands for the same share of each step's own
     int64_t step_count, cursor_count;
     struct {
         struct {
@@ -15,6 +15,7 @@ typedef struct {
             const void *args;
         } step;
         int64_t units;
+        int32_t chunks, threads;
     } steps[PK_REPEAT_STEPS];
     struct {
         pk_ref start;

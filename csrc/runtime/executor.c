@@ -2,25 +2,35 @@
 #include "platform.h"
 #include "pool.h"
 
+typedef struct {
+    int64_t scratch_bytes;
+    bool owns_pool;
+} run_state;
+
+static inline void run_step(const pk_step *step, const pk_caller *caller) {
+    run_state *state = caller->state;
+    if (!step->units) return; // a plan for open sizes may have steps that this call leaves empty
+    if (step->threads > 1 && (state->owns_pool || (state->owns_pool = pool_acquire())))
+        pool_run(step, &caller->context, state->scratch_bytes);
+    else
+        step->task(args_for_this_core(step), &caller->context, 0, step->units);
+}
+
 void pk_run_timed(const pk_plan *plan, const uintptr_t *arrays, double *seconds_per_step) {
     char *slots[1 + plan->array_count];
     slots[0] = 0;
     for (int64_t i = 0; i < plan->array_count; i++)
         slots[1 + i] = *(char **)(arrays[i] + (uintptr_t)plan->data_offset);
-    const pk_context context = {slots, slots[1] + plan->scratch_offset, 0};
+    run_state state = {plan->scratch_bytes, false};
+    const pk_caller caller = {{slots, slots[1] + plan->scratch_offset, 0}, run_step, &state};
 
     const uint64_t float_mode = pk_use_ieee_arithmetic();
-    bool owns_pool = false;
     for (int64_t i = 0; i < plan->step_count; i++) {
-        const pk_step *step = &plan->steps[i];
         const int64_t start = seconds_per_step ? nanoseconds() : 0;
-        if (step->threads > 1 && (owns_pool || (owns_pool = pool_acquire())))
-            pool_run(step, &context, plan->scratch_bytes);
-        else
-            step->task(args_for_this_core(step), &context, 0, step->units);
+        run_step(&plan->steps[i], &caller);
         if (seconds_per_step) seconds_per_step[i] = (double)(nanoseconds() - start) * 1e-9;
     }
-    if (owns_pool) pool_release();
+    if (state.owns_pool) pool_release();
     pk_set_float_mode(float_mode);
 }
 

@@ -7,9 +7,20 @@ import numpy as np
 
 from pykernels.errors import ModelError
 from pykernels.importers.deferral import dtype_of, rank_of
-from pykernels.ir import F16, F32, MAX_RANK, Value, apply, constant
+from pykernels.ir import (
+    F16,
+    F32,
+    INT64,
+    MAX_RANK,
+    Value,
+    apply,
+    constant,
+    from_sizes,
+    spec_of_numbers,
+    value_of,
+)
 from pykernels.lowering import Cast
-from pykernels.native.memory import Array
+from pykernels.native.memory import Array, check_fits
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.assembly import Concatenate
@@ -125,3 +136,18 @@ def describe_codes(scale: Array, zero_point: Array, axis: int) -> QuantizationIn
     if scale.size == zero_point.size == 1:
         return QuantizationInfo(scale.item(), zero_point.item())
     return QuantizationInfo(tuple(scale.ravel().tolist()), tuple(zero_point.ravel().tolist()), axis)
+
+
+def positions(count: int, axis: int = 0, rank: int = 1, dtype: Any = np.int64) -> Value:
+    """0 to count - 1, as they broadcast along an axis."""
+    check_fits(count * 8, "its result")
+    return from_sizes((count, *[1] * (rank - 1 - axis)), dtype, _counting, count, rank - axis, dtype)
+
+
+def _counting(count: int, rank: int, dtype: Any) -> Array:
+    return np.arange(count, dtype=dtype).reshape(count, *[1] * (rank - 1))
+
+
+def sizes_as_data(sizes: Sequence[int], *shape: int) -> Value:
+    """Like a constant of int64, but any of the numbers may be open."""
+    return value_of(spec_of_numbers(sizes, shape, INT64))

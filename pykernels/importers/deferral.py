@@ -8,12 +8,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pykernels.errors import Error, ModelError, OutOfMemoryError
-from pykernels.ir import Graph, Op, Value
+from pykernels.ir import Graph, Op, Spec, Value
 from pykernels.native.memory import Array, DType
-from pykernels.plan import Shape
+from pykernels.plan import Shape, Size
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -55,23 +55,23 @@ class Deferred(Op):
             return self.build(*inputs)
 
 
-def contents_of(value: Value) -> Array:
+def spec_of(value: Value) -> Spec:
     if value.spec is None:
         raise NotYet
-    return value.spec.value()
+    return value.spec
+
+
+def contents_of(value: Value) -> Array:
+    return spec_of(value).value()
 
 
 def numbers_of(value: Value) -> Array:
     """Like `contents_of`, but it pins no open size: those come in an array of objects."""
-    if value.spec is None:
-        raise NotYet
-    return value.spec.numbers()
+    return spec_of(value).numbers()
 
 
 def shape_of(value: Value) -> Shape:
-    if value.spec is None:
-        raise NotYet
-    return value.spec.shape
+    return spec_of(value).shape
 
 
 def rank_of(value: Value) -> int:
@@ -98,6 +98,12 @@ def number_of(value: Value) -> Any:
     if contents.size != 1:
         raise ModelError(f"input {value.name!r} has shape {contents.shape}; expected one number")
     return contents.item()
+
+
+def count_of(value: Value) -> int:
+    """A number of any type, cut to a whole one."""
+    number = number_of(value)
+    return cast(int, number) if type(number) is Size else int(number)
 
 
 def running_order(needs: Mapping[Key, Iterable[Key]], describe: Callable[[Key], str]) -> list[Key]:

@@ -57,6 +57,14 @@ from pykernels.ir.shapes import (
     infer,
     specialize,
 )
-from pykernels.ir.size_tensors import OpenSpec, from_sizes, open_attributes, spec_of_numbers, value_of
+from pykernels.ir.size_tensors import (
+    OpenSpec,
+    from_contents,
+    from_sizes,
+    open_attributes,
+    size_from_contents,
+    spec_of_numbers,
+    value_of,
+)
 from pykernels.ir.target import Options, Target
 from pykernels.ir.tracing import Traced, WeakScalar, as_traced, narrowed, record, traced_method

@@ -6,7 +6,7 @@ In a plan for fixed shapes, all of these are constants.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -99,6 +99,19 @@ def value_of(spec: Spec) -> Value:
 
 def from_sizes(shape: Shape, dtype: Any, function: Callable[..., Array], *arguments: Any) -> Value:
     return value_of(FromSizes(function, arguments, shape, np.dtype(dtype)).infer())
+
+
+def from_contents(shape: Shape, dtype: Any, function: Callable[..., Array], *specs: Spec) -> Value:
+    """`function` of the contents of small tensors, which may follow from open sizes."""
+    return from_sizes(shape, dtype, _on_contents, function, *map(_recipe, specs))
+
+
+def size_from_contents(function: Callable[..., int], *specs: Spec) -> int:
+    return cast(int, computed(_on_contents, function, *map(_recipe, specs)))
+
+
+def _on_contents(function: Callable[..., Any], *recipes: Any) -> Any:
+    return function(*(make(*arguments) for make, arguments in recipes))
 
 
 def fold_open(op: Op, inputs: Sequence[Spec | None], outputs: Sequence[Spec]) -> list[Spec] | None:

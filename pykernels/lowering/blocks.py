@@ -75,7 +75,7 @@ class Side(NamedTuple):
     def of(cls, dims: Sequence[Dim], most: int) -> "Side":
         """With up to about `most` elements."""
         dims = dims or [Dim()]
-        return cls(dims, smaller(dims[-1].size, larger(1, most // length(dims[:-1]))))
+        return cls(dims, larger(1, smaller(dims[-1].size, most // length(dims[:-1]))))
 
     @property
     def length(self) -> int:

@@ -16,7 +16,7 @@ from pykernels.lowering.blocks import (
     without,
 )
 from pykernels.native.cpu import Cpu
-from pykernels.plan import Rows, Shape, Tensor, cached_by_sizes, divides, larger, pinned, typical
+from pykernels.plan import Rows, Shape, Tensor, cached_by_sizes, coincide, divides, larger, pinned, typical
 from pykernels.registry import Registry, select
 
 MAX_PLANES = 4  # that zip and unzip kernels take
@@ -32,7 +32,7 @@ def _contiguous(dims: Sequence[Dim], operand: str, element: int, most: float = i
     """Axes that together make one run in "x" or in "y", of at most `most` elements."""
     run: list[Dim] = []
     for dim in sorted(dims, key=lambda dim: typical(getattr(dim, operand))):
-        if getattr(dim, operand) == element * length(run) and length(run) * dim.size <= most:
+        if coincide(getattr(dim, operand), element * length(run)) and length(run) * dim.size <= most:
             run.append(dim)
     return run
 
@@ -102,7 +102,7 @@ def _as_runs(dims: Sequence[Dim], element: int) -> Blocking:
     if typical(rows.size * columns.size) * element < 4 * CACHE_LINE:
         rows = next((dim for dim in others if typical(dim.size) >= 16), rows)
     most = BLOCK_BYTES // element
-    across = Side.of([columns], larger(READ_STREAMS, most // rows.size) if crosses else most)
+    across = Side.of([columns], larger(READ_STREAMS, most // larger(rows.size, 1)) if crosses else most)
     down = Side.of([rows], (most // 4 if typical(across.length) < 8 else most) // across.length)
     if (
         (columns.x, columns.y) == (0, element)
@@ -125,7 +125,7 @@ def _choose(shape: Shape, x_strides: Shape, y_strides: Shape, itemsize: int, cpu
 
 def _by_rows(source: Tensor, target: Tensor, registry: Registry, cpu: Cpu) -> Rows | None:
     """Lets a large image's change of layout start a chain, if each of its rows is one block."""
-    if target.ndim != 4 or 2 * typical(target.nbytes) < cpu.l2 or not target.is_dense():
+    if target.ndim != 4 or 2 * typical(target.nbytes) < cpu.l2 or not target.is_dense() or 0 in target.shape:
         return None
     row = _choose(target.shape[2:], source.strides[2:], target.strides[2:], target.itemsize, cpu)
     if typical(row.units) > 1 or row.units > 1:
@@ -139,7 +139,7 @@ def _by_rows(source: Tensor, target: Tensor, registry: Registry, cpu: Cpu) -> Ro
 
 
 def plan_copy(source: Tensor, target: Tensor, registry: Registry, cpu: Cpu) -> tuple[Move, Rows | None]:
-    if min(target.strides, default=0) < 0:
+    if any(stride < 0 for stride in target.strides):
         forwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in target.strides)
         source, target = source[forwards], target[forwards]
     move = _choose(target.shape, source.strides, target.strides, target.itemsize, cpu)

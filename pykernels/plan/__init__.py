@@ -22,6 +22,7 @@ from pykernels.plan.sizes import (
     pin_all,
     sizes_in,
     smaller,
+    split_last,
     typical,
 )
 from pykernels.plan.steps import Fields, PythonStep, Rows, Step, Struct

@@ -60,6 +60,12 @@ def divides(divisor: int, size: int) -> bool:
     return type(remainder) is not Size and bool(remainder == 0)
 
 
+def split_last(size: int, part: int) -> tuple[int, int]:
+    """`divmod`, but an open size always leaves a rest, which may be a whole part. One plan then has both."""
+    whole = (size - 1 if sizes_in(size % part) else size) // part
+    return whole, size - whole * part
+
+
 def _bound(function: Callable[..., int], a: Any, b: Any) -> int:
     a, b = settled(a), settled(b)
     if type(a) is not Size and type(b) is not Size:

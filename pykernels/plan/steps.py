@@ -48,6 +48,7 @@ class Step:
     scratch: int = 0  # bytes per thread
     rows: Rows | None = None
     chunk_cycles: float = 0  # what each further range costs, such as another pass over the weights
+    inner_threads: int = 1  # the most that share out a step which this one runs
     nodes: list[Any] = field(default_factory=list)  # the records of the nodes that it computes
     little: dict[Kernel, Kernel] = field(
         default_factory=dict

@@ -84,6 +84,11 @@ class Tensor:
         table.buffer.offset = found
         return table
 
+    @classmethod
+    def full(cls, shape: Shape, value: Any, dtype: Any) -> "Tensor":
+        """A dense table of one number, which wraps if it is too large."""
+        return cls.table(shape, dtype, _full, shape, value, np.dtype(dtype))
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
@@ -99,6 +104,11 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def is_empty(self) -> bool:
+        """If false, it may yet be so at other open sizes."""
+        return 0 in typical(self.shape) and 0 in self.shape
 
     @property
     def is_constant(self) -> bool:
@@ -147,8 +157,10 @@ class Tensor:
 
     def same_place(self, other: "Tensor") -> bool:
         """Whether both views name the same bytes at every index."""
-        return (self.buffer, self.offset, self.shape) == (other.buffer, other.offset, other.shape) and all(
-            size == 1 or mine == theirs
+        if self.buffer is not other.buffer:
+            return False
+        return coincide((self.offset, self.shape), (other.offset, other.shape)) and all(
+            coincide(mine, theirs) or coincide(size, 1)
             for size, mine, theirs in zip(self.shape, self.strides, other.strides, strict=True)
         )
 
@@ -177,17 +189,18 @@ class Tensor:
 
     def try_reshape(self, shape: Sequence[int]) -> "Tensor | None":
         """The same elements in a new shape, or None if no view can show them."""
-        if self.is_dense() or 0 in self.shape:
+        if self.is_dense() or self.is_empty:
             return self.strided(shape, dense_strides(tuple(shape), self.itemsize))
         sizes, (steps,) = coalesce(self.shape, [self.strides])
         strides, left, stride = [], 1, self.itemsize
         for size in reversed(shape):
             if coincide(left, 1) and not coincide(size, 1):
                 left, stride = sizes.pop(), steps.pop()
-            if not coincide(left % size, 0):
+            count, rest = (1, 0) if coincide(left, size) else divmod(left, size)  # an open size may become 0
+            if not coincide(rest, 0):
                 return None
             strides.append(stride)
-            left, stride = left // size, stride * size
+            left, stride = count, stride * size
         return self.strided(shape, strides[::-1])
 
     def reshape(self, shape: Sequence[int]) -> "Tensor":
@@ -209,13 +222,17 @@ class Tensor:
             if part is None or isinstance(part, slice):
                 start, count, step = _sliced(size, part or slice(None))
                 shape.append(count)
-                strides.append(stride * (step if step != 1 and count > 1 else 1))
-                shift += stride * start if start and count else 0
+                strides.append(stride if step == 1 or (typical(count) <= 1 and count <= 1) else stride * step)
+                shift += 0 if coincide(count, 0) else stride * start
             elif -size <= part < size:
                 shift += stride * (part + size if part < 0 else part)
             else:
                 raise IndexError(part)
         return self.strided(shape, strides, shift)
+
+
+def _full(shape: Shape, value: Any, dtype: DType) -> Array:
+    return np.full(shape, np.array(value).astype(dtype))
 
 
 def _sliced(size: int, part: slice) -> tuple[int, int, int]:

@@ -162,7 +162,10 @@ def make_report(builder: Builder, schedule: Schedule) -> Report:
         touched = sum(min(tensor.nbytes, tensor.buffer.nbytes or tensor.nbytes) for tensor in step.tensors)
         if isinstance(step, PythonStep):
             return StepReport("python", nodes, [], 1, 0, touched)
-        kernels, threads = list(dict.fromkeys(_kernel_names(step))), schedule.share_out(step)[0]
+        kernels, threads = (
+            list(dict.fromkeys(_kernel_names(step))),
+            max(schedule.share_out(step)[0], step.inner_threads),
+        )
         return StepReport(step.driver.name, nodes, kernels, threads, step.flops, touched)
 
     return Report(

@@ -18,7 +18,7 @@ from pykernels.lowering import (
     where_stages,
 )
 from pykernels.native.memory import Array, DType
-from pykernels.plan import Shape, Tensor
+from pykernels.plan import Shape, Tensor, split_last
 from pykernels.quantization.formats import (
     CODE_TYPES,
     check_codes,
@@ -107,8 +107,8 @@ class Conversion(Elementwise):
         if all(p is None or p.size == 1 for p in parameters):
             return replace(self, block_size=0).lower(site, *inputs)
         axis, y = self.axis % x.ndim, site.output(x.order)
-        before, whole = (slice(None),) * axis, x.shape[axis] // size
-        for first, count, length in ((0, whole, size), (whole, 1, x.shape[axis] % size)):
+        before, (whole, rest) = (slice(None),) * axis, split_last(x.shape[axis], size)
+        for first, count, length in ((0, whole, size), (whole, 1, rest)):
             if count * length:
                 shape, start = (*x.shape[:axis], count, length, *x.shape[axis + 1 :]), first * size
                 source, place = (t[*before, start : start + count * length].reshape(shape) for t in (x, y))

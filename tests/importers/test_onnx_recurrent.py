@@ -58,7 +58,7 @@ def test_threads_share_a_large_cell_and_change_nothing():
     x = floats(3, 16, 4)
     content = make_model(BOTH_WAYS.format(256), {"x": x}, lstm_weights(256)).SerializeToString()
     alone, shared = (pk.load(content, threads=threads) for threads in (1, 2))
-    assert len(shared.explain(x).steps) > len(alone.explain(x).steps)
+    assert {step.threads for step in shared.explain(x).steps if step.driver == "repeat"} == {2}
     np.testing.assert_array_equal(alone(x), shared(x))
 
 

@@ -12,6 +12,13 @@ typedef struct {
     int32_t threads; // at most this many threads take them
 } pk_step;
 
+// The context of a step that has one thread lies in this. With it, a driver can run steps of its own.
+typedef struct pk_caller {
+    pk_context context;
+    void (*run)(const pk_step *step, const struct pk_caller *caller);
+    void *state; // the executor's
+} pk_caller;
+
 typedef struct {
     const pk_step *steps;
     int64_t step_count;

@@ -10,13 +10,13 @@ from pykernels.lowering import Cast, Site
 from pykernels.native.memory import Array, ceil_div, round_up
 from pykernels.ops.gemm import bf16
 from pykernels.ops.movement.padding import Pad
-from pykernels.plan import Tensor, divides, sizes_in
+from pykernels.plan import Tensor, divides, split_last
 from pykernels.registry import Declined, Kernel
 
 
 def _padded(site: Site, weight: Tensor, step: int) -> Tensor:
     """With zeros after its last axis, up to a multiple of `step`."""
-    widths = ((0, 0),) * (weight.ndim - 1) + ((0, -weight.shape[-1] % step),)
+    widths = ((0, 0),) * (weight.ndim - 1) + ((0, round_up(weight.shape[-1], step) - weight.shape[-1]),)
     if not weight.has_contents:
         return cast(Tensor, site.lower(Pad(widths), weight))
     return site.derived(weight, ("padded", step), lambda: Tensor.constant(np.pad(weight.array, widths)))
@@ -32,9 +32,10 @@ def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0)
         weight = _padded(site, weight, step)
     stepped = weight.reshape((*weight.shape[:-1], weight.shape[-1] // step, step))
     batch, depth = stepped.shape[:batch_rank], stepped.shape[batch_rank + 1 :]
-    whole, rest = divmod(weight.shape[batch_rank], width)
+    columns = weight.shape[batch_rank]
+    whole, rest = split_last(columns, width)
     shape, skip = (
-        (*batch, ceil_div(weight.shape[batch_rank], width), *depth[:-1], width * step),
+        (*batch, ceil_div(columns, width), *depth[:-1], width * step),
         (slice(None),) * batch_rank,
     )
 
@@ -44,7 +45,7 @@ def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0)
         site.copy(
             stepped[*skip, : whole * width].reshape((*batch, whole, width, *depth)), panels[*skip, :whole]
         )
-        if sizes_in(rest) or rest:
+        if rest:
             site.copy(stepped[*skip, whole * width :], panels[*skip, whole, :rest])
             site.copy(Tensor.constant(np.zeros((), weight.dtype)), panels[*skip, whole, rest:])
         if packed is not target:
@@ -76,7 +77,7 @@ def pack_bias(site: Site, bias: Tensor | None, shape: tuple[int, ...], width: in
     *batch, columns = shape
     padded = (*batch, round_up(columns, width))
     if bias is None:
-        return Tensor.constant(np.zeros(padded[-1], F32)).broadcast_to(padded)
+        return Tensor.full(padded[-1:], 0, F32).broadcast_to(padded)
     if bias.is_constant:
         return site.packed(
             bias,

@@ -2,8 +2,6 @@
 
 from math import prod
 
-import numpy as np
-
 from pykernels.ir import broadcast_shapes, flavor
 from pykernels.lowering import Algorithm, Site
 from pykernels.native.cpu import Cpu
@@ -15,7 +13,7 @@ from pykernels.ops.gemm.schemes.scheme import Scheme
 from pykernels.ops.gemm.step import GemmStep, Panels
 from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Linear
-from pykernels.plan import Tensor, typical
+from pykernels.plan import Struct, Tensor, typical
 from pykernels.registry import Contract, Declined, Kernel
 
 MAX_CONSTANT_COLUMNS = 4
@@ -109,7 +107,7 @@ class Unpacked(LinearAlgorithm):
         width, (*batch, across, down) = scheme.decision.kernel.traits["columns"], weight.strides
         weights = weight.strided((*weight.shape[:-2], ceil_div(n, width), 1), (*batch, width * across, 0))
         panels = Panels(weights, pack_bias(self.site, scheme.bias, (n,), width))
-        stride = np.array([across if self.is_dot else down], np.int64)
+        stride = Struct("int64_t[]", [across if self.is_dot else down])
         return GemmStep(
             scheme.decision, a, panels, c, residual, scheme.op.epilogue, params=stride, splits_depth=False
         )

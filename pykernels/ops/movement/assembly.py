@@ -96,7 +96,7 @@ class Tile(Movement):
     repeats: Shape  # one per axis
 
     def infer(self, x: Spec) -> Spec:
-        if len(self.repeats) != x.ndim or min(self.repeats, default=0) < 0:
+        if len(self.repeats) != x.ndim or any(count < 0 for count in self.repeats):
             raise ArgumentError(f"repeats is {self.repeats}; expected {x.ndim} numbers of at least 0")
         return Spec(tuple(size * count for size, count in zip(x.shape, self.repeats, strict=True)), x.dtype)
 

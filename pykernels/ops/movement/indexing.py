@@ -111,9 +111,11 @@ class Gather(Indexed):
         return _lookup(x, spread, shape, slice(axis, axis + 1), slice(axis, spread.ndim - 1))
 
     def lower(self, site: Site, x: Tensor, indices: Tensor) -> Tensor:
-        if indices.size > 1 or not indices.has_contents:
+        if not indices.has_contents or indices.size > 1:
             return super().lower(site, x, indices)
-        index = _checked(indices.array, x.shape[self.axis]).item()
+        index, size = indices.array.item(), x.shape[self.axis]
+        if not -size <= index < size:
+            raise index_error(index, size)
         return x.moveaxis(self.axis, 0)[index].reshape(site.outputs[0].shape)
 
 

@@ -37,10 +37,9 @@ class Lookup(NamedTuple):
         if 0 in updates.shape:
             return
         dims, element = simplify(updates.shape, self._strides(updates, self.table), updates.itemsize, 0)
-        meeting = [dim for dim in dims if not dim.y]
-        assert len(meeting) <= 1
-        columns, rows = [*dims[:1], *sorted(dims[1:], key=lambda dim: dim not in meeting), Dim(), Dim()][:2]
-        down, across = (Side.of([dim], dim.size if dim in meeting else 256) for dim in (rows, columns))
+        assert sum(not dim.y for dim in dims) <= 1
+        columns, rows = [*dims[:1], *sorted(dims[1:], key=lambda dim: dim.y != 0), Dim(), Dim()][:2]
+        down, across = (Side.of([dim], 256 if dim.y else dim.size) for dim in (rows, columns))
         self._emit(site, dims, element, Blocking("scatter", down, across), updates, self.table)
 
     def _strides(self, x: Tensor, y: Tensor) -> tuple[Shape, ...]:

@@ -12,7 +12,7 @@ from pykernels.lowering import Site
 from pykernels.native.memory import Array, DType
 from pykernels.ops.movement.assembly import output_around
 from pykernels.ops.movement.views import Movement
-from pykernels.plan import Shape, Tensor
+from pykernels.plan import Shape, Tensor, coincide
 
 MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
@@ -25,7 +25,7 @@ def _extend(site: Site, line: Tensor, size: int, mode: str) -> None:
     period = {"wrap": size, "symmetric": 2 * size, "reflect": 2 * size - 2}[mode]
     mirrored = line[size:period]
     site.copy(line[size - 1 - (mode == "reflect") :: -1][: mirrored.shape[0]], mirrored)
-    while period < line.shape[0]:
+    while period <= line.shape[0]:
         repeated = line[period : 2 * period]
         site.copy(line[: repeated.shape[0]], repeated)
         period *= 2
@@ -49,7 +49,7 @@ class Pad(Movement):
 
     def _crop(self, shape: Shape) -> tuple[slice, ...]:
         return tuple(
-            slice(max(-before, 0), max(size + min(after, 0), 0))
+            slice(-before if before < 0 else 0, max(size + after, 0) if after < 0 else size)
             for size, (before, after) in zip(shape, self.amounts, strict=True)
         )
 
@@ -82,11 +82,13 @@ class Pad(Movement):
         return np.asarray(np.pad(x, np.maximum(self.amounts, 0), mode, **options))
 
     def placements(self, x: Spec) -> list[tuple[slice, ...]]:
-        return [] if any(min(pair) < 0 for pair in self.amounts) else [self._interior(x.shape)]
+        return (
+            [] if any(amount < 0 for pair in self.amounts for amount in pair) else [self._interior(x.shape)]
+        )
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
         x = x[self._crop(x.shape)]
-        if x.shape == site.outputs[0].shape:
+        if coincide(x.shape, site.outputs[0].shape):
             return x
         y, value = output_around(site, [x]), Tensor.constant(self._scalar(x.dtype))
         if not x.size:
@@ -97,7 +99,7 @@ class Pad(Movement):
             inside, filled[axis] = filled[axis], slice(None)
             lines = y[*filled].moveaxis(axis, 0)
             for line in (lines[inside.start :], lines[: inside.stop][::-1]):
-                if line.shape[0] == x.shape[axis]:
+                if coincide(line.shape[0], x.shape[axis]):
                     continue
                 if self.mode == "constant":
                     site.copy(value, line[x.shape[axis] :])

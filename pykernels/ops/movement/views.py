@@ -172,7 +172,7 @@ class Split(Movement):
             sizes = [shape[axis] // max(self.sizes, 1)] * self.sizes
         else:
             sizes = [shape[axis] - sum(self.sizes) - 1 if size == -1 else size for size in self.sizes]
-        if min(sizes, default=-1) < 0 or sum(sizes) != shape[axis]:
+        if not sizes or any(size < 0 for size in sizes) or sum(sizes) != shape[axis]:
             wanted = (
                 f"{self.sizes} equal pieces" if not isinstance(self.sizes, tuple) else f"sizes {self.sizes}"
             )

@@ -10,7 +10,7 @@ from pykernels.ir import F32, INT64, Op, Spec, axis_within, require_kind, whole_
 from pykernels.lowering import Site
 from pykernels.native.library import core
 from pykernels.native.memory import Array, DType
-from pykernels.plan import Fields, Tensor
+from pykernels.plan import Fields, Tensor, typical
 
 TOP_K, SUPPRESS, TRUE_PLACES = map(core.driver, ("top_k", "suppress", "true_places"))
 ENTRY_BYTES = 16
@@ -48,7 +48,9 @@ class TopK(Op):
         places = Tensor.empty((*rows.shape[:-1], self.count), INT64)
         args = {"x": rows, "places": places, "length": rows.shape[-1], "count": self.count}
         args |= {"kind": ord(x.dtype.kind), "bytes": x.itemsize, "largest": int(self.largest)}
-        cycles = site.rates.cycles(4 * rows.size + 40 * places.size * self.count.bit_length())
+        cycles = site.rates.cycles(
+            typical(4 * rows.size + 40 * places.size * typical(self.count).bit_length())
+        )
         site.step(TOP_K, args, places.size // self.count, cycles, scratch=ENTRY_BYTES * self.count)
         return places.moveaxis(-1, self.axis % x.ndim)
 

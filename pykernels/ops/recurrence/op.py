@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from pykernels.ir import Graph, Op, Spec, specialize
 from pykernels.lowering import CpuDevice, Site
 from pykernels.native.library import core
 from pykernels.native.memory import Array
-from pykernels.plan import CYCLES_PER_CALL, Step, Tensor
+from pykernels.plan import CYCLES_PER_CALL, Schedule, Step, Tensor, larger, typical
 from pykernels.registry import Declined
 
 REPEAT = core.driver("repeat")
@@ -72,16 +74,16 @@ class Recurrence(Op):
             *histories,
             *(x.broadcast_to((length, *x.shape)) for x in inputs[self._states.stop :]),
         ]
-        steps = self._plan_cell(site, self._shaped_cell(inputs), [x.strides[1:] for x in reads])
-        _repeat(site, steps, [*reads, *(history[1:] for history in histories)], length)
+        cell = self._plan_cell(site, self._shaped_cell(inputs), [x.strides[1:] for x in reads])
+        _repeat(site, cell, [*reads, *(history[1:] for history in histories)], length)
         return [history[1:][way] for history in histories]
 
     @staticmethod
-    def _plan_cell(site: Site, cell: Graph, strides: Sequence[tuple[int, ...]]) -> list[Step]:
+    def _plan_cell(site: Site, cell: Graph, strides: Sequence[tuple[int, ...]]) -> Schedule:
         builder = replace(site.builder, steps=[], records=[], faults=[], copies={})
-        planned = CpuDevice().plan(cell, strides, builder).steps
-        steps = [step for step in planned if isinstance(step, Step)]
-        if len(steps) < len(planned):
+        planned = CpuDevice().plan(cell, strides, builder)
+        steps = planned.steps
+        if not all(isinstance(step, Step) for step in steps):
             raise Declined(
                 next(f"its {x.op.label} {x.notes[-1]}" for x in builder.records if x.slow and x.op)
             )
@@ -89,37 +91,35 @@ class Recurrence(Op):
             raise Declined(f"its cell checks indices, or has over {MAX_STEPS} steps")
         site.record.decisions += [decision for record in builder.records for decision in record.decisions]
         site.note(f"repeats a cell of {len(steps)} steps")
-        return steps
+        return planned
 
 
-def _repeat(site: Site, steps: Sequence[Step], cursors: Sequence[Tensor], length: int) -> None:
-    def emit(part: Sequence[Step], first: int, positions: int, units: int) -> None:
+def _repeat(site: Site, cell: Schedule, cursors: Sequence[Tensor], length: int) -> None:
+    assert len(cursors) <= MAX_CURSORS
+    steps = [step for step in cell.steps if isinstance(step, Step)]
+    cycles = sum(step.cycles for step in steps)
+    # Threads meet after each step at each position, which pays only for a costly cell.
+    is_shared = cycles >= 30 * site.rates.barrier
+    shares = [cell.share_out(step) if is_shared else (1, 1) for step in steps]
+    entries = [
+        {"step": step, "units": step.units, "threads": threads, "chunks": chunks}
+        for step, (threads, chunks) in zip(steps, shares, strict=True)
+    ]
+    per_call = int(CYCLES_PER_CALL // (cycles + 1)) + 1
+    for first, end in pairwise([*range(0, typical(length), per_call), length]):
         args = {
-            "positions": positions,
-            "units": units,
-            "step_count": len(part),
-            "steps": [{"step": step, "units": step.units} for step in part],
+            "positions": end - first,
+            "step_count": len(steps),
+            "steps": entries,
             "cursor_count": len(cursors),
             "cursors": [{"start": x[first], "stride": x.strides[0]} for x in cursors],
         }
         site.step(
             REPEAT,
             args,
-            units,
-            positions * sum(step.cycles for step in part),
-            flops=positions * sum(step.flops for step in part),
-            scratch=max(step.scratch for step in part),
-            chunk_cycles=part[0].chunk_cycles,
+            1,
+            typical(end - first) * cycles,
+            flops=(end - first) * sum(step.flops for step in steps),
+            inner_threads=max(typical(threads) for threads, _ in shares),
+            scratch=reduce(larger, (step.scratch for step in steps)),
         )
-
-    assert len(cursors) <= MAX_CURSORS
-    cycles = sum(step.cycles for step in steps)
-    # Threads need steps of their own at each position, and planning those pays only for a costly cell.
-    if site.threads > 1 and cycles >= 30 * site.rates.barrier:
-        for position in range(length):
-            for step in steps:
-                emit([step], position, 1, step.units)
-    else:
-        per_call = int(CYCLES_PER_CALL // (cycles + 1)) + 1
-        for first in range(0, length, per_call):
-            emit(steps, first, min(per_call, length - first), 1)

@@ -13,7 +13,7 @@ from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.reduction.scans import ArgReduce
 from pykernels.ops.window.codes import Averaging
 from pykernels.ops.window.geometry import Axis
-from pykernels.plan import Shape, Tensor, struct_bytes
+from pykernels.plan import Shape, Tensor, larger, struct_bytes, typical
 from pykernels.quantization import BYTES, INT8, code_params, parameter_operand
 from pykernels.registry import Declined
 
@@ -36,9 +36,13 @@ def map_lines(
     loop = Loop(
         [y, x, parameter_operand(params)], [rows, length], [[y.strides[0], 0], list(x.strides), [0, 0]]
     )
-    unit = (max(1, UNIT_ELEMENTS // length), length)
+    unit = (larger(1, UNIT_ELEMENTS // length), length)
     loop.emit(
-        site, kernel, site.rates.cycles(operations) / min(4 * kernel.traits["lanes"], length), floats, unit
+        site,
+        kernel,
+        site.rates.cycles(operations) / min(4 * kernel.traits["lanes"], typical(length)),
+        floats,
+        unit,
     )
 
 

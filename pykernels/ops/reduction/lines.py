@@ -54,7 +54,9 @@ def emit_lines(
     """Works along the middle axis of a cube. That axis of y is as long, or has one result per segment."""
     (outer, length, inner), by_rows = x.shape, x.shape[2] == 1
     x_block, x_step, x_stride = (
-        (0, x.strides[1] if length > 1 else x.itemsize, x.strides[0]) if by_rows else x.strides
+        (0, x.itemsize if typical(length) <= 1 and length <= 1 else x.strides[1], x.strides[0])
+        if by_rows
+        else x.strides
     )
     y_block, y_step, y_stride = (0, y.strides[1], y.strides[0]) if by_rows else y.strides
     blocks, count = (1, outer) if by_rows else (outer, inner)

@@ -22,7 +22,7 @@ from pykernels.ir import (
     require_kind,
     widened,
 )
-from pykernels.lowering import UINT64, Cast, Site, scalar, unsigned
+from pykernels.lowering import UINT64, Cast, Site, unsigned
 from pykernels.native.memory import Array, DType, ceil_div
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
@@ -165,7 +165,7 @@ class Reduce(Op):
             )
             function, x = OF_PARTS.get(function, function), result
         if divides:
-            x = site.lower(Binary("divide"), x, scalar(count, dtype), into=x)
+            x = site.lower(Binary("divide"), x, Tensor.full((), count, dtype), into=x)
         if x is not y:
             site.lower(Cast(y.dtype), x, into=y)
 

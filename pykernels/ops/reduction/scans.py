@@ -11,7 +11,7 @@ from pykernels.lowering import UINT8, Cast, Site, scalar, unsigned
 from pykernels.native.memory import Array, DType
 from pykernels.ops.reduction.lines import as_cube, emit_lines, side_by_side
 from pykernels.ops.reduction.op import promoted_type
-from pykernels.plan import Tensor
+from pykernels.plan import Tensor, typical
 from pykernels.registry import Declined
 
 MOST_WIDENED = 2**18  # elements; while they fit a cache, narrow integers are searched faster as floats
@@ -49,7 +49,7 @@ class ArgReduce(Op):
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
         x = x.as_dtype(UINT8) if x.dtype == BOOL else x
-        if x.dtype.kind != "f" and x.itemsize < 4 and x.size <= MOST_WIDENED:
+        if x.dtype.kind != "f" and x.itemsize < 4 and typical(x.size) <= MOST_WIDENED:
             x = site.lower(Cast(F32), x)
         kernel, axis, order = site.kernel(f"argmax.{flavor(x.dtype)}"), self.axis % x.ndim, x.order
         if x.dtype in FLAVORS and x.shape[axis] >= 2**31:

@@ -5,11 +5,23 @@ from functools import partial
 import numpy as np
 
 from pykernels.errors import UnsupportedError
-from pykernels.importers.building import ALL, binary, cast, index, like, padded, reshape, transpose, where
-from pykernels.importers.deferral import Deferred, rank_of, shape_of
+from pykernels.importers.building import (
+    ALL,
+    binary,
+    cast,
+    index,
+    like,
+    padded,
+    positions,
+    reshape,
+    sizes_as_data,
+    transpose,
+    where,
+)
+from pykernels.importers.deferral import Deferred, dtype_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.transformer import join_heads, split_heads
-from pykernels.ir import Node, Value, apply, constant
+from pykernels.ir import Node, Value, apply
 from pykernels.ops.linear.op import Linear
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.movement.views import Split
@@ -20,7 +32,7 @@ from pykernels.ops.transformer.attention_op import Attention
 
 def _positions(tokens: Value) -> Value:
     """The place of each token of [B, T, ...] in its sentence."""
-    return apply(Deferred("Range", lambda x: constant(np.arange(shape_of(x)[1], dtype=np.int32))), tokens)
+    return apply(Deferred("Range", lambda x: positions(shape_of(x)[1], dtype=np.int32)), tokens)
 
 
 @rule("com.microsoft.EmbedLayerNormalization")
@@ -28,9 +40,10 @@ def _embed(
     node: OnnxNode, tokens: Value, segments: Value | None, words: Value, places: Value, *rest: Value | None
 ) -> list[Value]:
     node.ignore("mask_index_type")
-    kinds, scale, shift, mask, positions = padded(rest, 5)[:5]
-    positions = positions or _positions(tokens)
-    total = binary("add", apply(Gather(), words, tokens), apply(Gather(), places, positions))
+    kinds, scale, shift, mask, indices = padded(rest, 5)[:5]
+    total = binary(
+        "add", apply(Gather(), words, tokens), apply(Gather(), places, indices or _positions(tokens))
+    )
     if kinds and segments:
         total = binary("add", total, apply(Gather(), kinds, segments))
     y = apply(LayerNorm(-1, node.get("epsilon", 1e-12)), total, scale, shift)
@@ -51,7 +64,7 @@ def _visible(keys: Value, k: Value) -> Value:
         return index(flags, ALL, None, ...) if len(shape) == 3 else index(flags, ALL, None, None, ALL)
     if shape not in ((batch,), (2 * batch,)):
         raise UnsupportedError(f"its mask has shape {shape}; expected ({batch},) or ({2 * batch},)")
-    places, limits = like(keys, np.arange(length)), reshape(keys, -1, batch, 1, 1, 1)
+    places, limits = positions(length, dtype=dtype_of(keys)), reshape(keys, -1, batch, 1, 1, 1)
     flags = binary("less", places, index(limits, 0))
     if shape == (batch,):
         return flags
@@ -89,9 +102,10 @@ def _multi_head_attention(node: OnnxNode, q: Value, *rest: Value | None) -> Valu
     is_causal = bool(node.get("unidirectional"))
     if is_causal and (queries := shape_of(q)[1]) < (length := shape_of(k)[1]):
         # ONNX Runtime hides later keys from every query but the last.
-        is_causal, is_visible = False, np.tri(queries, length, dtype=bool)
-        is_visible[-1] = True
-        scores = where(constant(is_visible), scores or like(q, 0), like(q, -np.inf))
+        is_causal, rows = False, positions(queries, 0, 2)
+        is_last = binary("equal", rows, sizes_as_data([queries - 1]))
+        is_visible = binary("logical_or", binary("less_equal", positions(length), rows), is_last)
+        scores = where(is_visible, scores or like(q, 0), like(q, -np.inf))
     if bias:
         widths = tuple(shape_of(x)[-1] for x in (q, k, v))
         q, k, v = map(partial(binary, "add"), (q, k, v), Node(Split(0, widths), [bias]).outputs)

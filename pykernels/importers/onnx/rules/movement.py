@@ -3,16 +3,27 @@
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
-from pykernels.importers.building import ALL, binary, cast, index, like, reshape, where
-from pykernels.importers.deferral import contents_of, integers_of, number_of, rank_of, shape_of
+from pykernels.importers.building import (
+    ALL,
+    binary,
+    cast,
+    index,
+    like,
+    positions,
+    reshape,
+    sizes_as_data,
+    where,
+)
+from pykernels.importers.deferral import contents_of, count_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ir import Node, Value, apply, axes_within, axis_within, constant
-from pykernels.native.memory import ceil_div, check_fits
+from pykernels.native.memory import ceil_div
 from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Scatter
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.shuffles import DepthToSpace, SpaceToDepth
 from pykernels.ops.movement.views import Broadcast, Split, Transpose
+from pykernels.plan import clamped
 
 OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime slices to the end for these, in either direction
 SCATTER_REDUCTIONS = {"none": None, "add": "add", "mul": "multiply", "max": "max", "min": "min"}
@@ -64,8 +75,8 @@ def _split(node: OnnxNode, x: Value, split: Value | None = None) -> list[Value]:
     if not sizes and node.opset >= 18:
         length = shape_of(x)[axis_within(axis, rank_of(x))]
         each = ceil_div(length, count)
-        sizes = tuple(min(each, max(length - i * each, 0)) for i in range(count))
-    if sizes and (min(sizes) < 0 or len(sizes) != count):
+        sizes = tuple(clamped(length - i * each, 0, each) for i in range(count))
+    if sizes and (any(size < 0 for size in sizes) or len(sizes) != count):
         raise ArgumentError(f"the sizes are {sizes}; expected {count} of at least 0")
     return Node(Split(axis, sizes or count), [x]).outputs
 
@@ -113,23 +124,17 @@ def _scatter(node: OnnxNode, x: Value, indices: Value, updates: Value) -> Value:
 @rule("Trilu")
 def _trilu(node: OnnxNode, x: Value, diagonal: Value | None = None) -> Value:
     rows, columns = shape_of(x)[-2:]
-    offsets = binary("subtract", constant(np.arange(columns)), constant(np.arange(rows)[:, None]))
+    offsets = binary("subtract", positions(columns), positions(rows, 0, 2))
     k = reshape(diagonal) if diagonal else constant(np.int64(0))
     return where(binary("greater_equal" if node["upper"] else "less_equal", offsets, k), x, like(x, 0))
 
 
-def positions(count: int, axis: int, rank: int) -> Value:
-    """0 to count - 1, as they broadcast along an axis."""
-    check_fits(count * 8, "its result")
-    return constant(np.arange(count).reshape(-1, *[1] * (rank - 1 - axis)))
-
-
 @rule("OneHot")
 def _one_hot(node: OnnxNode, indices: Value, depth: Value, values: Value) -> Value:
-    count, rank = int(number_of(depth)), rank_of(indices) + 1
+    count, rank = count_of(depth), rank_of(indices) + 1
     axis = axis_within(node["axis"], rank)
     chosen, places = index(cast(indices, np.int64), *[ALL] * axis, None), positions(count, axis, rank)
-    from_end = binary("subtract", places, constant(np.int64(count)))
+    from_end = binary("subtract", places, sizes_as_data([count]))
     is_on = binary("logical_or", binary("equal", chosen, places), binary("equal", chosen, from_end))
     return where(is_on, index(values, 1), index(values, 0))
 
@@ -154,5 +159,5 @@ def _tensor_scatter(node: OnnxNode, cache: Value, update: Value, starts: Value |
     if starts:
         places = binary("add", places, reshape(starts, -1, *[1] * (rank - 1)))
     if node.choice("mode", ("linear", "circular")) == "circular":
-        places = binary("mod", places, constant(np.int64(shape_of(cache)[axis])))
+        places = binary("mod", places, sizes_as_data([shape_of(cache)[axis]]))
     return apply(Scatter(GatherElements(axis)), cache, apply(Broadcast(shape), places), update)

@@ -8,8 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
-from pykernels.importers.building import ALL, binary, index, like, reshape, stack, transpose, unary, where
-from pykernels.importers.deferral import Deferred, contents_of, shape_of
+from pykernels.importers.building import (
+    ALL,
+    binary,
+    index,
+    like,
+    positions,
+    reshape,
+    stack,
+    transpose,
+    unary,
+    where,
+)
+from pykernels.importers.deferral import Deferred, contents_of, dtype_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.rules.activations import activation
 from pykernels.ir import Graph, Node, Op, Value, apply, whole_number
@@ -88,7 +99,7 @@ def _run_cell(
     if not count:
         return [apply(Broadcast((0, *shape)), like(x, 0)), *states]
     is_running = lengths and binary(
-        "greater", reshape(lengths, batch, 1), like(lengths, np.arange(count)[:, None, None])
+        "greater", reshape(lengths, batch, 1), positions(count, 0, 3, dtype_of(lengths))
     )
     sequences = list(filter(None, (x, is_running)))
 

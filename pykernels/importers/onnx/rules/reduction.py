@@ -2,10 +2,19 @@
 
 import math
 
-from pykernels.importers.building import binary, cast, distinct_axes, like, reshape, unary, where, widened
+from pykernels.importers.building import (
+    binary,
+    cast,
+    distinct_axes,
+    like,
+    positions,
+    reshape,
+    unary,
+    where,
+    widened,
+)
 from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
-from pykernels.importers.onnx.rules.movement import positions
 from pykernels.ir import Value, apply, axis_within
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce

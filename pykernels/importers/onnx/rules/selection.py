@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pykernels.importers.building import binary, cast, index, padded, reshape, transpose, unary
-from pykernels.importers.deferral import Deferred, number_of, shape_of
+from pykernels.importers.building import binary, cast, index, padded, reshape, sizes_as_data, transpose, unary
+from pykernels.importers.deferral import Deferred, count_of, number_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ir import F32, INT64, Value, apply, constant
 from pykernels.lowering import Cast
@@ -14,12 +14,13 @@ from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.indexing import Gather, GatherElements
 from pykernels.ops.ranking.op import Suppress, TopK, TruePlaces
 from pykernels.ops.reduction.op import Reduce
+from pykernels.plan import clamped, larger
 
 
 @rule("TopK")
 def _top_k(node: OnnxNode, x: Value, k: Value | None = None) -> list[Value]:
     node.ignore("sorted")  # any order will do without it
-    count, axis = int(number_of(k)) if k else node["k"], node["axis"]
+    count, axis = count_of(k) if k else node["k"], node["axis"]
     places = apply(TopK(count, axis, bool(node.get("largest", 1))), x)
     return [apply(GatherElements(axis), x, places), places]
 
@@ -36,9 +37,10 @@ def _true_places(x: Value) -> Value:
 
 def _coordinates(places: Value, x: Value) -> Value:
     """[rank, count], from places in the flattened x. A scalar counts as a vector, as in ONNX Runtime."""
-    sizes = np.maximum(np.array(shape_of(x) or [1], INT64), 1)[:, None]
-    strides = sizes.prod() // sizes.cumprod(0)
-    return binary("mod", binary("floor_divide", places, constant(strides)), constant(sizes))
+    sizes = [larger(size, 1) for size in shape_of(x) or [1]]
+    strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    quotients = binary("floor_divide", places, sizes_as_data(strides, len(sizes), 1))
+    return binary("mod", quotients, sizes_as_data(sizes, len(sizes), 1))
 
 
 @rule("NonZero")
@@ -63,9 +65,11 @@ def _non_max_suppression(node: OnnxNode, boxes: Value, scores: Value, *settings:
         boxes = apply(Concatenate(-1), binary("subtract", center, half), binary("add", center, half))
 
     def suppress(boxes: Value, scores: Value, *given: Value | None) -> Value:
-        settings = zip(padded(given, 3), (0, 0.0, -math.inf), strict=True)
-        count, overlap, score = (number_of(value) if value else usual for value, usual in settings)
-        op = Suppress(min(max(int(count), 0), shape_of(scores)[-1]), overlap, score)
+        count, *limits = padded(given, 3)
+        overlap, score = (
+            number_of(x) if x else usual for x, usual in zip(limits, (0.0, -math.inf), strict=True)
+        )
+        op = Suppress(clamped(count_of(count) if count else 0, 0, shape_of(scores)[-1]), overlap, score)
         scores = cast(scores, F32)
         if not any(given[2:]):  # without a threshold, even a score of -inf counts
             scores = unary("clamp", scores, float(np.finfo(F32).min), math.inf)

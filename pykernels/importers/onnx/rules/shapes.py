@@ -6,22 +6,30 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, ModelError, UnsupportedError
-from pykernels.importers.building import ALL, distinct_axes, index, reshape
-from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of
+from pykernels.importers.building import (
+    ALL,
+    binary,
+    cast,
+    distinct_axes,
+    index,
+    positions,
+    reshape,
+    sizes_as_data,
+)
+from pykernels.importers.deferral import dtype_of, integers_of, number_of, rank_of, shape_of, spec_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.importers.onnx.sizes import Reshaped, ShapeOf, SizeOf, picked_sizes
 from pykernels.importers.onnx.tensors import is_plain, numpy_type
 from pykernels.ir import (
-    INT64,
     Value,
     apply,
     axes_within,
     axis_within,
     broadcast_shapes,
     constant,
+    from_contents,
     from_sizes,
-    spec_of_numbers,
-    value_of,
+    size_from_contents,
 )
 from pykernels.native.memory import Array, DType, ceil_div, check_fits
 from pykernels.ops.movement.views import Broadcast
@@ -50,33 +58,48 @@ def _constant_of_shape(node: OnnxNode, shape: Value) -> Value:
 def _range(node: OnnxNode, start: Value, limit: Value, delta: Value) -> Value:
     """As in ONNX Runtime, floats are counted in float64, and each is the one before plus the step."""
     node.ignore("stash_type")  # 16-bit floats are always summed in float32
-    (first, end, step), dtype = map(number_of, (start, limit, delta)), dtype_of(start)
+    dtype, bounds = dtype_of(start), [spec_of(x) for x in (start, limit, delta)]
+    if dtype.kind in "iu":
+        first, end, step = map(number_of, (start, limit, delta))
+        count = _count(first, end, step)
+        return from_sizes((count,), dtype, _progression, first, step, count, dtype)
+    return from_contents((size_from_contents(_count_floats, *bounds),), dtype, _floats, *bounds)
+
+
+def _count(first: Any, end: Any, step: Any) -> int:
     if step == 0:
         raise ArgumentError("delta is 0; expected any other number")
-    is_whole = dtype.kind in "iu"
-    count = max(
-        ceil_div((end - first) * (1 if step > 0 else -1), abs(step))
-        if is_whole
-        else ceil((end - first) / step),
-        0,
-    )
+    distance = (end - first) * (1 if step > 0 else -1)
+    count = max(ceil(distance / abs(step)) if type(step) is float else ceil_div(distance, abs(step)), 0)
     check_fits(count * 8, "its result")
-    return from_sizes((count,), dtype, _progression, first, step, count, dtype)
+    return count
 
 
-def _progression(first: Any, step: Any, count: int, dtype: DType) -> Array:
-    if dtype.kind in "iu":
-        return np.arange(first, first + count * step, step).astype(dtype, copy=False)
-    steps = np.full(count, step, dtype if dtype.itemsize > 2 else np.float32)
-    steps[:1] = first
-    return steps.cumsum(dtype=steps.dtype).astype(dtype)
+def _count_floats(*bounds: Array) -> int:
+    return _count(*(float(x.item()) for x in bounds))
+
+
+def _floats(first: Array, end: Array, step: Array) -> Array:
+    dtype = first.dtype if first.itemsize > 2 else np.float32
+    steps = np.full(_count_floats(first, end, step), step.item(), dtype)
+    steps[:1] = first.item()
+    return steps.cumsum(dtype=dtype).astype(first.dtype)
+
+
+def _progression(first: int, step: int, count: int, dtype: DType) -> Array:
+    return np.arange(first, first + count * step, step).astype(dtype, copy=False)
 
 
 @rule("EyeLike")
 def _eye_like(node: OnnxNode, x: Value) -> Value:
     rows, columns = shape_of(x)
     dtype = numpy_type(node["dtype"]) if node.get("dtype") else dtype_of(x)
-    return constant(np.eye(rows, columns, node["k"], dtype))
+    return cast(
+        binary(
+            "equal", positions(columns), binary("add", positions(rows, 0, 2), constant(np.int64(node["k"])))
+        ),
+        dtype,
+    )
 
 
 @rule("Shape")
@@ -88,7 +111,7 @@ def _shape(node: OnnxNode, x: Value) -> Value:
 def _size(node: OnnxNode, x: Value) -> Value:
     if x.producer and isinstance(x.op, ShapeOf) and (sizes := picked_sizes(x)) is not None:
         return constant(np.int64(sizes.size))
-    return value_of(spec_of_numbers([prod(shape_of(x))], (), INT64))
+    return sizes_as_data([prod(shape_of(x))])
 
 
 @rule("Reshape")

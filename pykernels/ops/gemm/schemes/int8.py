@@ -23,7 +23,7 @@ from pykernels.ops.gemm.step import GemmStep, Panels
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.geometry import Axis
-from pykernels.plan import Fields, Shape, Struct, Tensor, aligned_constant, typical
+from pykernels.plan import Fields, Shape, Struct, Tensor, aligned_constant, pinned, typical
 from pykernels.quantization import INT8
 from pykernels.registry import Contract, Decision
 
@@ -46,13 +46,14 @@ def _with_params(step: GemmStep, params: Fields) -> GemmStep:
 class Int8Scheme(Scheme):
     form = Int8Product
     op: Int8Product
+    repeats_panel = False  # whether one panel's column data stands for all, however many there are
 
     def select(self, weight: Tensor, problem: GemmProblem, in_runs: bool = False) -> float:
         self.depth = problem.k
         problem = problem._replace(k=round_up(problem.k, STEP)) if in_runs else problem
         self.decision = self.site.select("gemm.int8", problem)
         self.source = self.op.source.with_sign(bool(self.decision.kernel.traits["signed_input"]))
-        short_steps = typical(problem.m) * problem.taps if problem.k % STEP else 0
+        short_steps = typical(problem.m) * problem.taps if typical(problem.k) % STEP else 0
         return self.decision.cycles + short_steps
 
     def rows(self, x: Tensor) -> Tensor:
@@ -99,6 +100,7 @@ class Int8Scheme(Scheme):
     def _by_channel(self, values: Array) -> Array:
         """As [N], or [groups, N]."""
         groups, n = self.op.groups, self.decision.problem.n
+        n = self.decision.kernel.traits["columns"] if self.repeats_panel else n
         return np.broadcast_to(values, groups * n).reshape((groups, n) if groups > 1 else n)
 
     def _panels(
@@ -127,15 +129,31 @@ class Int8Scheme(Scheme):
 
     def _pack_at_run_time(self, weight: Tensor, batch_rank: int) -> tuple[Panels, bool]:
         site, kernel, taps = self.site, self.decision.kernel, self.decision.problem.taps
+        is_uniform = self.op.groups == 1 and all(x.size == 1 for x in self.op.channels.arrays.values())
+        self.repeats_panel = is_uniform and weight.is_open
         factors = row_factors(self._by_channel(self.op.channels.zero_point), weight.dtype == UINT8)
         weights = pack_panels(site, with_sign(site, weight, True), kernel, batch_rank)
-        panels, needs_row_sums = self._panels(weights, factors * taps * self.depth, factors, {})
+        count, width = weights.shape[-2], kernel.traits["columns"]
+        if self.repeats_panel:
+            (_, _, columns), needs_row_sums = self._panels(weights, factors, factors, {})
+            first = (
+                int(self.op.integer_bias().item())
+                - self.source.zero_point * int(factors[0]) * taps * self.depth
+            )
+            assert columns
+            panels = Panels(
+                weights,
+                Tensor.full((count * width,), first, INT32),
+                columns.broadcast_to((count, columns.size)),
+            )
+        else:
+            panels, needs_row_sums = self._panels(weights, factors * taps * pinned(self.depth), factors, {})
         if self.source.zero_point:
             # A row of zero points, through the same kernel, gives what they contribute to each column.
-            depth, count = taps * round_up(self.depth, STEP), weights.shape[-2]
-            row = aligned_constant(np.full((1, depth), self.source.zero_point, self.source.dtype))
-            problem = GemmProblem(1, count * kernel.traits["columns"], depth)
-            one_row = self.decision._replace(problem=problem, cycles=count * depth)
+            depth = taps * round_up(self.depth, STEP)
+            row = Tensor.full((1, depth), self.source.zero_point, self.source.dtype)
+            problem = GemmProblem(1, count * width, depth)
+            one_row = self.decision._replace(problem=problem, cycles=typical(count * depth))
             excess = self._plain_sums(one_row, row, weights, weight.shape[:batch_rank])[..., 0, :]
             panels = panels._replace(bias=site.dense(site.lower(Binary("subtract"), panels.bias, excess)))
         return panels, needs_row_sums
@@ -144,18 +162,21 @@ class Int8Scheme(Scheme):
         self, decision: Decision, a: Tensor, weights: Tensor, batch: Shape, gather: Fields | None = None
     ) -> Tensor:
         """[*batch, M, N] of int32, with nothing added."""
-        width = decision.kernel.traits["columns"]
-        zeros = np.zeros(weights.shape[-2] * width)
+        count, width = weights.shape[-2], decision.kernel.traits["columns"]
+        zeros = np.zeros(width)
         columns = aligned_constant(pack_column_data(width, zeros, zeros, zeros, {}))
+        panels = Panels(
+            weights, Tensor.full((count * width,), 0, INT32), columns.broadcast_to((count, columns.size))
+        )
         sums = Tensor.empty((*batch, *decision.problem[:2]), INT32)
-        step = GemmStep(decision, a, Panels(weights, _initial(zeros, width), columns), sums, gather=gather)
+        step = GemmStep(decision, a, panels, sums, gather=gather)
         _with_params(step, {"output": OUTPUT_INT32}).emit(self.site)
         return sums
 
     def _row_sums(self, step: GemmStep) -> Tensor:
         """[*batch, M]: the product with a column of ones."""
         decision = self.site.select("gemm.int8", self.decision.problem._replace(n=1))
-        ones = Tensor.constant(np.ones((1, decision.problem.taps, self.depth), INT8))
+        ones = Tensor.full((1, decision.problem.taps, self.depth), 1, INT8)
         batch = (step.c if step.gather else step.a).shape[:-2]
         weights = pack_panels(self.site, ones, decision.kernel)
         return self._plain_sums(decision, step.a, weights, batch, step.gather)[..., 0]

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -89,13 +88,10 @@ class Int8Product(QuantizedProduct):
         axes = (max(weight.ndim - 2, 0),) if is_matmul else tuple(range(1, weight.ndim))
         growth = np.maximum(abs(self.scales()), 1) if self.target else 1
 
-        def holds(weight_sums: Any) -> bool:
-            return bool(
-                np.all((self.source.reach * weight_sums + abs(self.integer_bias())) * growth < SUM_LIMIT)
-            )
-
-        return holds(255.0 * prod(weight.shape[axis] for axis in axes)) or (
-            weight.data is not None and holds(abs(self.centered(weight.data)).sum(axes, float))
+        with np.errstate(all="ignore"):
+            room = (SUM_LIMIT / growth - abs(self.integer_bias())) / self.source.reach  # for the weights' sum
+        return 255 * prod(weight.shape[axis] for axis in axes) < float(room.min(initial=np.inf)) or (
+            weight.data is not None and bool(np.all(abs(self.centered(weight.data)).sum(axes, float) < room))
         )
 
     def is_depthwise(self, weight: Shape) -> bool:

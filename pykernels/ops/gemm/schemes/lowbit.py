@@ -15,7 +15,7 @@ from pykernels.ops.gemm.op import WeightOnlyProduct
 from pykernels.ops.gemm.packing import pack_bias
 from pykernels.ops.gemm.schemes.scheme import Scheme
 from pykernels.ops.gemm.step import GemmStep, Panels
-from pykernels.plan import Rows, Shape, Struct, Tensor
+from pykernels.plan import Rows, Shape, Struct, Tensor, typical
 from pykernels.quantization import UINT8, Blocks, emit_encode, in_blocks, pack_fields
 from pykernels.registry import Contract, Kernel
 
@@ -110,7 +110,7 @@ def _redo_wide_rows(site: Site, blocks: Blocks, x: Tensor, product: GemmStep) ->
         "high": product.epilogue.high,
         "activation": product.epilogue.activation_args(site, F32),
     }
-    site.step(WIDE_ROWS_DRIVER, args, rows, rows * blocks.depth / 4, scratch=8 * width)
+    site.step(WIDE_ROWS_DRIVER, args, rows, typical(rows) * blocks.depth / 4, scratch=8 * width)
 
 
 def rounded_in_spans(x: Array, length: int, terms: int) -> Array:
