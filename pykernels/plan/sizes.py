@@ -84,12 +84,12 @@ def _bound(function: Callable[..., int], a: Any, b: Any) -> int:
 
 def smaller(a: int, b: int) -> int:
     """`min`, with no guard."""
-    return _bound(min, a, b) if symbols_in_use else min(a, b)
+    return _bound(min, a, b) if symbols_in_use else a if a <= b else b
 
 
 def larger(a: int, b: int) -> int:
     """`max`, with no guard."""
-    return _bound(max, a, b) if symbols_in_use else max(a, b)
+    return _bound(max, a, b) if symbols_in_use else a if a >= b else b
 
 
 def clamped(size: int, least: int, most: int) -> int:
