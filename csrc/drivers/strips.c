@@ -80,6 +80,7 @@ static void run_move(pk_move_kernel kernel, pk_block x, pk_block y, int64_t flip
 
 static void run_piece(const pk_strips_stage *stage, const pk_context *context, int64_t image, int64_t part,
                       pk_strips_piece piece) {
+    if (piece.end <= piece.begin) return; // a plan for a range of sizes lists all that any of them needs
     char *x[3], *y = locate(&stage->y, context, image, part);
     for (int i = 0; i < 3; i++) x[i] = locate(&stage->x[i], context, image, piece.source_part);
     const int64_t channels = piece.channel_end - piece.channel;

@@ -31,7 +31,7 @@ from pykernels.ops.sparse.region import (
     strips_of,
 )
 from pykernels.ops.sparse.strips import empty_planes
-from pykernels.plan import Shape, Tensor
+from pykernels.plan import Shape, Tensor, typical
 from pykernels.quantization import Conversion
 from pykernels.registry import Declined
 from pykernels.rewrites.exactness import parts_of
@@ -142,7 +142,7 @@ class Choice:
         for value in values:
             inside, outside = self._reads(value)
             if value.spec and (outside if value.producer in self.offers else inside):
-                cycles += transposing_cycles(self.site, prod(value.spec.shape) / self.lanes)
+                cycles += transposing_cycles(self.site, typical(prod(value.spec.shape)) / self.lanes)
         return cycles
 
     def _drop(self, nodes: Iterable[Node]) -> dict[Node, Offer]:

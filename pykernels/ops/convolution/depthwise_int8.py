@@ -12,7 +12,7 @@ from pykernels.ops.gemm.packing import in_panels, repack
 from pykernels.ops.gemm.schemes.int8_op import Int8Product
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.step import WindowProblem, emit_window
-from pykernels.plan import Struct, Tensor, aligned_constant, typical
+from pykernels.plan import Struct, Tensor, aligned_constant, computed, typical
 from pykernels.quantization import INT32, Coding, code_range
 from pykernels.registry import Contract, Declined, Kernel
 
@@ -64,16 +64,20 @@ def pack_int8_depthwise(kernel: Kernel, weights: Array, bias: Array, scales: Arr
     return blocks[..., np.concatenate([eights[::2], eights[1::2]]).swapaxes(0, 1).ravel()]
 
 
+def _padding_row(span: int, pixel_bytes: int, code: int) -> Array:
+    """Starts at its first pixel. The last lies `span` bytes on, which may be backwards."""
+    return np.full(abs(span) + pixel_bytes, code % 256, np.uint8)[max(-span, 0) :]
+
+
 def depthwise_params(
     kernel: Kernel, x: Tensor, packed_block_bytes: int, source: Coding, target: Coding
 ) -> Struct:
     """`x` is the channels-last input."""
     span = (x.shape[-2] - 1) * x.strides[-2]
-    padding = np.full(abs(span) + x.shape[-1] + kernel.traits["block"], source.zero_point, source.dtype)
     fields = {
         "block_bytes": packed_block_bytes,
         "flip": [0x80 * (source.is_signed != kernel.traits["signed_input"])] * 4,
-        "padding": padding[max(-span, 0) :],
+        "padding": computed(_padding_row, span, x.shape[-1] + kernel.traits["block"], source.zero_point),
         "target": target.narrowing(),
     }
     return Struct("pk_depthwise_int8_params", fields)

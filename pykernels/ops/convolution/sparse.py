@@ -8,7 +8,7 @@ import numpy as np
 
 from pykernels.ir import F32
 from pykernels.lowering import Site
-from pykernels.native.memory import Array, round_up
+from pykernels.native.memory import Array, ceil_div, round_up
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.sparse.algorithms import NAME, LoneLayer
 from pykernels.ops.sparse.contracts import PlanesProblem
@@ -16,7 +16,7 @@ from pykernels.ops.sparse.layers import planes_strip, require_constants, sparse_
 from pykernels.ops.sparse.region import SparseRegion, enter, strips_of
 from pykernels.ops.sparse.strips import LINE_PIXELS, Span, Strip, empty_planes
 from pykernels.ops.window.geometry import Axis, Window
-from pykernels.plan import Fields, Tensor
+from pykernels.plan import Fields, Shape, Tensor, computed, larger
 from pykernels.registry import Declined
 
 
@@ -27,11 +27,18 @@ def _window_rows(axis: Axis, begin: int, end: int) -> Span:
 @lru_cache(maxsize=64)
 def edge_bits(height: int, width: int, size: int, lanes: int) -> Array:
     """The `edges` of a pk_planes_call."""
-    pixels = np.arange(round_up(height * width, lanes)).reshape(-1, 1, lanes)
-    offsets = np.delete(np.arange(size) - size // 2, size // 2)[:, None]
-    column, row = pixels % width + offsets, pixels // width + offsets
-    inside = np.concatenate([(column >= 0) & (column < width), (row >= 0) & (row < height)], 1)
-    return np.asarray(inside @ (1 << np.arange(lanes)), np.uint16)
+    pixels, offsets = round_up(height * width, lanes), np.delete(np.arange(size) - size // 2, size // 2)
+    column, row = (np.arange(count) + offsets[:, None] for count in (width, ceil_div(pixels, width)))
+    inside = np.empty((2, *row.shape, width), bool)
+    inside[0], inside[1] = (
+        ((column >= 0) & (column < width))[:, None],
+        ((row >= 0) & (row < height))[..., None],
+    )
+    bits = np.zeros((pixels // lanes, 2 * len(offsets), 16), bool)
+    bits[..., :lanes] = (
+        inside.reshape(bits.shape[1], -1)[:, :pixels].reshape(-1, len(bits), lanes).swapaxes(0, 1)
+    )
+    return np.packbits(bits, bitorder="little").view(np.uint16).reshape(bits.shape[:2])
 
 
 def _depthwise(site: Site, op: Conv, x: Tensor, weight: Tensor, bias: Tensor | None) -> Strip:
@@ -39,7 +46,7 @@ def _depthwise(site: Site, op: Conv, x: Tensor, weight: Tensor, bias: Tensor | N
     size, stride, reach = down.kernel, down.stride, down.kernel // 2
     if any((axis.kernel, axis.stride, axis.dilation) != (size, stride, 1) for axis in axes):
         raise Declined("needs a square depthwise kernel with one stride and no dilation")
-    if max(across.before, across.after) >= size:
+    if larger(across.before, across.after) >= size:
         raise Declined("needs less padding than the kernel's width")
     y = empty_planes((*x.shape[:2], down.output, across.output))
 
@@ -53,7 +60,7 @@ def _depthwise(site: Site, op: Conv, x: Tensor, weight: Tensor, bias: Tensor | N
     details = {"flops": 2 * size * size * prod(y.shape[1:]), "weight_bytes": table.nbytes}
     if all((axis.stride, axis.before, axis.after) == (1, reach, reach) for axis in axes):
         kernel = site.kernel("planes.flat_depthwise_f32", PlanesProblem(size, 1))
-        call["edges"] = edge_bits(*x.shape[2:], size, kernel.traits["lanes"])
+        call["edges"] = computed(edge_bits, *x.shape[2:], size, kernel.traits["lanes"])
         costs, halo = (1.36 * size * size + 1, 24), reach * (x.shape[3] + 1)
         return planes_strip(site, kernel, x, y, call, costs, None, op.epilogue, halo=halo, **details)
     kernel = site.kernel("planes.depthwise_f32", PlanesProblem(size, stride))
@@ -61,18 +68,26 @@ def _depthwise(site: Site, op: Conv, x: Tensor, weight: Tensor, bias: Tensor | N
     return planes_strip(site, kernel, x, y, call, costs, partial(_window_rows, down), op.epilogue, **details)
 
 
+@lru_cache(maxsize=64)
+def _patch_table(channels: int, down: Shape, across: Shape) -> Array:
+    """Each axis is given by its kernel, its dilation and its leading padding."""
+    (height, row_step, top), (width, column_step, left) = down, across
+    row, column, channel = np.indices((height, width, channels)).reshape(3, -1)
+    return np.column_stack([channel, top - row * row_step, left - column * column_step]).astype(
+        np.int32, order="C"
+    )
+
+
 def _patches(site: Site, x: Tensor, down: Axis, across: Axis) -> Strip:
     """One plane for each tap of each channel, which turns any convolution into a pointwise one."""
-    if max(across.before, across.after) > LINE_PIXELS // 2:
+    if larger(across.before, across.after) > LINE_PIXELS // 2:
         raise Declined(f"needs at most {LINE_PIXELS // 2} columns of padding")
     if down.stride != across.stride:
         raise Declined("needs the same stride down and across")
     kernel = site.kernel("planes.patches_f32", PlanesProblem(1, across.stride))
-    row, column, channel = np.indices((down.kernel, across.kernel, x.shape[1])).reshape(3, -1)
-    table = np.column_stack(
-        [channel, down.before - row * down.dilation, across.before - column * across.dilation]
-    ).astype(np.int32, order="C")
-    y = empty_planes((x.shape[0], len(table), down.output, across.output))
+    geometry = ((axis.kernel, axis.dilation, axis.before) for axis in (down, across))
+    table = computed(_patch_table, x.shape[1], *geometry)
+    y = empty_planes((x.shape[0], down.kernel * across.kernel * x.shape[1], down.output, across.output))
     costs, rows = (5 + 2 * across.stride, 16), partial(_window_rows, down)
     return planes_strip(site, kernel, x, y, {"table": table}, costs, rows, mixes_channels=True)
 

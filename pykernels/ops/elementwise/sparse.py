@@ -8,7 +8,7 @@ from pykernels.lowering import Elementwise, Site
 from pykernels.native.memory import DType
 from pykernels.ops.sparse.region import SparseRegion, strips_of
 from pykernels.ops.sparse.strips import Strip, empty_planes
-from pykernels.plan import Shape, Tensor
+from pykernels.plan import Shape, Tensor, typical
 from pykernels.registry import Declined
 
 
@@ -32,7 +32,9 @@ class PlaneLoop:
             raise Declined("needs float32 throughout")
         kernel, y = self.site.kernel(contract), empty_planes(self.shape)
         fields, operands = {"map": kernel, "params": list(params)}, [x.broadcast_to(y.shape) for x in inputs]
-        cycles = self.site.rates.cycles(prod(y.shape[1:]) / kernel.traits["lanes"] * (operations + 5))
+        cycles = self.site.rates.cycles(
+            typical(prod(y.shape[1:])) / kernel.traits["lanes"] * (operations + 5)
+        )
         self.stages.append(Strip(self.site, operands, y, lambda _: fields, cycles, 5 * y.shape[1]))
         return y
 

@@ -18,7 +18,7 @@ from pykernels.ops.sparse.layers import transfer, transposing_cycles
 from pykernels.ops.sparse.region import enter
 from pykernels.ops.sparse.step import emit_stages
 from pykernels.ops.sparse.strips import CHANNEL_MULTIPLE, Strip, empty_planes
-from pykernels.plan import Fields, Tensor
+from pykernels.plan import Fields, Tensor, typical
 from pykernels.quantization import INT8, UINT8, range_field
 from pykernels.registry import Contract, Declined, Kernel
 
@@ -101,7 +101,7 @@ class SparseInt8Linear(Algorithm):
         require_zeros(site, x, weight)
         if op.channels.zero_point.any() or (bias and not bias.is_constant):
             raise Declined("needs symmetric weights and a constant bias")
-        rows, outputs, words = prod(x.shape[:-1]), weight.shape[0], ceil_div(weight.shape[1], 4)
+        rows, outputs, words = typical(prod(x.shape[:-1])), weight.shape[0], ceil_div(weight.shape[1], 4)
         steps = site.derived(weight, "steps", lambda: tuple(count_steps(weight.array, b) for b in TEAMS))
         index_bits = next(bits for bits in (8, 16, 32) if words <= 2**bits)
         self.decision = site.select("sparse_dot.int8", DotProblem(rows, outputs, words, steps, index_bits))
@@ -159,7 +159,7 @@ class SparseInt8Linear(Algorithm):
 
     def emit(self) -> Tensor:
         site, epilogue, (x, weight, _, residual) = self.site, self.layer.epilogue, self.inputs
-        (rows, outputs, words, *_), inputs = self.decision.problem, weight.shape[1]
+        (_, outputs, words, *_), rows, inputs = self.decision.problem, prod(x.shape[:-1]), weight.shape[1]
         code_type = INT8 if self.decision.kernel.traits["signed"] else UINT8
         codes = empty_codes((rows, inputs), code_type)
         ranges = self.layer.quantizer(2).encode(site, x, codes).reshape((rows,))

@@ -10,7 +10,8 @@ from pykernels.lowering import Loop, Site
 from pykernels.native.memory import Array
 from pykernels.ops.elementwise.codes import CodeOperator
 from pykernels.ops.resize.op import Resize
-from pykernels.plan import Rows, Shape, Step, Tensor, struct_bytes
+from pykernels.ops.resize.sampling import Recipe
+from pykernels.plan import Rows, Shape, Step, Tensor, computed, smaller, struct_bytes, typical
 from pykernels.quantization import SUM_LIMIT, code_params, parameter_operand, ratio
 
 WHOLE_WEIGHT = 2**11
@@ -19,40 +20,42 @@ UNIT_COLUMNS = 2048  # so that two input rows stay in L1 for all the outputs bet
 ROW_COST, SPILL_COST = 24, 2  # in elements; the latter is for each sum that leaves L2
 
 
+def _is_plain(recipe: Recipe) -> bool:
+    table = recipe.table()
+    return table.indices.shape[1] == 2 and not table.outside.any()
+
+
+def _blend_rows(recipe: Recipe, stride: int = 1) -> Array:
+    """A row for each output: the places of its two inputs, and the weight of the second."""
+    indices, weights, _ = recipe.table()
+    return np.column_stack([indices * stride, np.rint(weights[:, 1] * WHOLE_WEIGHT).astype(np.int64)])
+
+
 @dataclass(frozen=True)
 class CodeResize(CodeOperator):
     """Each axis's weights are rounded to 11 bits, and the sums are exact."""
 
     op: Resize
 
-    def blends(self, shape: Shape) -> dict[int, Array]:
-        """For each axis that changes, a row for each output: its two inputs, and the weight of the second."""
-        return {
-            axis: np.column_stack([table.indices, np.rint(table.weights[:, 1] * WHOLE_WEIGHT)]).astype(
-                np.int64
-            )
-            for axis, table in self.op.tables(shape).items()
-        }
-
     def scale(self, axes: int) -> float:
         return float(float(ratio(self.target, self.sources[0].scale)) / WHOLE_WEIGHT**axes)
 
     def applies(self, *inputs: Spec) -> bool:
-        tables = self.op.tables(inputs[0].shape).values()
-        is_plain = all(table.indices.shape[1] == 2 and not table.outside.any() for table in tables)
-        return is_plain and 1 <= len(tables) <= 2 and self.scale(0) * 255 < SUM_LIMIT
+        recipes = self.op.recipes(inputs[0].shape).values()
+        is_plain = all(computed(_is_plain, recipe) for recipe in recipes)
+        return is_plain and 1 <= len(recipes) <= 2 and self.scale(0) * 255 < SUM_LIMIT
 
     def reference(self, x: Array) -> Array:
-        sums, blends = self.sources[0].centered(x), self.blends(x.shape)
+        sums, blends = self.sources[0].centered(x), self.op.recipes(x.shape)
         for axis, blend in blends.items():
-            lines, (first, second, weight) = np.moveaxis(sums, axis, -1), blend.T
+            lines, (first, second, weight) = np.moveaxis(sums, axis, -1), _blend_rows(blend).T
             sums = np.moveaxis(
                 lines[..., first] * (WHOLE_WEIGHT - weight) + lines[..., second] * weight, -1, axis
             )
         return self.target.requantize(sums, self.scale(len(blends)))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        blends, order = self.blends(x.shape), x.order
+        blends, order = self.op.recipes(x.shape), x.order
         # Rows run along the axes that stay, so some of those must be the fastest.
         if order[-1] in blends:
             order = (
@@ -65,49 +68,53 @@ class CodeResize(CodeOperator):
         params = struct_bytes(
             "pk_code_params", code_params(self.sources, self.target, self.scale(len(passes)))
         )
-        *early, last = min(passes, passes[::-1], key=lambda passes: _cost(x.shape, passes, site.cpu.l2))
+        *early, last = min(
+            passes, passes[::-1], key=lambda passes: _cost(*typical((x.shape, passes)), site.cpu.l2)
+        )
         if not early:
             _blend(site, x, result, *last, params)
             return y
         axis, blend = early[0]
-        sums = Tensor.empty((*x.shape[:axis], len(blend), *x.shape[axis + 1 :]), F32)
+        sums = Tensor.empty((*x.shape[:axis], blend.outputs, *x.shape[axis + 1 :]), F32)
         first, second = _blend(site, x, sums, axis, blend, params), _blend(site, sums, result, *last, params)
         if _can_chain([*early, last]):
             # The first pass reads its input's rows at no fixed stride, so nothing may chain into it.
             middle, target = (
-                t.reshape((prod(x.shape[:axis]), len(blend), prod(t.shape[axis + 1 :])))
+                t.reshape((prod(x.shape[:axis]), blend.outputs, prod(t.shape[axis + 1 :])))
                 for t in (sums, result)
             )
             first.rows = Rows(
                 parameter_operand(params), middle, {"unit_rows": 1, "unit_columns": middle.shape[2]}
             )
-            second.rows = Rows(middle, target, {"unit_rows": len(last[1]), "unit_columns": target.shape[2]})
+            second.rows = Rows(
+                middle, target, {"unit_rows": last[1].outputs, "unit_columns": target.shape[2]}
+            )
         return y
 
 
-def _can_chain(passes: list[tuple[int, Array]]) -> bool:
+def _can_chain(passes: list[tuple[int, Recipe]]) -> bool:
     """Whether each row of the first pass's sums gives one row of the result."""
     return len(passes) == 2 and passes[0][0] + 1 == passes[1][0]
 
 
-def _cost(shape: Shape, passes: list[tuple[int, Array]], cache_bytes: int) -> int:
+def _cost(shape: Shape, passes: list[tuple[int, Recipe]], cache_bytes: int) -> int:
     total, sizes = 0, []
     for axis, blend in passes:
-        shape = (*shape[:axis], len(blend), *shape[axis + 1 :])
+        shape = (*shape[:axis], blend.outputs, *shape[axis + 1 :])
         total += prod(shape) + ROW_COST * prod(shape[: axis + 1])
         sizes.append(prod(shape))
     spills = sizes[0] * F32.itemsize > cache_bytes and not _can_chain(passes)
     return total + spills * SPILL_COST * sizes[0]
 
 
-def _blend(site: Site, x: Tensor, y: Tensor, axis: int, blend: Array, params: Array) -> Step:
+def _blend(site: Site, x: Tensor, y: Tensor, axis: int, blend: Recipe, params: Array) -> Step:
     """Both tensors are dense."""
     kernel = site.kernel("codes.blend_{}_{}".format(*("sums" if t.dtype == F32 else "codes" for t in (x, y))))
-    shape = [prod(y.shape[:axis]), len(blend), columns := prod(y.shape[axis + 1 :])]
+    shape = [prod(y.shape[:axis]), blend.outputs, columns := prod(y.shape[axis + 1 :])]
     x_row, y_row = columns * x.itemsize, columns * y.itemsize
-    rows = Tensor.constant(np.ascontiguousarray(blend * [x_row, x_row, 1]))
+    rows = Tensor.table((blend.outputs, 3), np.int64, _blend_rows, blend, x_row)
     strides = [
-        [len(blend) * y_row, y_row, y.itemsize],
+        [blend.outputs * y_row, y_row, y.itemsize],
         [x.shape[axis] * x_row, 0, x.itemsize],
         [0, rows.strides[0], 0],
         [0, 0, 0],
@@ -115,8 +122,8 @@ def _blend(site: Site, x: Tensor, y: Tensor, axis: int, blend: Array, params: Ar
     Loop([y.reshape(shape), x, rows, parameter_operand(params)], shape, strides).emit(
         site,
         kernel,
-        site.rates.cycles(5) / min(kernel.traits["lanes"], columns),
-        unit=(UNIT_ELEMENTS // min(columns, UNIT_COLUMNS), UNIT_COLUMNS),
+        site.rates.cycles(5) / min(kernel.traits["lanes"], typical(columns)),
+        unit=(UNIT_ELEMENTS // smaller(columns, UNIT_COLUMNS), UNIT_COLUMNS),
     )
     step = site.builder.steps[-1]
     assert isinstance(step, Step)

@@ -1,24 +1,29 @@
 """Resizing, on planes."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from pykernels.ir import F32
 from pykernels.lowering import Site
 from pykernels.native.memory import Array
 from pykernels.ops.resize.op import Resize
-from pykernels.ops.resize.sampling import Table
+from pykernels.ops.resize.sampling import Recipe, unchanged
 from pykernels.ops.sparse.layers import planes_strip
 from pykernels.ops.sparse.region import SparseRegion, strips_of
-from pykernels.ops.sparse.strips import Strip, empty_planes
-from pykernels.plan import Tensor
+from pykernels.ops.sparse.strips import Span, Strip, empty_planes
+from pykernels.plan import Tensor, computed, computed_fields
 from pykernels.registry import Declined
 
 
-def _two_taps(table: Table | None, size: int) -> dict[str, Array]:
+@lru_cache(maxsize=128)
+def _two_taps(recipe: Recipe, is_across: bool) -> dict[str, Array]:
     """The fields of a pk_tap_pairs."""
-    indices, weights, outside = table or Table(np.arange(size)[:, None], np.ones((size, 1)), np.zeros(1))
+    indices, weights, outside = recipe.table()
     if indices.shape[1] > 2 or outside.any() or (np.diff(indices.min(1)) < 0).any():
         raise Declined("needs at most two taps, all inside the image and in order")
+    if is_across and np.diff(indices[:, 0]).max(initial=0) > 2:
+        raise Declined("cannot shrink the width by more than half")
     second_weight = weights[:, 1] if indices.shape[1] == 2 else np.zeros(len(weights))
     return {
         "first": indices[:, 0].astype(np.int32),
@@ -28,17 +33,28 @@ def _two_taps(table: Table | None, size: int) -> dict[str, Array]:
     }
 
 
+def _first_row(down: Recipe, begin: int, height: int) -> int:
+    return int(down.table().indices[begin, 0]) if begin < down.outputs else height
+
+
+def _last_row(down: Recipe, end: int) -> int:
+    return int(down.table().indices[:end, -1].max(initial=-1)) + 1
+
+
 @strips_of.register
 def _resize(op: Resize, site: Site, region: SparseRegion, x: Tensor) -> list[Strip]:
-    tables, (_, _, rows, columns) = op.tables(x.shape), region.axes
-    if not set(tables) <= {rows, columns}:
+    recipes, pixel_axes = op.recipes(x.shape), region.axes[2:]
+    if not set(recipes) <= set(pixel_axes):
         raise Declined("it resizes the batch or the channels")
+    down, across = (recipes.get(axis) or unchanged(x.shape[axis]) for axis in pixel_axes)
+    call = {
+        "row_taps": computed_fields(_two_taps, down, False),
+        "column_taps": computed_fields(_two_taps, across, True),
+    }
     x = region.as_planes(x)
-    down, across = _two_taps(tables.get(rows), x.shape[2]), _two_taps(tables.get(columns), x.shape[3])
-    if np.diff(across["first"]).max(initial=0) > 2:
-        raise Declined("cannot shrink the width by more than half")
-    y = empty_planes((*x.shape[:2], len(down["first"]), len(across["first"])))
-    firsts = [*down["first"].tolist(), x.shape[2]]
-    lasts = [0, *np.maximum.accumulate(down["second"] + 1).tolist()]
-    kernel, call = site.kernel("planes.resize_f32"), {"row_taps": down, "column_taps": across}
-    return [planes_strip(site, kernel, x, y, call, (10, 6), lambda begin, end: (firsts[begin], lasts[end]))]
+    y = empty_planes((*x.shape[:2], down.outputs, across.outputs))
+
+    def source_rows(begin: int, end: int) -> Span:
+        return computed(_first_row, down, begin, x.shape[2]), computed(_last_row, down, end)
+
+    return [planes_strip(site, site.kernel("planes.resize_f32"), x, y, call, (10, 6), source_rows)]

@@ -13,7 +13,7 @@ from pykernels.ops.sparse.region import ChannelMajor, strips_of
 from pykernels.ops.sparse.step import emit_stages
 from pykernels.ops.sparse.strips import Strip
 from pykernels.ops.unary.epilogue import WithEpilogue
-from pykernels.plan import Tensor
+from pykernels.plan import Tensor, typical
 from pykernels.registry import Declined
 
 NAME = "sparse"
@@ -27,7 +27,7 @@ def trial_site(target: Target) -> Site:
 def caution(pixels: int) -> float:
     """Sparse estimates are raised by this, so that a close call stays dense. With few pixels both methods
     are bound by fetching their weights, which the estimates know less well."""
-    return 1.25 + 1.5 * max(1 - pixels / 12, 0)
+    return 1.25 + 1.5 * max(1 - typical(pixels) / 12, 0)
 
 
 def lone_cycles(site: Site, pixels: int, work: float, transfers: float) -> float:
@@ -37,7 +37,7 @@ def lone_cycles(site: Site, pixels: int, work: float, transfers: float) -> float
 
 
 def total_cycles(stages: Sequence[Strip]) -> float:
-    return sum(stage.cycles * stage.output.shape[0] for stage in stages)
+    return sum(stage.cycles * typical(stage.output.shape[0]) for stage in stages)
 
 
 def require_zeros(site: Site, x: Tensor, weight: Tensor) -> None:
@@ -58,14 +58,14 @@ def describe(sparsity: float, block: str, even: float) -> str:
 
 def describe_choice(site: Site, weight: Tensor, output: Tensor, cycles: float, dense_cycles: float) -> str:
     """A layer's sparsity, block size and break-even point. `output` is [N, C, H, W]."""
-    pattern, pixels = pattern_of(site, weight), prod(output.shape[2:])
+    pattern, (images, pixels) = pattern_of(site, weight), typical((output.shape[0], prod(output.shape[2:])))
     kernel = trial_site(site.builder).kernel("sparse.f32", SparseProblem(pattern, pixels))
 
     def product_cycles(density: float) -> float:
         scale = density / max(1 - pattern.sparsity, 1e-9)
         entries = tuple(round(max(count, 1e-9 * weight.size) * scale) for count in pattern.entries)
         problem = SparseProblem(pattern._replace(entries=entries), pixels)
-        return caution(pixels) * output.shape[0] * tiling(kernel, problem, site.cpu).cycles
+        return caution(pixels) * images * tiling(kernel, problem, site.cpu).cycles
 
     at_none, at_half = product_cycles(0), product_cycles(0.5)
     spare = dense_cycles - (cycles - product_cycles(1 - pattern.sparsity)) - at_none

@@ -12,8 +12,8 @@ import numpy as np
 
 from pykernels.native.memory import round_up
 from pykernels.ops.sparse.chains import Chain, covering, spans_behind
-from pykernels.ops.sparse.strips import LINE_PIXELS, Span, place_windows, window
-from pykernels.plan import Buffer, Fields, Tensor
+from pykernels.ops.sparse.strips import LINE_PIXELS, Span, may_hold_pixels, place_windows, window
+from pykernels.plan import Buffer, Fields, Tensor, larger, smaller
 
 
 class Divided(NamedTuple):
@@ -26,8 +26,10 @@ class Divided(NamedTuple):
     def borders(self, part: int, span: Span) -> Iterator[tuple[int, int, int]]:
         """(owner, begin, end) of what other parts wrote of `span`."""
         for owner, (begin, end) in enumerate(self.written):
-            if owner != part and max(begin, span[0]) < min(end, span[1]):
-                yield owner, max(begin, span[0]), min(end, span[1])
+            if owner != part and may_hold_pixels(
+                *(shared := (larger(begin, span[0]), smaller(end, span[1])))
+            ):
+                yield owner, *shared
 
 
 def spans_read(chain: Chain, part: int) -> dict[Buffer, Span]:
@@ -45,14 +47,14 @@ def _window(writer: Chain, readers: Sequence[Chain]) -> Tensor:
     for part in range(writer.parts):
         spans = (spans_read(reader, part).get(last.output.buffer) for reader in readers)
         begin, end = reduce(covering, spans, writer.span(part))
-        longest = max(longest, round_up(end, LINE_PIXELS) - begin)
+        longest = larger(longest, round_up(end, LINE_PIXELS) - begin)
     return window(last.channels, longest, last.pixels)
 
 
 def divide_planes(chains: Sequence[Chain], kept: Collection[Buffer]) -> dict[Buffer, Divided]:
     """For every tensor whose writer and readers all work in the same spans. Each part has one pool for them
     all, so that memory which a core has written is reused by that core."""
-    parts, images = max(chain.parts for chain in chains), max(c.stages[-1].output.shape[0] for c in chains)
+    parts, lasts = max(chain.parts for chain in chains), [chain.stages[-1] for chain in chains]
     reads = [{x.buffer for stage in chain.stages for x in stage.inputs} for chain in chains]
     writers, windows = {chain.stages[-1].output.buffer: chain for chain in chains}, {}
     for buffer, writer in writers.items() if parts > 1 else ():
@@ -64,8 +66,8 @@ def divide_planes(chains: Sequence[Chain], kept: Collection[Buffer]) -> dict[Buf
         [held for buffer, held in windows.items() if buffer == written or buffer in read]
         for written, read in zip(writers, reads, strict=True)
     ]
-    size = place_windows(lives, max(chain.stages[-1].output.shape[3] for chain in chains))
-    pools = Tensor.empty((images, parts, size), np.uint8)
+    size = place_windows(lives, lasts)
+    pools = Tensor.empty((reduce(larger, (last.output.shape[0] for last in lasts)), parts, size), np.uint8)
     return {
         buffer: Divided(
             {

@@ -10,7 +10,7 @@ from pykernels.native.cpu import Cpu
 from pykernels.native.memory import ceil_div, round_up
 from pykernels.native.rates import Rates
 from pykernels.ops.sparse.strips import LINE_PIXELS, Span, Strip, walk
-from pykernels.plan import Buffer, Tensor, barrier_cycles, cheapest_cut, spill_cycles
+from pykernels.plan import Buffer, Tensor, barrier_cycles, cheapest_cut, larger, smaller, spill_cycles
 
 MAX_STAGES = 16
 BAND_SHARE = 0.6  # of the L2 cache, for all that one band touches
@@ -48,11 +48,11 @@ def image_bytes(tensor: Tensor) -> int:
 def cut_evenly(span: Span, granule: int, count: int, index: int) -> Span:
     granules = ceil_div(span[1] - span[0], granule)
     begin, end = (span[0] + -(-granules * i // count) * granule for i in (index, index + 1))
-    return min(begin, span[1]), min(end, span[1])
+    return smaller(begin, span[1]), smaller(end, span[1])
 
 
 def covering(span: Span, other: Span | None) -> Span:
-    return (min(span[0], other[0]), max(span[1], other[1])) if other else span
+    return (smaller(span[0], other[0]), larger(span[1], other[1])) if other else span
 
 
 def spans_behind(stages: Sequence[Strip], span: Span) -> list[Span]:
@@ -102,11 +102,7 @@ def _banding(stages: Sequence[Strip], shares: list[float], read: float, cpu: Cpu
     if len(stages) == 1 or max(map(sum, pairwise(sizes))) <= WHOLE_SHARE * cpu.l2:
         return 1, 0
     weight_bytes = sum(stage.weight_bytes for stage in stages)
-    room = BAND_SHARE * cpu.l2 - weight_bytes
-    for stage in stages:
-        if middle := stage.widened(stage.pixels // 2, 0)[0]:
-            overlap = stage.reads(0, middle)[1] - stage.reads(middle, stage.pixels)[0]
-            room -= 4 * stage.inputs[0].shape[1] * overlap
+    room = BAND_SHARE * cpu.l2 - weight_bytes - sum(stage.overlap_bytes for stage in stages)
     pixels = min(stage.pixels * share for share, stage in zip(shares, stages, strict=True))
     bands = int(min(math.ceil(sum(sizes) / max(room, cpu.l2 / 4)), max(pixels // BAND_PIXELS, 1)))
     overflow = min(max((sum(sizes) / bands - room) / cpu.l2, 0), 1)
@@ -140,12 +136,13 @@ def _best_sharing(stages: Sequence[Strip], threads: int, cpu: Cpu) -> Chain:
 def cut_into_chains(stages: Sequence[Strip], kept: Collection[Buffer], threads: int, cpu: Cpu) -> list[Chain]:
     """The cheapest cut. `kept` are the outputs that something beyond these stages will read."""
     last_reader = {x.buffer: index for index, stage in enumerate(stages) for x in stage.inputs}
+    estimates = [stage.typical() for stage in stages]
 
     def offer(start: int, end: int) -> tuple[float, Chain] | None:
         output = stages[start].output.buffer
         if start < end - 1 and (output in kept or last_reader.get(output, end) >= end):
             return None
-        chain = _best_sharing(stages[start:end], threads, cpu)
-        return chain.cycles, chain
+        chain = _best_sharing(estimates[start:end], threads, cpu)
+        return chain.cycles, chain._replace(stages=stages[start:end])
 
     return cheapest_cut(len(stages), MAX_STAGES, offer)

@@ -11,7 +11,7 @@ from pykernels.ops.sparse.contracts import SparseProblem, tiling
 from pykernels.ops.sparse.pattern import packed_bias, packed_product, pattern_of
 from pykernels.ops.sparse.strips import LINE_PIXELS, Span, Strip, empty_planes, walk
 from pykernels.ops.unary.epilogue import Epilogue
-from pykernels.plan import Fields, Tensor
+from pykernels.plan import Fields, Tensor, larger, typical
 from pykernels.registry import Declined, Kernel
 
 MAX_GROUP_CHANNELS = 512  # their partial sums stay in L2
@@ -29,7 +29,7 @@ def transposing_cycles(site: Site, vectors: float) -> float:
 
 
 def activation_cycles(site: Site, epilogue: Epilogue, y: Tensor, kernel: Kernel) -> float:
-    vectors = prod(y.shape[1:]) / kernel.traits["lanes"] if epilogue.activation else 0
+    vectors = typical(prod(y.shape[1:])) / kernel.traits["lanes"] if epilogue.activation else 0
     return site.rates.cycles(operations=16 * vectors)
 
 
@@ -46,7 +46,8 @@ def sparse_product(
     site: Site, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None, epilogue: Epilogue
 ) -> Strip:
     y, pattern = empty_planes((x.shape[0], weight.shape[0], *x.shape[2:])), pattern_of(site, weight)
-    problem = SparseProblem(pattern, prod(x.shape[2:]))
+    pixels = prod(x.shape[2:])
+    problem = SparseProblem(pattern, typical(pixels))
     kernel = site.kernel("sparse.f32", problem)
     tiles, block = tiling(kernel, problem, site.cpu), kernel.traits["block"]
     activation = epilogue.activation_args(site, F32)
@@ -70,7 +71,7 @@ def sparse_product(
         tiles.cycles + activation_cycles(site, epilogue, y, kernel),
         tiles.strip_cycles / 2,
         least_cycles=tiling(kernel, problem._replace(pixels=1), site.cpu).cycles,
-        flops=2 * pattern.entries[0] * problem.pixels,
+        flops=2 * pattern.entries[0] * pixels,
         weight_bytes=6 * pattern.entries[0],
         mixes_channels=True,
     )
@@ -89,9 +90,11 @@ def planes_strip(
 ) -> Strip:
     """`costs` are the operations per vector, and per column of vectors. A flat plane is one such column."""
     (_, channels, height, width), lanes = y.shape, kernel.traits["lanes"]
-    if max(prod(x.shape[2:]), height * width) > MAX_PLANE_PIXELS:
+    if larger(prod(x.shape[2:]), height * width) > MAX_PLANE_PIXELS:
         raise Declined(f"needs images of at most {MAX_PLANE_PIXELS} pixels")
-    columns, length = (ceil_div(width, lanes), height) if source_rows else (1, -(-height * width // lanes))
+    columns, length = typical(
+        (ceil_div(width, lanes), height) if source_rows else (1, ceil_div(height * width, lanes))
+    )
     sizes = {"x_height": x.shape[2], "x_width": x.shape[3], "y_width": width}
     fields = {
         "planes": kernel,
@@ -117,7 +120,7 @@ def transfer(site: Site, x: Tensor, y: Tensor) -> Strip:
     kernel = site.kernel(f"move.{flavor}")
     per_pixel = channels if flavor == "any" and x_pixel != y_pixel else channels / kernel.traits["lanes"]
     fields = {"move": kernel, "pixels_are_rows": int(pixels_are_rows)}
-    count = prod(y.shape[2:]) * per_pixel
+    count = typical(prod(y.shape[2:])) * per_pixel
     cycles = site.rates.cycles(operations=3 * count) if flavor == "any" else transposing_cycles(site, count)
     return Strip(
         site, [x], y, lambda _: fields, cycles, site.rates.cycles(calls=12), mixes_channels="zip" in flavor

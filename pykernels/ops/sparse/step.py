@@ -11,8 +11,8 @@ from pykernels.native.library import core
 from pykernels.native.memory import round_up
 from pykernels.ops.sparse.borders import Divided, divide_planes, spans_read
 from pykernels.ops.sparse.chains import Chain, channel_share, cut_evenly, cut_into_chains, spans_behind
-from pykernels.ops.sparse.strips import LINE_PIXELS, Strip, place_windows, walk, window
-from pykernels.plan import Buffer, Fields, Step, Struct, Tensor
+from pykernels.ops.sparse.strips import LINE_PIXELS, Strip, may_hold_pixels, place_windows, walk, window
+from pykernels.plan import Buffer, Fields, Step, Struct, Tensor, larger, smaller, typical
 
 STRIPS = core.driver("strips")
 
@@ -30,17 +30,17 @@ def _pieces(chain: Chain, part: int, windows: dict[Buffer, int]) -> Iterator[Pie
         oldest = {stage.output.buffer: begin for stage, begin in zip(stages, done, strict=True)}
         for stage, begin in zip(stages, done, strict=True):
             for x in stage.inputs:
-                oldest[x.buffer] = min(oldest.get(x.buffer, 0), stage.reads(begin, stage.pixels)[0])
+                oldest[x.buffer] = smaller(oldest.get(x.buffer, 0), stage.reads(begin, stage.pixels)[0])
         spans = spans_behind(stages, (span[0], cut_evenly(span, last.granule, chain.bands, band)[1]))
         for index, (stage, (_, end)) in enumerate(zip(stages, spans, strict=True)):
             buffer = stage.output.buffer
-            windows[buffer] = max(windows[buffer], round_up(end, LINE_PIXELS) - oldest[buffer])
+            windows[buffer] = larger(windows[buffer], round_up(end, LINE_PIXELS) - oldest[buffer])
             channels = (
                 (part * share, (part + 1) * share) if chain.channel_parts(index) > 1 else (0, stage.channels)
             )
-            if end > done[index]:
+            if may_hold_pixels(done[index], end):
                 yield index, part, done[index], end, channels[0], min(channels[1], stage.channels)
-                done[index] = end
+                done[index] = larger(done[index], end)
 
 
 def _place_windows(chain: Chain, pixels: dict[Buffer, int]) -> tuple[dict[Buffer, Fields], int]:
@@ -52,7 +52,7 @@ def _place_windows(chain: Chain, pixels: dict[Buffer, int]) -> tuple[dict[Buffer
     uses = [[windows[t.buffer] for t in (*s.inputs, s.output) if t.buffer in windows] for s in chain.stages]
     # With one band, a window is free after its last reader. With more, it holds rows for the next band.
     lives = uses if chain.bands == 1 else [list(windows.values())]
-    size = place_windows(lives, max(stage.output.shape[3] for stage in chain.stages))
+    size = place_windows(lives, chain.stages)
     operands = {
         buffer: {
             "start": {"offset": w.buffer.offset},
@@ -101,7 +101,7 @@ def _chain_step(chain: Chain, divided: dict[Buffer, Divided]) -> Step:
             *starmap(describe, enumerate(stages)),
             *(Struct("pk_strips_stage", copy) for copy in copies),
         ],
-        "pieces": np.array([piece for part in parts for piece in part], np.int64),
+        "pieces": Struct("pk_strips_piece[]", [piece for part in parts for piece in part]),
         "part_starts": np.array([0, *accumulate(map(len, parts))], np.int64),
         "parts": chain.parts,
     }
@@ -113,7 +113,13 @@ def _chain_step(chain: Chain, divided: dict[Buffer, Divided]) -> Step:
             )
     cycles, flops = sum(stage.cycles for stage in stages), sum(stage.flops for stage in stages)
     return Step(
-        STRIPS, args, images * chain.parts, images * cycles, images * flops, scratch=scratch, nodes=records
+        STRIPS,
+        args,
+        images * chain.parts,
+        typical(images) * cycles,
+        images * flops,
+        scratch=scratch,
+        nodes=records,
     )
 
 

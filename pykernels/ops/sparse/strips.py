@@ -1,13 +1,14 @@
 """Channel-major tensors, and the stages that the strips driver runs on them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from math import prod
 
 from pykernels.ir import F32
 from pykernels.lowering import NodeRecord, Site
 from pykernels.native.memory import ceil_div, round_up
-from pykernels.plan import Buffer, Fields, Tensor, place_buffers
+from pykernels.plan import Buffer, Fields, Tensor, clamped, larger, place_buffers, sizes_in, smaller, typical
 
 LINE_PIXELS = 16  # a cache line, and a whole number of vectors on every ISA
 CHANNEL_MULTIPLE = 8  # kernels write whole teams of channels
@@ -15,9 +16,14 @@ CHANNEL_MULTIPLE = 8  # kernels write whole teams of channels
 Span = tuple[int, int]
 
 
+def may_hold_pixels(begin: int, end: int) -> bool:
+    """In any call. The driver skips a piece that turns out empty."""
+    return bool(sizes_in(end - begin)) or begin < end
+
+
 def plane_stride(pixels: int) -> int:
     """An odd number of cache lines, so that the channels of a strip fall in all of a cache's sets."""
-    return 4 * LINE_PIXELS * (ceil_div(pixels, LINE_PIXELS) | 1)
+    return 4 * LINE_PIXELS * (ceil_div(pixels, LINE_PIXELS) // 2 * 2 + 1)
 
 
 def walk(tensor: Tensor) -> tuple[int, int, int]:
@@ -38,9 +44,10 @@ def window(channels: int, span: int, pixels: int) -> Tensor:
     return Tensor(buffer, (channels,), (stride,), F32)
 
 
-def place_windows(lives: Sequence[list[Tensor]], width: int) -> int:
+def place_windows(lives: Sequence[list[Tensor]], stages: Iterable["Strip"]) -> int:
     """Sets their buffers' offsets, given those in use at each moment. Returns the bytes that they need."""
-    return place_buffers(lives, margin_bytes(width)) + margin_bytes(width)
+    margin = margin_bytes(reduce(larger, (stage.output.shape[3] for stage in stages)))
+    return place_buffers(lives, margin) + margin
 
 
 def empty_planes(shape: Sequence[int]) -> Tensor:
@@ -84,14 +91,30 @@ class Strip:
     def channels(self) -> int:
         return self.output.shape[1]
 
+    @cached_property
+    def overlap_bytes(self) -> int:
+        """Of the input that two neighbouring bands both read."""
+        if not (middle := self.widened(self.pixels // 2, 0)[0]):
+            return 0
+        return 4 * self.inputs[0].shape[1] * (self.reads(0, middle)[1] - self.reads(middle, self.pixels)[0])
+
+    def typical(self) -> "Strip":
+        """For estimates."""
+        tensors, rows = [*self.inputs, self.output], self.source_rows
+        if not sizes_in([(x.shape, x.strides) for x in tensors]):
+            return self
+        *inputs, output = (x.strided(*typical((x.shape, x.strides))) for x in tensors)
+        source_rows = rows and (lambda begin, end: typical(rows(begin, end)))
+        return replace(self, inputs=inputs, output=output, source_rows=source_rows, halo=typical(self.halo))
+
     def widened(self, begin: int, end: int) -> Span:
         """The least span that the stage can make, and that holds this one."""
-        return begin - begin % self.granule, min(end + -end % self.granule, self.pixels)
+        return begin - begin % self.granule, smaller(end + -end % self.granule, self.pixels)
 
     def reads(self, begin: int, end: int) -> Span:
         """The input pixels behind a span of the output."""
         if not self.source_rows:
-            return max(begin - self.halo, 0), min(end + self.halo, self.pixels)
+            return larger(begin - self.halo, 0), smaller(end + self.halo, self.pixels)
         first, last = self.source_rows(begin // self.granule, end // self.granule)
         _, _, height, width = self.inputs[0].shape
-        return min(max(first, 0), height) * width, min(max(last, 0), height) * width
+        return clamped(first, 0, height) * width, clamped(last, 0, height) * width
