@@ -16,7 +16,7 @@ import numpy as np
 from pykernels import api as pk
 from pykernels.errors import ArgumentError, ModelError
 from pykernels.native.memory import Array, check_fits
-from pykernels.program import Model, Program, TensorInfo
+from pykernels.program import Model, StagedProgram, TensorInfo
 
 SHAPE = re.compile(r"(\d+(?:[x,]\d+)*)(?::(\w+))?")
 SHORT_TYPES = {"f": "float", "i": "int", "u": "uint"}
@@ -148,7 +148,9 @@ def _find_operator(name: str) -> Any:
     raise ModelError(f"cannot read {name!r}: no such file")
 
 
-def _open_operator(name: str, words: Sequence[str], options: dict[str, Any]) -> tuple[Program, list[Array]]:
+def _open_operator(
+    name: str, words: Sequence[str], options: dict[str, Any]
+) -> tuple[StagedProgram, list[Array]]:
     operator, (positional, named) = _find_operator(name), _parse_words(words)
     parameters = {key: _array(value) for key, value in named.items()}
     is_class = isinstance(operator, type)
@@ -168,7 +170,7 @@ def _open_operator(name: str, words: Sequence[str], options: dict[str, Any]) -> 
     return program, program.arrays_from(values)
 
 
-def open_target(name: str, words: Sequence[str] | None, **options: Any) -> tuple[Program, list[Array]]:
+def open_target(name: str, words: Sequence[str] | None, **options: Any) -> tuple[StagedProgram, list[Array]]:
     """`name` is a model file, a public operator, or MODULE:NAME."""
     if Path(name).is_file():
         return open_model(Path(name), words or [], options)

@@ -60,6 +60,8 @@ def show_reasons(report: Report) -> None:
 def show_dispatch(report: Report) -> None:
     rows = []
     for index, node in enumerate(report.nodes):
+        if report.stages > 1 and (not index or node.stage != report.nodes[index - 1].stage):
+            rows.append(["", text(f"Stage {node.stage}", "bold"), "", "", "", "", ""])
         outputs = "\n".join(node.outputs).replace("float", "f")
         kernels = text("\n".join([kernel.name for kernel in node.kernels] or node.notes[:1]))
         tiles = " ".join(kernel.tile for kernel in node.kernels if kernel.tile)

@@ -1,8 +1,10 @@
 """Times each step of a plan, and sets it against this machine's limits."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from pykernels.inspection.limits import Limits, measure_limits
 from pykernels.native.memory import Array
 from pykernels.plan import Plan
-from pykernels.program import NodeReport, Program, StepReport
+from pykernels.program import NodeReport, Part, Program, StagedProgram, StepReport, joined_reports
 
 MIN_RUNS = 3
 FIGURES = ("step", "µs", "time", "GFLOP/s", "GB/s")
@@ -19,6 +21,7 @@ FIGURES = ("step", "µs", "time", "GFLOP/s", "GB/s")
 @dataclass(frozen=True)
 class StepProfile:
     index: int  # in the order of running
+    stage: int
     name: str
     op: str
     group: str  # the operator and algorithm, or the driver of a step that joins several nodes
@@ -73,11 +76,37 @@ def time_steps(plans: Sequence[Plan], arrays: Sequence[Array], seconds: float) -
     return [np.array(runs) for runs in times]
 
 
-def profile(program: Program, *inputs: Any, seconds: float = 1.0) -> Profile:
+def _timer(part: Part) -> Callable[[list[float]], None]:
+    """Runs one stage, and appends the times of its steps."""
+    runner, arrays = part
+    if isinstance(runner, Program):
+        plan = runner.plan_for(arrays)
+        return partial(plan.run, [*arrays, *(make() for make in plan.output_makers)])
+
+    def run(seconds: list[float]) -> None:
+        start = time.perf_counter()
+        runner.results(arrays)
+        seconds.append(time.perf_counter() - start)
+
+    return run
+
+
+def _time_parts(parts: Sequence[Part], seconds: float) -> Array:
+    """As [runs, steps]. The first run only warms up."""
+    timers, runs, deadline = [*map(_timer, parts)], list[list[float]](), inf
+    while len(runs) <= MIN_RUNS or time.perf_counter() < deadline:
+        runs.append([])
+        for timer in timers:
+            timer(runs[-1])
+        deadline = min(deadline, time.perf_counter() + seconds)
+    return np.array(runs[1:])
+
+
+def profile(program: StagedProgram, *inputs: Any, seconds: float = 1.0) -> Profile:
     """Runs an operator, a compiled function or a model on `inputs` for about `seconds`."""
-    arrays = program.arrays_from(inputs)
-    plan, report = program.plan_for(arrays), program.explain(*arrays)
-    (times,) = time_steps([plan], arrays, seconds)
+    parts = program.parts(program.arrays_from(inputs))
+    report = joined_reports([runner.explain(*arrays) for runner, arrays in parts])
+    times = _time_parts(parts, seconds)
     limits, medians = measure_limits(report.threads, program.options.max_isa), np.median(times, axis=0)
     cpu = program.options.cpu()
     capacities = {"l2": cpu.l2 * report.threads, "l3": cpu.l3, "memory": np.inf}
@@ -88,6 +117,7 @@ def profile(program: Program, *inputs: Any, seconds: float = 1.0) -> Profile:
         level = next(level for level, capacity in capacities.items() if step.bytes <= capacity)
         return StepProfile(
             index=index,
+            stage=nodes[0].stage,
             name=" + ".join(node.name for node in nodes if node.name),
             op=" + ".join(node.title for node in nodes),
             group=nodes[0].title if len(nodes) == 1 else step.driver,

@@ -47,14 +47,18 @@ from pykernels.ir.rewriting import (
 )
 from pykernels.ir.shapes import (
     MAX_ELEMENTS,
+    MAX_OPEN_VALUES,
     MAX_RANK,
     MAX_VALUE_SIZE,
     ComputedShape,
+    ContentsNeeded,
     InputValuesNeeded,
     Specializer,
     blame,
     fold,
+    holds_sizes,
     infer,
+    is_known,
     specialize,
 )
 from pykernels.ir.size_tensors import (

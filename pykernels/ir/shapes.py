@@ -1,6 +1,6 @@
 """Gives a graph its input shapes: checks every node, and computes away what is then known."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from math import prod
 from typing import Any
 
@@ -11,12 +11,13 @@ from pykernels.ir.graph import Graph, Node, Value, ancestors
 from pykernels.ir.op import Spec, ValueNeeded, as_list, run_reference
 from pykernels.ir.size_tensors import OpenSpec, fold_open, open_attributes, value_of
 from pykernels.native.memory import Array, check_fits
-from pykernels.plan import note_origin, sizes_in
+from pykernels.plan import note_origin, sizes_in, typical
 
 MAX_RANK = 32  # NumPy broadcasts no more
 MAX_ELEMENTS = 2**59  # so that offsets in bytes fit 64 bits
 # Planning computes a shape from the contents of inputs only if that is this little work.
 MAX_VALUE_SIZE, MAX_VALUE_NODES = 256, 24
+MAX_OPEN_VALUES = 8  # of one input whose contents decide shapes
 
 
 class InputValuesNeeded(Exception):
@@ -27,9 +28,25 @@ class InputValuesNeeded(Exception):
 
 
 class ComputedShape(UnsupportedError):
-    """No plan can reach past `node`, as its output shapes depend on data that only a run computes."""
+    """No plan can reach past a node, as its output shapes depend on data that only a run computes."""
 
-    node: Node
+    @classmethod
+    def at(cls, node: Node) -> "ComputedShape":
+        return cls(f"{node.label}: its output shape depends on computed data")
+
+
+class ContentsNeeded(Exception):
+    """A node has no shapes until these values, which are of the specialized graph, are known."""
+
+    node: Node  # of the outermost graph
+
+    def __init__(self, values: list[Value]) -> None:
+        self.values = values
+
+
+def holds_sizes(x: Spec | Array) -> bool:
+    """Whether a plan can leave its contents open."""
+    return x.dtype.kind == "i" and x.dtype.itemsize >= 4 and prod(typical(x.shape)) <= MAX_OPEN_VALUES
 
 
 def blame(node: Node, error: Error) -> Error:
@@ -67,7 +84,7 @@ def fold(node: Node, inputs: Sequence[Spec | None], outputs: Sequence[Spec]) -> 
         return [result.astype(spec.dtype, copy=False) for result, spec in zip(results, outputs, strict=True)]
 
 
-def _is_known(spec: Spec | None) -> bool:
+def is_known(spec: Spec | None) -> bool:
     return spec is None or spec.data is not None or type(spec) is OpenSpec
 
 
@@ -84,20 +101,34 @@ class Specializer:
         self.settled = settled
         self._done: set[Node] = set()
 
+    @classmethod
+    def of(cls, graph: Graph, specs: Sequence[Spec]) -> "Specializer":
+        given = [value_of(x) if type(x) is OpenSpec else Value().settle(x) for x in specs]
+        return cls(dict(zip(graph.inputs, given, strict=True)))
+
     def settle(self, values: Sequence[Value], origin: Node | None = None) -> list[Value]:
         """`origin` is the node that `values` are the expansion of."""
         for node in ancestors(values, self._done):
             if origin:
                 node.name, node.rewrites = node.name or origin.name, node.rewrites or origin.rewrites
-            note_origin(node)
-            try:
-                self.settled.update(zip(node.outputs, self._settle_node(node), strict=True))
-            except _NodeNeedsValue as need:
-                need.node = node
-                raise
+            self.settle_node(node)
         return [self.settled.get(value, value) for value in values]
 
-    def _settle_node(self, node: Node) -> list[Value]:
+    def settle_node(self, node: Node) -> None:
+        note_origin(node)
+        try:
+            self.settled.update(zip(node.outputs, self._settled_outputs(node), strict=True))
+        except ContentsNeeded as need:
+            need.node = node
+            raise
+
+    def inputs_needed(self, need: ContentsNeeded) -> list[Value]:
+        """Those of the node's own inputs from whose contents planning can work out what it needs."""
+        inputs = {x: self.settled.get(x, x) for x in need.node.inputs if x}
+        sources = _cheap_sources(need.values, {x.producer for x in inputs.values()})
+        return [x for x, settled in inputs.items() if settled in sources and not is_known(settled.spec)]
+
+    def _settled_outputs(self, node: Node) -> list[Value]:
         inputs = [value and self.settled.get(value, value) for value in node.inputs]
         specs = [value.spec if value else None for value in inputs]
         try:
@@ -105,10 +136,10 @@ class Specializer:
                 return self.settle(as_list(expansion), node)
             results = infer(node, specs)
         except ValueNeeded as need:
-            raise _NodeNeedsValue([value for value in inputs if value and value.spec is need.spec]) from None
-        if not all(map(_is_known, results)) and node.op.foldable and all(map(_is_known, specs)):
+            raise ContentsNeeded([value for value in inputs if value and value.spec is need.spec]) from None
+        if not all(map(is_known, results)) and node.op.foldable and all(map(is_known, specs)):
             results = _computed(node, specs, results) or results
-        if all(map(_is_known, results)):
+        if all(map(is_known, results)):
             values = [*map(value_of, results)]
             self._done.update(value.producer for value in values if value.producer)
             return values
@@ -116,26 +147,33 @@ class Specializer:
         return [value.settle(spec) for value, spec in zip(copy.outputs, results, strict=True)]
 
 
-class _NodeNeedsValue(Exception):
-    node: Node  # of the outermost graph
+def _cheap_sources(values: Sequence[Value], known: Container[Node | None] = ()) -> set[Value]:
+    """All the values that these are computed from; or none, if that is too much work for planning."""
+    nodes = ancestors(values, known)
+    sources = {*values, *(value for node in nodes for value in node.inputs if value)}
+    is_cheap = len(nodes) <= MAX_VALUE_NODES and all(prod(x.shape) <= MAX_VALUE_SIZE for x in sources)
+    return sources if is_cheap else set()
 
-    def __init__(self, values: list[Value]) -> None:
-        self.values = values
+
+def _is_setting(x: Spec, needed: Sequence[Spec]) -> bool:
+    """Whether its contents change about as seldom as what is computed from them."""
+    is_alike = all(y.dtype.kind == x.dtype.kind for y in needed)
+    return holds_sizes(x) or (is_alike and prod(typical(x.shape)) <= MAX_OPEN_VALUES)
 
 
 def specialize(graph: Graph, specs: Sequence[Spec]) -> Graph:
     """A copy of `graph` for these inputs. May raise InputValuesNeeded or ComputedShape."""
     inputs = [Value(value.name).settle(spec) for value, spec in zip(graph.inputs, specs, strict=True)]
     given = [value_of(spec) if type(spec) is OpenSpec else x for x, spec in zip(inputs, specs, strict=True)]
+    specializer = Specializer(dict(zip(graph.inputs, given, strict=True)))
     try:
-        return Graph(inputs, Specializer(dict(zip(graph.inputs, given, strict=True))).settle(graph.outputs))
-    except _NodeNeedsValue as need:
-        nodes = ancestors(need.values)
-        sources = {*need.values, *(value for node in nodes for value in node.inputs)}
+        return Graph(inputs, specializer.settle(graph.outputs))
+    except ContentsNeeded as need:
+        sources = _cheap_sources(need.values)
         positions = {i for i, value in enumerate(inputs) if value in sources and value.data is None}
-        work = [value.spec for value in sources if value and value.spec]
-        if positions and len(nodes) <= MAX_VALUE_NODES and all(prod(x.shape) <= MAX_VALUE_SIZE for x in work):
+        # Other data would join the plan's key, though many contents give the same shapes. A stage is cheaper.
+        computed = [specializer.settled[x].spec for x in specializer.inputs_needed(need) if x.producer]
+        needed = [spec for spec in computed if spec]
+        if positions and (not needed or all(_is_setting(specs[i], needed) for i in positions)):
             raise InputValuesNeeded(positions) from None
-        error = ComputedShape(f"{need.node.label}: its output shape depends on computed data")
-        error.node = need.node
-        raise error from None
+        raise ComputedShape.at(need.node) from None

@@ -21,6 +21,6 @@ from pykernels.lowering.elementwise import (
 )
 from pykernels.lowering.fused_loop import FusedLoop, Operand
 from pykernels.lowering.loops import Loop, overwritable_inputs
-from pykernels.lowering.planning import make_schedule
+from pykernels.lowering.planning import UnusedChoice, make_schedule
 from pykernels.lowering.regions import Region, plan_regions
 from pykernels.lowering.site import Site

@@ -10,6 +10,10 @@ from pykernels.plan import Schedule, Shape
 from pykernels.registry import Kernel, library_obstacle
 
 
+class UnusedChoice(ArgumentError):
+    """A forced kernel or algorithm applies to no node."""
+
+
 def make_schedule(
     graph: Graph, specs: Sequence[Spec], strides: Sequence[Shape], builder: Builder
 ) -> Schedule:
@@ -29,9 +33,9 @@ def _check_forced_choices(builder: Builder) -> None:
         reasons = [reason for name, reason in rejections if name == algorithm] or [
             "it is for another operator"
         ]
-        raise ArgumentError(f"algorithm {algorithm} cannot apply: {'; '.join(reasons)}")
+        raise UnusedChoice(f"algorithm {algorithm} cannot apply: {'; '.join(reasons)}")
     if kernel and not any(decision.forced for record in records for decision in record.decisions):
-        raise ArgumentError(
+        raise UnusedChoice(
             f"kernel {kernel} cannot apply: {_why_unused(builder.registry.find('kernels', kernel), builder)}"
         )
 

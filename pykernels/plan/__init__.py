@@ -26,7 +26,7 @@ from pykernels.plan.sizes import (
     typical,
 )
 from pykernels.plan.steps import Fields, PythonStep, Rows, Step, Struct
-from pykernels.plan.symbols import Size, Symbols, pinned
+from pykernels.plan.symbols import Size, Symbols, pinned, value_now
 from pykernels.plan.template import Template
 from pykernels.plan.tensor import (
     ARENA_SLOT,

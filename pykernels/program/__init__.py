@@ -13,8 +13,8 @@ from pykernels.program.model import Model, load
 from pykernels.program.options import parse_options
 from pykernels.program.program import Program
 from pykernels.program.python_steps import Announced, nested_nodes, never_native
-from pykernels.program.report import NodeReport, Report, StepReport, describe_spec
-from pykernels.program.staging import GraphProgram
+from pykernels.program.report import NodeReport, Report, StepReport, describe_spec, joined_reports
+from pykernels.program.staging import GraphProgram, Part, StagedProgram
 from pykernels.program.traced import (
     OPERATOR_WORKSPACES,
     Compiled,

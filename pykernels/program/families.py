@@ -10,14 +10,13 @@ from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pykernels.ir import Spec, spec_of_numbers
+from pykernels.ir import Spec, holds_sizes, spec_of_numbers
 from pykernels.native.memory import Array
 from pykernels.native.threads import get_threads
 from pykernels.plan import Plan, Schedule, Shape, Step, Symbols, Template, dense_strides, pinned
 from pykernels.program.operands import Quantizations
 
 MAX_TEMPLATES = 16
-MAX_OPEN_VALUES = 8  # of one input whose contents decide shapes
 GOOD_RANGE = 4  # a plan's choices suit inputs up to this many times larger or smaller
 LOSS_BEYOND_RANGE, LOSS_WITHIN_RANGE = 0.15, 0.02  # of the time, beside a plan for just these sizes
 CALLS_PER_OPEN_RUN, CALLS_PER_PLANNED_NODE = 1500, 20_000  # Python's part, in units of a kernel call
@@ -40,17 +39,13 @@ class Sizes(NamedTuple):
             family += x.dtype, x.ndim, is_dense
             numbers += x.shape if is_dense else x.shape + x.strides
             amount += x.size
-            if position in value_inputs and _has_open_values(x):
+            if position in value_inputs and holds_sizes(x):
                 family.append(x.shape)
                 numbers += (values := x.ravel().tolist())
                 amount += sum(map(abs, values))
             elif position in value_inputs:
                 family.append(x.tobytes())
         return cls(tuple(family), numbers, amount)
-
-
-def _has_open_values(x: Array) -> bool:
-    return x.dtype.kind == "i" and x.itemsize >= 4 and x.size <= MAX_OPEN_VALUES
 
 
 class OpenInputs(NamedTuple):
@@ -64,8 +59,9 @@ def open_inputs(
     arrays: Sequence[Array],
     value_inputs: Container[int],
     is_open: Callable[[int, int, int], bool],
+    size_name: Callable[[int, int], Hashable] = lambda _, axis: axis if axis >= 0 else None,
 ) -> OpenInputs:
-    """`is_open` takes the number of a symbol, then an input's position and its axis, or -1 for no axis."""
+    """`is_open` takes the number of a symbol, and then the arguments of `Program.declares_open`."""
     found, seen = OpenInputs([], [], []), dict[Hashable, Any]()
 
     def number(value: int, name: str, position: int, axis: int = -1) -> Any:
@@ -75,8 +71,7 @@ def open_inputs(
         found.names.append(f"{name} of input {position}")
         if not stays_open:
             return pinned(size)
-        # The same axis of two inputs nearly always changes together, as with tokens and their mask.
-        twin = seen.setdefault((axis, value), size) if axis >= 0 else size
+        twin = size if (kin := size_name(position, axis)) is None else seen.setdefault((kin, value), size)
         return twin if twin == size else size
 
     for position, x in enumerate(arrays):
@@ -87,8 +82,10 @@ def open_inputs(
                 number(stride, f"stride {axis}", position) for axis, stride in enumerate(x.strides)
             )
         spec = Spec(shape, x.dtype)
-        if position in value_inputs and _has_open_values(x):
-            values = [number(value, f"element {i}", position) for i, value in enumerate(x.ravel().tolist())]
+        if position in value_inputs and holds_sizes(x):
+            values = [
+                number(value, f"element {i}", position, -1 - i) for i, value in enumerate(x.ravel().tolist())
+            ]
             spec = spec_of_numbers(values, pinned(shape), x.dtype)
         elif position in value_inputs:
             spec = Spec(pinned(shape), x.dtype, x)

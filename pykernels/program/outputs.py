@@ -7,17 +7,21 @@ import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.ir import refuse_masked
-from pykernels.native.memory import Array
-from pykernels.plan import Plan
+from pykernels.native.memory import Array, DType
+from pykernels.plan import Plan, Shape
 
 
 def output_arrays(plan: Plan, out: Any) -> list[Array]:
     if out is None:
         return [make() for make in plan.output_makers]
+    return checked_targets(out, plan.outputs)
+
+
+def checked_targets(out: Any, outputs: Sequence[tuple[Shape, DType]]) -> list[Array]:
     targets = list(out) if isinstance(out, tuple | list) else [out]
-    if len(targets) != len(plan.outputs):
-        raise ArgumentError(f"out has {len(targets)} arrays; expected {len(plan.outputs)}")
-    for y, (shape, dtype) in zip(targets, plan.outputs, strict=True):
+    if len(targets) != len(outputs):
+        raise ArgumentError(f"out has {len(targets)} arrays; expected {len(outputs)}")
+    for y, (shape, dtype) in zip(targets, outputs, strict=True):
         if not isinstance(y, np.ndarray):
             raise DTypeError(f"out is {type(y).__name__}; expected a NumPy array")
         refuse_masked(y, "out")

@@ -76,8 +76,12 @@ class Program:
         return self.graph_for(specs)
 
     def declares_open(self, position: int, axis: int) -> bool:
-        """Whether a size is expected to change, before it has. An axis of -1 stands for the contents."""
+        """Whether a size is expected to change, before it has. Negative axes stand for the contents."""
         return False
+
+    def size_name(self, position: int, axis: int) -> Hashable:
+        """Equal sizes of one name are expected to change together, as with tokens and their mask."""
+        return axis if axis >= 0 else None
 
     def results_for(self, specs: Sequence[Spec]) -> Quantizations:
         return ()
@@ -251,7 +255,7 @@ class Program:
 
         with Symbols().in_use() as symbols:
             try:
-                specs, strides, _ = open_inputs(symbols, arrays, value_inputs, is_open)
+                specs, strides, _ = open_inputs(symbols, arrays, value_inputs, is_open, self.size_name)
                 if (
                     self.options.device != "cpu"
                     or not sizes_in(symbols.inputs)

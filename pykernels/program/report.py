@@ -1,11 +1,12 @@
 """What `explain` returns: the record of one plan, as plain data."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from pykernels.ir import Spec
+from pykernels.ir import Node, Spec
 from pykernels.lowering import Builder, NodeRecord
+from pykernels.native.memory import Array
 from pykernels.plan import PythonStep, Schedule, Step, Struct, count_native_calls
 from pykernels.registry import Decision, Kernel, Registry
 
@@ -40,6 +41,7 @@ class NodeReport:
     rewrites: list[str]
     notes: list[str]
     slow: bool
+    stage: int = 1  # a graph runs in several if a shape depends on computed data
 
     @property
     def title(self) -> str:
@@ -71,16 +73,23 @@ class Report:
         return asdict(self)
 
     @property
+    def stages(self) -> int:
+        return self.nodes[-1].stage if self.nodes else 1
+
+    @property
     def summary(self) -> str:
+        stages = f" and {self.stages} stages" if self.stages > 1 else ""
         return (
             f"{self.cpu}, {self.threads} thread(s): {len(self.steps)} step(s) in "
-            f"{self.native_calls} native call(s); arena {self.arena_bytes:,} bytes, "
+            f"{self.native_calls} native call(s){stages}; arena {self.arena_bytes:,} bytes, "
             f"scratch {self.scratch_bytes:,} bytes, weights {self.weight_bytes:,} bytes"
         )
 
     def __str__(self) -> str:
-        lines = [self.summary]
+        lines, stage = [self.summary], 0
         for node in self.nodes:
+            if node.stage != stage and self.stages > 1:
+                lines.append(f"Stage {(stage := node.stage)} of {self.stages}")
             title = f"{node.op} {node.name!r}" if node.name else node.op
             lines.append(
                 f"{title}: {', '.join(node.inputs)} -> {', '.join(node.outputs)}{'  [SLOW]' * node.slow}"
@@ -177,4 +186,33 @@ def make_report(builder: Builder, schedule: Schedule) -> Report:
         arena_bytes=schedule.arena_bytes,
         scratch_bytes=schedule.scratch_bytes * schedule.threads,
         weight_bytes=sum(buffer.nbytes for buffer in schedule.constants()),
+    )
+
+
+def python_report(node: Node, inputs: Sequence[Array], outputs: Sequence[Array], cpu: str) -> Report:
+    """Of a node that is a stage of its own."""
+    reason = node.op.why_not_native
+    given, made = ([describe_spec(Spec.of(x)) for x in arrays] for arrays in (inputs, outputs))
+    notes = [f"runs in Python: {reason}" if reason else "Python calls the stages of its subgraph"]
+    entry = NodeReport(node.name, node.op.label, given, made, None, "", [], [], [], notes, bool(reason))
+    step = StepReport("python", [0], [], 1, 0, sum(x.nbytes for x in (*inputs, *outputs)))
+    return Report(cpu, 1, [entry], [step], 0, 0, 0, 0)
+
+
+def joined_reports(reports: Sequence[Report]) -> Report:
+    """Of stages that run in turn, in one workspace."""
+    nodes: list[NodeReport] = []
+    steps: list[StepReport] = []
+    for stage, report in enumerate((report for report in reports if report.nodes), 1):
+        steps += [replace(step, nodes=[len(nodes) + i for i in step.nodes]) for step in report.steps]
+        nodes += [replace(node, stage=stage) for node in report.nodes]
+    return Report(
+        cpu=reports[0].cpu,
+        threads=max(report.threads for report in reports),
+        nodes=nodes,
+        steps=steps,
+        native_calls=sum(report.native_calls for report in reports),
+        arena_bytes=max(report.arena_bytes for report in reports),
+        scratch_bytes=max(report.scratch_bytes for report in reports),
+        weight_bytes=sum(report.weight_bytes for report in reports),
     )

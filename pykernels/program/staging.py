@@ -1,48 +1,155 @@
 """Runs a graph in stages, where a shape depends on computed data, as it does after a suppression of boxes."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
-from typing import Any
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pykernels.errors import Error
 from pykernels.ir import (
+    MAX_OPEN_VALUES,
     MAX_VALUE_SIZE,
     ComputedShape,
     Graph,
+    InputValuesNeeded,
     Node,
     OpenSpec,
     Options,
     Spec,
     Traced,
     Value,
-    ancestors,
+    apply,
+    as_list,
     blame,
+    holds_sizes,
     run_reference,
     specialize,
 )
-from pykernels.lowering import Builder
+from pykernels.lowering import Builder, UnusedChoice
 from pykernels.native.cpu import Cpu
 from pykernels.native.memory import Array
 from pykernels.native.threads import get_threads
-from pykernels.plan import Schedule, Shape, dense_strides, sizes_in
-from pykernels.program.operands import packaged
-from pykernels.program.program import Program
+from pykernels.plan import Schedule, Shape, Symbols, Workspaces, dense_strides, sizes_in, value_now
+from pykernels.program.cuts import Cut, Cutter
+from pykernels.program.families import Family, open_inputs
+from pykernels.program.handover import FromEarlierStage, Layout, ToLaterStage
+from pykernels.program.operands import packaged, plain_out, unboxed
+from pykernels.program.outputs import checked_targets
+from pykernels.program.program import Program, remember
 from pykernels.program.python_steps import Announced, Obstacle, slow_records
-from pykernels.program.report import Report
-from pykernels.quantization import QuantizedArray
+from pykernels.program.report import Report, joined_reports, python_report
 
 
-class GraphProgram(Program):
+class Part(NamedTuple):
+    """What one stage of a call did."""
+
+    runner: "Program | PythonStage"
+    arrays: Sequence[Array]
+
+
+class StagedProgram(Program):
+    """A program whose graph may turn out to need stages."""
+
+    def __init__(self, options: Options, workspaces: Workspaces | None = None) -> None:
+        super().__init__(options, workspaces)
+        self._announced = Announced()
+        self._stages: dict[Graph, Stages] = {}
+        self._is_staged = False  # also if only a variant is
+
+    def schedule(
+        self,
+        specs: Sequence[Spec],
+        strides: Sequence[Shape],
+        cpu: Cpu | None = None,
+        options: Options | None = None,
+    ) -> tuple[Builder, Schedule]:
+        # An input whose contents decided a shape while it was small may lead to stages once it has grown.
+        if grown := {i for i in self._value_inputs if i < len(specs) and _size(specs[i]) > MAX_OPEN_VALUES}:
+            bare = [Spec(x.shape, x.dtype) for x in specs]
+            known = [x if i in self._value_inputs - grown else bare[i] for i, x in enumerate(specs)]
+            with suppress(InputValuesNeeded):
+                specialize(self.graph_for(bare), known)
+        return super().schedule(specs, strides, cpu, options)
+
+    def _call_generally(self, inputs: Sequence[Any], out: Any) -> Any:
+        if not self._is_staged or _are_traced(inputs):
+            try:
+                return super()._call_generally(inputs, out)
+            except ComputedShape:
+                if _are_traced(inputs):
+                    raise
+                self._is_staged = True
+        program = self._variant(inputs, out)
+        arrays = program.arrays_from(inputs)
+        results = program.results_for([Spec(x.shape, x.dtype) for x in arrays])
+        return packaged(program._run_in_stages(arrays, plain_out(out, results)), results, out)
+
+    def _variant(self, inputs: Sequence[Any], out: Any) -> "StagedProgram":
+        program = self.variant_for(inputs, out)
+        assert isinstance(program, StagedProgram)
+        return program
+
+    def _run_in_stages(
+        self, arrays: Sequence[Array], out: Any = None, parts: list[Part] | None = None
+    ) -> list[Array]:
+        graph = self.graph_for([Spec(x.shape, x.dtype) for x in arrays])
+        if (stages := self._stages.get(graph)) is None:
+            stages, results = Stages.found(self, graph, arrays)
+            remember(self._stages, graph, stages)
+            if out is None and parts is None:
+                return results
+            if parts is None:
+                return _delivered(results, out)
+        return stages.run(arrays, out, parts)
+
+    def parts(self, arrays: Sequence[Array]) -> list[Part]:
+        """The plans and Python stages of a call, in order. Only a graph with stages is run to find them."""
+        if not self._stages:
+            with suppress(ComputedShape):
+                self.plan_for(arrays)
+                return [Part(self, arrays)]
+        parts: list[Part] = []
+        self._run_in_stages(arrays, None, parts)
+        return parts
+
+    def bind(self, *inputs: Any, out: Any = None) -> Callable[[], Any]:
+        """With stages, and no `out`, each run gives new arrays, as their shapes may differ."""
+        try:
+            return super().bind(*inputs, out=out)
+        except ComputedShape:
+            return lambda: self.apply(inputs, out)
+
+    def explain(self, *inputs: Any, cpu: Cpu | None = None, out: Any = None) -> Report:
+        """A graph with stages does run, to find their sizes. A bare shape is then filled with ones."""
+        program = self._variant(inputs, out)
+        if not program._stages:
+            with suppress(ComputedShape):
+                return super().explain(*inputs, cpu=cpu, out=out)
+        parts: list[Part] = []
+        program._run_in_stages([program._sample(*pair) for pair in enumerate(inputs)], None, parts)
+        return joined_reports([runner.explain(*arrays, cpu=cpu) for runner, arrays in parts])
+
+    def _sample(self, position: int, x: Any) -> Array:
+        is_shape = isinstance(x, tuple | list) and all(isinstance(size, Integral) for size in x)
+        return np.ones(x, self.usual_dtype(position)) if is_shape else self._array_from(position, unboxed(x))
+
+
+class GraphProgram(StagedProgram):
     """One optimized graph for all input shapes."""
 
-    def __init__(self, graph: Graph, options: Options, announced: Announced | None = None) -> None:
-        super().__init__(options)
-        self._graph, self._announced = graph, announced or Announced()
-        self._stages: Stages | None = None
+    def __init__(
+        self,
+        graph: Graph,
+        options: Options,
+        announced: Announced | None = None,
+        workspaces: Workspaces | None = None,
+    ) -> None:
+        super().__init__(options, workspaces)
+        self._graph, self._announced = graph, announced or self._announced
         self._tried: dict[Hashable, tuple[Builder, Schedule]] = {}  # the first call may reuse a trial
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
@@ -63,11 +170,7 @@ class GraphProgram(Program):
             and (tried := self._tried.pop(_layout(specs, strides), None))
         ):
             return tried
-        # An input whose contents decided a shape while it was small leads to stages once it is large.
-        small = [
-            x if x.data is None or prod(x.shape) <= MAX_VALUE_SIZE else Spec(x.shape, x.dtype) for x in specs
-        ]
-        builder, schedule = super().schedule(small, strides, cpu, options)
+        builder, schedule = super().schedule(specs, strides, cpu, options)
         if cpu is None and options is None:
             self._announced.warn(slow_records(builder.records))
         return builder, schedule
@@ -78,51 +181,186 @@ class GraphProgram(Program):
         strides = [dense_strides(x.shape, x.dtype.itemsize) for x in specs]
         try:
             builder, schedule = self.schedule(specs, strides, options=replace(self.options, strict=False))
-        except ComputedShape as need:
-            found: list[Obstacle] = []
-            with suppress(Error):  # the guess may not suit what follows
-                stages = Stages(self, need)
-                found += stages.head.try_planning(specs, guess)
-                if stages.middle is None:
-                    computed = specialize(stages.head._graph, specs).outputs
-                    found += stages.tail.try_planning([*specs, *(y.spec for y in computed if y.spec)], guess)
-            return found
+        except ComputedShape:
+            return list(self._try_stages(specs, guess))
         if not self._value_inputs:
             self._tried = {_layout(specs, strides): (builder, schedule)}
         return slow_records(builder.records)
 
-    def _call_generally(self, inputs: Sequence[Any], out: Any) -> Any:
-        if (
-            self._stages is None
-            or out is not None
-            or any(isinstance(x, Traced | QuantizedArray) for x in inputs)
-        ):
-            try:
-                return super()._call_generally(inputs, out)
-            except ComputedShape as need:
-                if out is not None or any(isinstance(x, Traced | QuantizedArray) for x in inputs):
-                    raise
-                self._stages = Stages(self, need)
-        arrays = self.arrays_from(inputs)
-        self.graph_for([Spec(x.shape, x.dtype) for x in arrays])
-        return packaged(self._stages.run(arrays))
-
-    def explain(self, *inputs: Any, **options: Any) -> Report:
-        """Of a graph that runs in stages, the first stage."""
-        try:
-            return super().explain(*inputs, **options)
-        except ComputedShape as need:
-            samples = [self._sample(position, x) for position, x in enumerate(inputs)]
-            report = Stages(self, need).head.explain(*samples, **options)
-            return replace(report, cpu=f"up to {need.node.label}, which decides later shapes: {report.cpu}")
-
-    def _sample(self, position: int, x: Any) -> Array:
-        is_shape = isinstance(x, tuple | list) and all(isinstance(size, int) for size in x)
-        return np.zeros(x, self.usual_dtype(position)) if is_shape else self._array_from(position, x)
+    def _try_stages(self, specs: Sequence[Spec], guess: int) -> Iterator[Obstacle]:
+        cutter = Cutter(self._graph, [Spec(x.shape, x.dtype) for x in specs])
+        known = dict(zip(self._graph.inputs, specs, strict=True))
+        arrays = {value: x.data for value, x in known.items() if x.data is not None}
+        with suppress(Error):  # the guess may not suit what follows
+            for cut in cutter.cuts(arrays):
+                if cut.runs_alone or cutter.is_whole(cut):
+                    return
+                yield from Stage(self, cut, cutter, {}).try_planning([known[x] for x in cut.reads], guess)
+                known |= {y: _guessed(cutter.spec(y), guess) for y in cut.writes}
+                arrays |= {y: data for y in cut.writes if (data := known[y].data) is not None}
 
     def results(self, arrays: Sequence[Array]) -> Sequence[Array]:
-        results: Any = self(*arrays) if self._graph.outputs else ()
-        return results if type(results) is tuple else [results]
+        return as_list(self.apply(tuple(arrays))) if self._graph.outputs else ()
+
+
+class Stage(GraphProgram):
+    """Part of a graph. It leaves open just those sizes that may differ in the whole."""
+
+    def __init__(
+        self, whole: StagedProgram, cut: Cut, cutter: Cutter, layouts: Mapping[Value, Layout]
+    ) -> None:
+        inputs = [Value(x.name) for x in cut.reads]
+        values = {
+            x: apply(FromEarlierStage(layouts[x]), given) if x in layouts else given
+            for x, given in zip(cut.reads, inputs, strict=True)
+        }
+        for node in cut.nodes:
+            copy = node.copy(x and values.get(x, x) for x in node.inputs)
+            values.update(zip(node.outputs, copy.outputs, strict=True))
+        outputs = [
+            apply(ToLaterStage(layouts[y]), values[y]) if y in layouts else values.get(y, y)
+            for y in cut.writes
+        ]
+        super().__init__(Graph(inputs, outputs), whole.options, whole._announced, whole._workspaces)
+        self.registry = whole.registry
+        self.unused_choice: str | None = None
+        self._open_sizes = [*map(cutter.open_sizes, cut.reads)]
+        self._value_inputs = frozenset(i for i, x in enumerate(cut.reads) if x in cut.deciding)
+
+    def declares_open(self, position: int, axis: int) -> bool:
+        return axis in self._open_sizes[position]
+
+    def size_name(self, position: int, axis: int) -> Hashable:
+        return self._open_sizes[position].get(axis) or super().size_name(position, axis)
+
+    def schedule(
+        self,
+        specs: Sequence[Spec],
+        strides: Sequence[Shape],
+        cpu: Cpu | None = None,
+        options: Options | None = None,
+    ) -> tuple[Builder, Schedule]:
+        try:
+            return super().schedule(specs, strides, cpu, options)
+        except UnusedChoice as error:  # it is enough that another stage uses it
+            self.unused_choice = str(error)
+            unforced = replace(options or self.options, kernel=None, algorithm=None)
+            return super().schedule(specs, strides, cpu, unforced)
+
+
+class PythonStage:
+    """A node that gives its shapes by running. So does a branch or a loop that has stages within it."""
+
+    def __init__(self, whole: StagedProgram, cut: Cut, layouts: Mapping[Value, Layout]) -> None:
+        self.node: Node = cut.nodes[0]
+        self._reads, self._options = cut.reads, whole.options
+        self._layouts = {x: layouts[x] for x in cut.reads if x in layouts}
+
+    def results(self, arrays: Sequence[Array]) -> list[Array]:
+        known = dict(zip(self._reads, arrays, strict=True))
+        known |= {x: layout.restored(known[x]) for x, layout in self._layouts.items()}
+        try:
+            return run_reference(
+                self.node.op, [known.get(x, x.data) if x else None for x in self.node.inputs]
+            )
+        except Error as error:
+            raise blame(self.node, error) from None
+
+    def explain(self, *arrays: Array, cpu: Cpu | None = None) -> Report:
+        name = (cpu or self._options.cpu()).name
+        return python_report(self.node, arrays, self.results(arrays), name)
+
+
+class Stages:
+    """A graph's stages, in order. Each is given only what it reads."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._stages: list[tuple[Stage | PythonStage, list[Value], list[Value]]] = []
+        self._last_reader: dict[Value, Stage | PythonStage | None] = {}
+
+    @classmethod
+    def found(
+        cls, whole: StagedProgram, graph: Graph, arrays: Sequence[Array]
+    ) -> tuple["Stages", list[Array]]:
+        """They are found by running them, which also gives the results."""
+        symbols = Symbols()
+        try:
+            with symbols.in_use():
+                settings = {i for i in whole._value_inputs if holds_sizes(Spec.of(arrays[i]))}
+                specs = open_inputs(
+                    symbols,
+                    arrays,
+                    settings,
+                    lambda _, position, axis: whole.declares_open(position, axis),
+                    whole.size_name,
+                ).specs
+                cutter = Cutter(graph, specs, symbols)
+            return (stages := cls(graph)), stages._find(whole, cutter, arrays)
+        except (Error, Warning):
+            raise
+        except Exception as error:  # some code takes no open size
+            Family(()).give_up(error)
+            cutter = Cutter(graph, [Spec(x.shape, x.dtype) for x in arrays])
+            return (stages := cls(graph)), stages._find(whole, cutter, arrays)
+        finally:
+            symbols.forget()
+
+    def _find(self, whole: StagedProgram, cutter: Cutter, arrays: Sequence[Array]) -> list[Array]:
+        known, layouts = dict(zip(self._graph.inputs, arrays, strict=True)), dict[Value, Layout]()
+        outputs = set(self._graph.outputs)
+        for cut in cutter.cuts(known):
+            if cut.runs_alone:
+                stage: Stage | PythonStage = PythonStage(whole, cut, layouts)
+            elif cutter.is_whole(cut) and isinstance(whole, Stage):
+                raise ComputedShape.at(cut.nodes[-1])
+            else:
+                large = (y for y in cut.writes if y not in outputs and _size(cutter.spec(y)) > MAX_VALUE_SIZE)
+                layouts |= {y: Layout() for y in large if whole.options.device == "cpu"}
+                stage = Stage(whole, cut, cutter, layouts)
+            self._stages.append((stage, cut.reads, cut.writes))
+            self._last_reader |= dict.fromkeys(cut.reads, stage)
+            known.update(zip(cut.writes, stage.results([known[x] for x in cut.reads]), strict=True))
+        self._last_reader |= dict.fromkeys(outputs)
+        self._check_forced_choices()
+        return self._results(known)
+
+    def _check_forced_choices(self) -> None:
+        reasons = [stage.unused_choice for stage, *_ in self._stages if isinstance(stage, Stage)]
+        if reasons and all(reasons):
+            raise UnusedChoice(max(filter(None, reasons), key=len))
+
+    def run(self, arrays: Sequence[Array], out: Any, parts: list[Part] | None) -> list[Array]:
+        known = dict(zip(self._graph.inputs, arrays, strict=True))
+        for stage, reads, writes in self._stages:
+            given = [known.pop(x) if self._last_reader[x] is stage else known[x] for x in reads]
+            if out is not None and writes == self._graph.outputs and stage is self._stages[-1][0]:
+                assert isinstance(stage, Stage)
+                return as_list(stage.apply(tuple(given), out))
+            known.update(zip(writes, stage.results(given), strict=True))
+            if parts is not None:
+                is_cut = isinstance(stage, Stage) and stage._stages  # again, for what a branch brought
+                parts += stage.parts(given) if isinstance(stage, Stage) and is_cut else [Part(stage, given)]
+        return self._results(known) if out is None else _delivered(self._results(known), out)
+
+    def _results(self, known: Mapping[Value, Array]) -> list[Array]:
+        outputs = self._graph.outputs
+        return [known[y] if outputs.index(y) == i else known[y].copy() for i, y in enumerate(outputs)]
+
+
+def _delivered(results: Sequence[Array], out: Any) -> list[Array]:
+    targets = checked_targets(out, [(y.shape, y.dtype) for y in results])
+    for target, y in zip(targets, results, strict=True):
+        target[...] = y
+    return targets
+
+
+def _are_traced(inputs: Sequence[Any]) -> bool:
+    return any(isinstance(unboxed(x), Traced) for x in inputs)
+
+
+def _size(x: Spec) -> int:
+    return prod(map(value_now, x.shape))
 
 
 def _layout(specs: Sequence[Spec], strides: Sequence[Shape]) -> Hashable:
@@ -132,35 +370,3 @@ def _layout(specs: Sequence[Spec], strides: Sequence[Shape]) -> Hashable:
 def _guessed(x: Spec, guess: int) -> Spec:
     is_open = x.data is None and prod(x.shape) <= MAX_VALUE_SIZE
     return Spec.of(np.full(x.shape, guess, x.dtype)) if is_open else x
-
-
-class Stages:
-    """The head computes all that one node reads. The tail is planned once that is known."""
-
-    def __init__(self, whole: GraphProgram, need: ComputedShape) -> None:
-        graph, options, node = whole._graph, whole.options, need.node
-        before = set(ancestors(node.inputs))
-        # A Python step gives its shapes by running, between the two. So does a branch or loop with stages.
-        runs_alone = getattr(node.op, "can_run", False) and (node.op.why_not_native or not before)
-        self.middle: Node | None = node if runs_alone else None
-        if not before and self.middle is None:
-            raise need
-        read = [*graph.outputs, *(x for later in graph.nodes() if later not in before for x in later.inputs)]
-        self.inputs = graph.inputs
-        self.computed = list(dict.fromkeys(x for x in read if x and x.producer in before))
-        self.carried = [*self.inputs, *self.computed, *(node.outputs if self.middle else ())]
-        stand_ins = {value: Value(value.name) for value in self.carried}
-        self.head = GraphProgram(Graph(self.inputs, self.computed), options, whole._announced)
-        unforced = replace(options, kernel=None, algorithm=None)  # a forced choice must find a node
-        rest = Graph(list(stand_ins.values()), graph.instantiate(stand_ins))
-        self.tail = GraphProgram(rest, unforced, whole._announced)
-
-    def run(self, arrays: Sequence[Array]) -> list[Array]:
-        known = dict(zip([*self.inputs, *self.computed], [*arrays, *self.head.results(arrays)], strict=True))
-        if node := self.middle:
-            operands = [known.get(x, x.data) if x else None for x in node.inputs]
-            try:
-                known.update(zip(node.outputs, run_reference(node.op, operands), strict=True))
-            except Error as error:
-                raise blame(node, error) from None
-        return list(self.tail.results([known[value] for value in self.carried]))

@@ -28,6 +28,7 @@ from pykernels.plan import Workspaces
 from pykernels.program.operands import Kind, Quantizations, as_kind, kind_of, record_on_codes, unboxed
 from pykernels.program.options import parse_options
 from pykernels.program.program import Program, remember
+from pykernels.program.staging import StagedProgram
 from pykernels.quantization import Quantization, target_of
 from pykernels.registry import until_plugins_change
 
@@ -40,7 +41,7 @@ class Trace(NamedTuple):
     results: Quantizations  # of each output. A function may choose them by its inputs' shapes.
 
 
-class TracedProgram(Program):
+class TracedProgram(StagedProgram):
     """Traces `record` once for each set of input types and ranks, or of shapes if it reads them."""
 
     takes_numbers = False  # whether Python numbers among the inputs are traced as weak scalars

@@ -30,7 +30,7 @@ def test_shapes_that_depend_on_computed_data_run_in_stages(body, strict):
     model, session = pk.load(content, strict=strict), onnxruntime_session(content)
     for shift in (1, -1, -100, 1):
         assert_agrees(model, session, {"x": x + shift})
-    assert "decides later shapes" in str(model.explain(x.shape))
+    assert model.explain(x.shape).stages > 1
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64, np.int32])
@@ -60,7 +60,7 @@ def test_non_max_suppression(rng, centers, settings):
 def test_a_large_input_runs_in_stages_even_after_a_small_one():
     model = check("y = NonZero(x)", {"x": floats(2, 2) > 0})
     np.testing.assert_array_equal(model(x := floats(50, 50) > 0), np.nonzero(x))
-    assert "decides later shapes" in str(model.explain(x))
+    assert model.explain(x).stages > 1
     assert model(x[:0]).shape == (2, 0)
 
 

@@ -95,7 +95,7 @@ class TruePlaces(Op):
 
     def infer(self, mask: Spec, count: Spec) -> Spec:
         require_kind("b", mask)
-        return Spec((count.value().item(),), INT64)
+        return Spec((count.numbers().item(),), INT64)
 
     def reference(self, mask: Array, count: Array) -> Array:
         return np.flatnonzero(mask)

@@ -1,0 +1,170 @@
+"""Finds where a graph must stop, because a later shape depends on computed data."""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pykernels.ir import (
+    ComputedShape,
+    ContentsNeeded,
+    Graph,
+    Node,
+    OpenSpec,
+    Spec,
+    Specializer,
+    Value,
+    ancestors,
+    holds_sizes,
+    is_known,
+    spec_of_numbers,
+    value_of,
+)
+from pykernels.native.memory import Array
+from pykernels.plan import Size, Symbols
+
+
+class Cut(NamedTuple):
+    """The nodes of one stage."""
+
+    nodes: list[Node]
+    reads: list[Value]
+    writes: list[Value]
+    deciding: set[Value]  # those whose contents decide its shapes
+    runs_alone: bool = False  # it is one node, which gives its shapes by running
+
+
+class Cutter:
+    """Gives each node its shapes just once, as soon as it can have them. When no node is left that can, all
+    that the others wait for makes one stage.
+
+    With `symbols`, every size that a stage computes is a new one.
+    """
+
+    def __init__(self, graph: Graph, specs: Sequence[Spec], symbols: Symbols | None = None) -> None:
+        self._graph, self._symbols, self._is_open = graph, symbols or Symbols(), symbols is not None
+        self._specializer = Specializer.of(graph, specs)
+        self._settled = self._specializer.settled
+        self._nodes, self._outputs = graph.nodes(), set(graph.outputs)
+        self._readers: defaultdict[Value, list[Node]] = defaultdict(list)
+        self._missing = dict.fromkeys(self._nodes, 0)  # how many of its inputs have no shape yet
+        for node in self._nodes:
+            for x in node.inputs:
+                if x and x.producer:
+                    self._readers[x].append(node)
+                    self._missing[node] += 1
+        self._ready = deque(node for node in self._nodes if not self._missing[node])
+        self._needs: defaultdict[Node, list[Value]] = defaultdict(list)
+        self._placed: set[Node] = set()
+
+    def spec(self, value: Value) -> Spec:
+        spec = self._settled.get(value, value).spec
+        assert spec
+        return spec
+
+    def is_whole(self, cut: Cut) -> bool:
+        return len(cut.nodes) == len(self._nodes)
+
+    def open_sizes(self, value: Value) -> dict[int, Hashable]:
+        """Their names, by axis. The axes -1, -2 and so on stand for the elements."""
+        sizes: dict[int, Any] = dict(enumerate((spec := self.spec(value)).shape))
+        with self._symbols.in_use():
+            if type(spec) is OpenSpec and holds_sizes(spec):
+                sizes |= {-1 - i: x for i, x in enumerate(spec.numbers().flat)}
+        return {axis: size.name for axis, size in sizes.items() if type(size) is Size}
+
+    def cuts(self, arrays: Mapping[Value, Array]) -> Iterator[Cut]:
+        """`arrays` holds the graph's inputs, and the caller adds what each stage writes. The last writes the
+        graph's outputs, except for those that another has made."""
+        made: set[Value] = set()
+        while True:
+            waiting, alone = self._settle_ready(arrays)
+            if not waiting and not alone:
+                break
+            wanted = [x for node in waiting for x in self._needs[node]]
+            if nodes := ancestors([*wanted, *(x for node in alone for x in node.inputs)], self._placed):
+                yield (cut := self._cut(self._with_shape_readers(nodes)))
+                made.update(cut.writes)
+            for node in alone:
+                self._placed.add(node)
+                yield Cut([node], self._reads([node]), node.outputs, set(), runs_alone=True)
+                for y in node.outputs:
+                    shape = tuple(map(self._computed_size, arrays[y].shape))
+                    self._settled[y] = Value().settle(Spec(shape, arrays[y].dtype))
+                self._release(node)
+            self._ready += waiting
+        rest = [y for y in dict.fromkeys(self._graph.outputs) if y not in made]
+        nodes = ancestors(rest, self._placed)
+        yield Cut(nodes, self._reads(nodes, rest), rest, self._deciding(nodes))
+
+    def _settle_ready(self, arrays: Mapping[Value, Array]) -> tuple[list[Node], list[Node]]:
+        """Gives the nodes that wait for contents, and those that must run to have shapes."""
+        waiting, alone = [], []
+        with self._symbols.in_use():
+            while self._ready:
+                node = self._ready.popleft()
+                try:
+                    self._specializer.settle_node(node)
+                except ContentsNeeded as need:
+                    needs = self._specializer.inputs_needed(need)
+                    self._needs[node] += needs
+                    if needs and all(x in arrays for x in needs):
+                        for x in needs:
+                            self._learn(x, arrays[x])
+                        self._ready.append(node)
+                    elif needs:
+                        waiting.append(node)
+                    elif getattr(node.op, "can_run", False):
+                        alone.append(node)
+                    else:
+                        raise ComputedShape.at(node) from None
+                else:
+                    self._release(node)
+        return waiting, alone
+
+    def _release(self, node: Node) -> None:
+        for reader in (reader for y in node.outputs for reader in self._readers[y]):
+            self._missing[reader] -= 1
+            if not self._missing[reader]:
+                self._ready.append(reader)
+
+    def _learn(self, value: Value, array: Array) -> None:
+        spec = Spec.of(array)
+        if value.producer and holds_sizes(spec):
+            spec = spec_of_numbers(map(self._computed_size, array.ravel().tolist()), array.shape, array.dtype)
+        self._settled[value] = value_of(spec)
+
+    def _computed_size(self, size: int) -> int:
+        """Sizes of 0 and 1 get plans of their own. What follows from one is opened when it changes."""
+        return self._symbols.input(size, 2) if self._is_open and size > 1 else size
+
+    def _with_shape_readers(self, nodes: list[Node]) -> list[Node]:
+        """A tensor need not leave its stage just for its shape to be read."""
+
+        def reads_only_shape(node: Node, x: Value) -> bool:
+            is_settled = all(y in self._settled for y in node.outputs)
+            return is_settled and node.inputs == [x] and all(is_known(self.spec(y)) for y in node.outputs)
+
+        inside, added = set(nodes), []
+        for x in (x for node in nodes for x in node.outputs if not is_known(self.spec(x))):
+            outside = [node for node in self._readers[x] if node not in inside]
+            if all(reads_only_shape(node, x) for node in outside):
+                added += outside
+        return nodes + added
+
+    def _cut(self, nodes: list[Node]) -> Cut:
+        self._placed.update(nodes)
+        writes = [
+            y
+            for node in nodes
+            for y in node.outputs
+            if y in self._outputs or not self._placed.issuperset(self._readers[y])
+        ]
+        return Cut(nodes, self._reads(nodes), writes, self._deciding(nodes))
+
+    def _deciding(self, nodes: Sequence[Node]) -> set[Value]:
+        return {x for node in nodes for x in self._needs.get(node, ())}
+
+    @staticmethod
+    def _reads(nodes: Sequence[Node], outputs: Sequence[Value] = ()) -> list[Value]:
+        inside, read = set(nodes), [*(x for node in nodes for x in node.inputs), *outputs]
+        return [x for x in dict.fromkeys(read) if x and x.data is None and x.producer not in inside]
