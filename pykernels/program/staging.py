@@ -297,9 +297,9 @@ class Stages:
                 ).specs
                 cutter = Cutter(graph, specs, symbols)
             return (stages := cls(graph)), stages._find(whole, cutter, arrays)
-        except (Error, Warning):
+        except Warning:
             raise
-        except Exception as error:  # some code takes no open size
+        except Exception as error:  # unless some code takes no open size, it is raised again
             Family(()).give_up(error)
             cutter = Cutter(graph, [Spec(x.shape, x.dtype) for x in arrays])
             return (stages := cls(graph)), stages._find(whole, cutter, arrays)

@@ -36,6 +36,7 @@ EVALUATED = {
 }
 DATA_DEPENDENT = ("Unique",)  # the shapes of their outputs follow from their inputs' contents
 RANDOM = ("Dropout", "Random")
+SHAPE_KEEPING = ("Dropout", "RandomNormalLike", "RandomUniformLike")  # a small trial gives their types
 MAX_PARAMETER_SIZE = 8
 
 
@@ -53,9 +54,14 @@ class Computed(Untranslated):
         is_constant = all(x is None or x.data is not None for x in inputs)
         if self.operator in DATA_DEPENDENT and not is_constant:
             raise ValueNeeded.of_running()
+        like = inputs[0] if self.operator in SHAPE_KEEPING else None
+        if like:
+            inputs = Spec((1,) * like.ndim, like.dtype), *inputs[1:]
         trial = [x and self._sample(x, position) for position, x in enumerate(inputs)]
         # A copy of a random operator takes the trial, so that planning draws nothing from its stream.
         results = (self if self.foldable else deepcopy(self)).reference(*trial)
+        if like:
+            return [Spec(like.shape, y.dtype) for y in results]
         return [Spec(y.shape, y.dtype, y if is_constant and self.foldable else None) for y in results]
 
     def _sample(self, x: Spec, position: int) -> Array:
