@@ -73,6 +73,6 @@ def run_demo(**options: Any) -> Demo:
     logits = network(image)
     seconds = float(np.median(timeit.repeat(network.bind(image), number=1, repeat=RUNS)))
     # The graph as recorded, so that the rewrites are checked along with the kernels.
-    (expected,) = evaluate(network.trace([Spec(image.shape, image.dtype)]).graph, [image])
+    (expected,) = evaluate(network.trace([Spec(image.shape, image.dtype)]), [image])
     error = float(np.abs(logits - expected).max() / np.abs(expected).max())
     return Demo(network.explain(image), error, error <= TOLERANCE, seconds)

@@ -11,6 +11,7 @@ from pykernels.ir.arrays import (
     refuse_masked,
     working_dtype,
 )
+from pykernels.ir.captures import Captures, copying_by
 from pykernels.ir.checks import (
     BOOL,
     FLAVORS,
@@ -34,6 +35,8 @@ from pykernels.ir.checks import (
 from pykernels.ir.graph import Graph, Node, Value, ancestors, apply, constant
 from pykernels.ir.hints import Hint, Tuning, cpu_key, from_version_1, node_key
 from pykernels.ir.op import Op, Spec, ValueNeeded, as_list, run_reference
+from pykernels.ir.open_graphs import OpenGraph
+from pykernels.ir.open_numbers import OpenNumber, holds_open_numbers, number_now, plain, size_of
 from pykernels.ir.pickling import pickled, unpickle
 from pykernels.ir.reference import evaluate
 from pykernels.ir.rewriting import (
@@ -71,4 +74,4 @@ from pykernels.ir.size_tensors import (
     value_of,
 )
 from pykernels.ir.target import Options, Target
-from pykernels.ir.tracing import Traced, WeakScalar, as_traced, narrowed, record, traced_method
+from pykernels.ir.tracing import Traced, WeakScalar, as_traced, narrowed, record, traced_method, traced_number

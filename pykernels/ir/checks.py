@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.ir.arrays import refuse_masked
 from pykernels.ir.op import Spec
+from pykernels.ir.open_numbers import size_of
 from pykernels.native.memory import Array, DType
-from pykernels.plan import Shape, coincide
+from pykernels.plan import Shape, Size, coincide
 
 MAX_PARAMETER = 2**24  # keeps products of window parameters and strides within 64 bits
 BOOL, INT64 = np.dtype(np.bool_), np.dtype(np.int64)
@@ -24,21 +25,25 @@ def flavor(dtype: DType) -> str:
     return FLAVORS.get(dtype) or dtype.name
 
 
-def whole_number(value: Any, what: str, least: int = -MAX_PARAMETER) -> int:
+def whole_number(value: Any, what: str, least: int = -MAX_PARAMETER, is_size: bool = False) -> int:
+    """With `is_size`, one that follows from a traced value's shape stays open."""
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise DTypeError(f"{what} is {value!r}; expected a whole number")
-    if not least <= int(value) <= MAX_PARAMETER:
+    number: Any = size if is_size and type(size := size_of(value)) is Size else int(value)
+    if not least <= number <= MAX_PARAMETER:
         raise ArgumentError(f"{what} is {value}; expected {least} to {MAX_PARAMETER}")
-    return int(value)
+    return cast(int, number)
 
 
-def whole_numbers(values: Any, what: str, least: int = -MAX_PARAMETER, count: int | None = None) -> Shape:
+def whole_numbers(
+    values: Any, what: str, least: int = -MAX_PARAMETER, count: int | None = None, is_size: bool = False
+) -> Shape:
     """A sequence of whole numbers. A single one stands for `count` of them, or for one."""
     refuse_masked(values, what)
     values = values.tolist() if isinstance(values, np.ndarray) else values
     if not isinstance(values, Sequence | Iterator) or isinstance(values, str):
-        return (whole_number(values, what, least),) * (count or 1)
-    numbers = tuple(whole_number(value, what, least) for value in values)
+        return (whole_number(values, what, least, is_size),) * (count or 1)
+    numbers = tuple(whole_number(value, what, least, is_size) for value in values)
     if count is not None and len(numbers) != count:
         raise ArgumentError(f"{what} is {numbers}; expected one number or {count}")
     return numbers
@@ -127,9 +132,11 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     sizes = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, size in enumerate(shape, len(sizes) - len(shape)):
-            if coincide(size, 1):
+            # An open size that is 1 for now stays open, unless it meets another.
+            is_first = type(sizes[axis]) is int and sizes[axis] == 1
+            if not is_first and (size is sizes[axis] or coincide(size, 1)):
                 continue
-            if size < 0 or not (coincide(sizes[axis], 1) or sizes[axis] == size):
+            if size < 0 or not (is_first or coincide(sizes[axis], 1) or sizes[axis] == size):
                 raise ArgumentError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast")
             sizes[axis] = size
     return tuple(sizes)

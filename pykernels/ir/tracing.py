@@ -6,11 +6,15 @@ from typing import Any, NoReturn, TypeVar
 
 from pykernels.errors import DTypeError, UnsupportedError
 from pykernels.ir.arrays import as_array, converted, working_dtype
+from pykernels.ir.captures import current_copier
 from pykernels.ir.graph import Node, Value, constant
 from pykernels.ir.op import Op, Spec, ValueNeeded
+from pykernels.ir.open_graphs import with_sizes
+from pykernels.ir.open_numbers import OpenNumber, open_number, scalar_of, size_of
 from pykernels.ir.shapes import infer
+from pykernels.ir.size_tensors import FromSizes
 from pykernels.native.memory import DType
-from pykernels.plan import Shape
+from pykernels.plan import Shape, symbols_in_use, typical
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,15 +32,16 @@ class Traced:
     @classmethod
     def constant(cls, data: Any, what: str = "a constant", dtype: DType | None = None) -> "Traced":
         """Takes its own copy of `data`."""
-        array = as_array(data, what)
-        value = constant(converted(array, dtype or array.dtype, copy=True))
+        array, copier = as_array(data, what), current_copier.get()
+        array = copier(data, array) if copier else array
+        value = constant(converted(array, dtype or array.dtype, copy=not copier))
         assert value.spec
         return cls(value, value.spec)
 
     @property
     def shape(self) -> Shape:
         Traced.shape_reads += self.spec.data is None
-        return self.spec.shape
+        return tuple(map(open_number, self.spec.shape))
 
     @property
     def ndim(self) -> int:
@@ -59,7 +64,7 @@ class Traced:
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return f"Traced({self.dtype.name}{list(self.spec.shape)})"
+        return f"Traced({self.dtype.name}{list(typical(self.spec.shape))})"
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise UnsupportedError(
@@ -86,7 +91,9 @@ def _staying_weak(operator: Callable[..., Any]) -> Callable[..., Any]:
 
     def method(*operands: Any) -> Any:
         y = operator(*operands)
-        is_weak = type(y) is Traced and {WeakScalar, bool, int, float}.issuperset(map(type, operands))
+        is_weak = type(y) is Traced and {WeakScalar, OpenNumber, bool, int, float}.issuperset(
+            map(type, operands)
+        )
         return WeakScalar(y.value, y.spec) if is_weak and y.dtype.kind != "b" else y
 
     return method
@@ -112,17 +119,23 @@ def as_traced(x: Any) -> Traced:
 def narrowed(x: Any) -> Traced:
     """`x`, traced or not, as a traced value with float32 in place of float64."""
     if not isinstance(x, Traced):
-        array = as_array(x, "a constant")
-        return Traced.constant(array, dtype=working_dtype(array.dtype))
+        return Traced.constant(x, dtype=working_dtype(as_array(x, "a constant").dtype))
     dtype = working_dtype(x.dtype)
     return x if x.dtype == dtype else x.astype(dtype)  # type: ignore[attr-defined]
+
+
+def traced_number(x: OpenNumber, dtype: DType) -> Traced:
+    traced: Traced = record(FromSizes(scalar_of, (x.expression, dtype), (), dtype))
+    return traced
 
 
 def record(op: Op, *inputs: Any) -> Any:
     """Adds a node, and returns its traced output or a tuple of them. Untraced inputs become constants."""
     prepared = as_traced if op.keeps_float64 else narrowed
     traced = [None if x is None else prepared(x) for x in inputs]
-    node = Node(op, [None if x is None else x.value for x in traced])
+    node = Node(
+        with_sizes(size_of, op) if symbols_in_use else op, [None if x is None else x.value for x in traced]
+    )
     try:
         specs = infer(node, [None if x is None else x.spec for x in traced])
     except ValueNeeded:

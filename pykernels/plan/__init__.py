@@ -23,10 +23,11 @@ from pykernels.plan.sizes import (
     sizes_in,
     smaller,
     split_last,
+    substituted,
     typical,
 )
 from pykernels.plan.steps import Fields, PythonStep, Rows, Step, Struct
-from pykernels.plan.symbols import Size, Symbols, pinned, value_now
+from pykernels.plan.symbols import Size, Symbols, current_symbols, pinned, settled, symbols_in_use, value_now
 from pykernels.plan.template import Template
 from pykernels.plan.tensor import (
     ARENA_SLOT,

@@ -1,10 +1,9 @@
 """How planning code works with sizes that may be open, without pinning them. On plain ints, each of these is
 what it seems."""
 
-import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce, wraps
+from functools import lru_cache, partial, reduce, wraps
 from numbers import Integral
 from typing import Any, TypeVar, cast
 
@@ -13,7 +12,6 @@ import numpy as np
 from pykernels.native.memory import address_of
 from pykernels.plan.symbols import (
     Size,
-    Symbols,
     current_symbols,
     least_of,
     mapped,
@@ -162,25 +160,27 @@ def cached_by_sizes(function: Function) -> Function:
 
 def substituted(x: T, inputs: Sequence[Any], known: dict[int, Any] | None = None) -> T:
     """`x` with other numbers or sizes for its symbols' inputs. `known` keeps the atoms' new values."""
-    atoms = {} if known is None else known
+    return cast(T, mapped(partial(_evaluated, inputs, {} if known is None else known), x))
 
-    def evaluate(size: Size) -> Any:
-        return sum(math.prod([atom(size.symbols, i) for i in p], start=f) for p, f in size.terms.items())
 
-    def atom(symbols: Symbols, number: int) -> Any:
-        if number not in atoms:
-            function, operands, *_ = symbols.atoms[number]
-            if function is None:
-                atoms[number] = inputs[number]
-            elif function is operator.floordiv:
-                atoms[number] = function(*mapped(evaluate, operands))
-            elif function in (min, max):
-                atoms[number] = _bound(function, *mapped(evaluate, operands))
-            else:
-                atoms[number] = computed(function, *mapped(evaluate, operands))
-        return atoms[number]
+def _evaluated(inputs: Sequence[Any], known: dict[int, Any], size: Size) -> Any:
+    total = 0
+    for product, factor in size.terms.items():
+        for number in product:
+            if number not in known:
+                function, operands, *_ = size.symbols.atoms[number]
+                known[number] = (
+                    _applied(function, substituted(operands, inputs, known)) if function else inputs[number]
+                )
+            factor *= known[number]
+        total += factor
+    return total
 
-    return cast(T, mapped(evaluate, x))
+
+def _applied(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+    if function is operator.floordiv:
+        return function(*operands)
+    return _bound(function, *operands) if function in (min, max) else computed(function, *operands)
 
 
 def note_origin(node: Any) -> None:

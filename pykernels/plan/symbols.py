@@ -22,6 +22,8 @@ T = TypeVar("T")
 # A polynomial: a coefficient for each product of atoms, which are given by their sorted numbers.
 Terms = dict[tuple[int, ...], int]
 
+STAND_INS = (__name__, "pykernels.ir.open_numbers")  # a guard is blamed on the code that calls these
+
 symbols_in_use: list["Symbols"] = []  # while this is empty, no size is open anywhere
 current_symbols: ContextVar["Symbols | None"] = ContextVar("symbols", default=None)
 
@@ -51,6 +53,7 @@ class Symbols:
         self.guards: dict[Hashable, Guard] = {}
         self.results: dict[Hashable, Any] = {}  # of operations and of cached functions
         self.node = ""
+        self._origin: tuple[str, ...] = ()
         self._sizes: dict[Hashable, Size] = {}
 
     @contextmanager
@@ -99,6 +102,21 @@ class Symbols:
             total += factor
         return total
 
+    @contextmanager
+    def on_behalf_of(self, origin: tuple[str, ...]) -> Iterator[None]:
+        """For guards that are passed on from other symbols."""
+        self._origin = origin
+        try:
+            yield
+        finally:
+            self._origin = ()
+
+    def close(self) -> None:
+        """Ends the recording. Its sizes can still be substituted, and are otherwise plain numbers."""
+        for size in self._sizes.values():
+            size.is_pinned = True
+        self.results.clear()
+
     def forget(self) -> None:
         """Sizes and their symbols point to each other, so they would otherwise wait for a collection."""
         for held in (self.atoms, self.inputs, self.guards, self.results, self._sizes):
@@ -107,10 +125,10 @@ class Symbols:
     def require(self, relation: Callable[[Any, Any], Any], left: Any, right: Any) -> None:
         if (key := (relation, name_of(left), name_of(right))) not in self.guards:
             frame = sys._getframe(2)
-            while frame.f_back and frame.f_globals is globals():
+            while frame.f_back and frame.f_globals.get("__name__") in STAND_INS:
                 frame = frame.f_back
             where = f"{frame.f_globals.get('__name__')}:{frame.f_lineno}"
-            self.guards[key] = Guard(relation, left, right, (self.node, where))
+            self.guards[key] = Guard(relation, left, right, self._origin or (self.node, where))
 
 
 def name_of(x: Any) -> Hashable:

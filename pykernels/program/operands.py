@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.ir import Traced, Value, WeakScalar, ancestors, as_list
+from pykernels.ir import OpenNumber, Traced, Value, WeakScalar, ancestors, as_list, number_now
 from pykernels.lowering import INT32
 from pykernels.native.memory import DType
 from pykernels.plan import Box, Plan, Shortcut, with_boxes
@@ -25,6 +25,8 @@ Quantizations = Sequence[Quantization | None]
 def kind_of(x: Any, takes_numbers: bool) -> Kind:
     if type(x) is Quantization:
         raise DTypeError("an input is a Quantization, which can only be `out`")
+    if type(x) is OpenNumber:  # it is pinned if it becomes an array
+        x = number_now(x)
     if takes_numbers and type(x) is int:
         return frozenset(limits.dtype for limits in INTEGER_LIMITS if limits.min <= x <= limits.max)
     return frozenset() if takes_numbers and type(x) is float else target_of(x)

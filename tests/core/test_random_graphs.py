@@ -30,7 +30,7 @@ def run_both(seed, quantized):
     outputs = alone(x)
     for y, other in zip(outputs, shared(x), strict=True):
         np.testing.assert_array_equal(other, y, "the thread count changed the result")
-    return zip(outputs, evaluate(alone.trace([Spec(x.shape, x.dtype)]).graph, [x]), strict=True)
+    return zip(outputs, evaluate(alone.trace([Spec(x.shape, x.dtype)]), [x]), strict=True)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

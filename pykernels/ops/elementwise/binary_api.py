@@ -42,7 +42,8 @@ def _typed_pair(name: str, a: Any, b: Any) -> tuple[Any, Any]:
 
 def _comparable(x: Any, other: Any) -> Any:
     """A Python integer beyond the range of the other operand's type compares as an infinity does."""
-    if type(x) is not int or 0 <= x <= 127 or (dtype := common_type(type_of(other), int)).kind == "f":
+    is_small = type(x) is int and 0 <= x <= 127
+    if is_small or x.__class__ is not int or (dtype := common_type(type_of(other), int)).kind == "f":
         return x
     limits = np.iinfo(dtype)
     return x if limits.min <= x <= limits.max else np.inf if x > 0 else -np.inf

@@ -6,12 +6,22 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError
-from pykernels.ir import F32, Traced, WeakScalar, as_array, converted
+from pykernels.ir import (
+    F32,
+    OpenNumber,
+    Traced,
+    WeakScalar,
+    as_array,
+    converted,
+    holds_open_numbers,
+    plain,
+    traced_number,
+)
 from pykernels.lowering import cast_traced
 from pykernels.native.memory import DType
 from pykernels.quantization import Quantization, QuantizedArray
 
-SCALARS, ARRAYS = {bool, int, float}, (np.ndarray, Traced)
+SCALARS, ARRAYS = {bool, int, float, OpenNumber}, (np.ndarray, Traced)
 
 
 @lru_cache(maxsize=256, typed=True)
@@ -25,7 +35,7 @@ def common_type(*types: Any) -> DType:
 
 def type_of(x: Any) -> Any:
     if type(x) in SCALARS:
-        return type(x)
+        return x.__class__
     if type(x) is WeakScalar:
         return float if x.dtype.kind == "f" else int
     if isinstance(x, ARRAYS):
@@ -34,10 +44,19 @@ def type_of(x: Any) -> Any:
     return F32 if is_coded else as_array(x, "an operand").dtype
 
 
+def _fits(x: Any, dtype: DType) -> bool:
+    if dtype.kind not in "iu":
+        return dtype.kind == "f"
+    return bool(np.iinfo(dtype).min <= x <= np.iinfo(dtype).max)
+
+
 def typed(x: Any, dtype: DType) -> Any:
     """A Python scalar as an array. Other operands stay as they are."""
     if type(x) not in SCALARS:
         return x
+    if type(x) is OpenNumber:
+        stays_open = holds_open_numbers(x) and _fits(x, dtype)
+        return traced_number(x, dtype) if stays_open else typed(plain(x), dtype)
     try:
         may_overflow = not -65504 <= x <= 65504 and dtype.kind == "f"
         return converted(np.array(float(x)), dtype) if may_overflow else np.array(x, dtype)

@@ -18,6 +18,7 @@ from pykernels.ir import (
     converted,
     is_channels_first,
     record,
+    size_of,
     traced_method,
     whole_number,
     whole_numbers,
@@ -29,6 +30,7 @@ from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, In
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.shuffles import BlockShuffle, ChannelShuffle, DepthToSpace, SpaceToDepth
 from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose
+from pykernels.plan import Size
 from pykernels.program import operator_cache
 
 MAX_PIECES = 4096
@@ -37,12 +39,13 @@ SLICE, FLOATS = builtins.slice, (float, np.floating)
 
 def _sizes(values: Any, what: str) -> tuple[int, ...]:
     """Whole numbers that may be as large as an axis."""
-    listed = tuple(values) if isinstance(values, Sequence) else (values,)
-    if not all(isinstance(value, Integral) and not isinstance(value, bool) for value in listed):
+    listed = size_of(tuple(values) if isinstance(values, Sequence) else (values,))
+    if not all(isinstance(value, Integral | Size) and not isinstance(value, bool) for value in listed):
         raise DTypeError(f"{what} is {values!r}; expected whole numbers")
-    if any(abs(int(value)) >= 2**56 for value in listed):
+    sizes: tuple[Any, ...] = tuple(value if type(value) is Size else int(value) for value in listed)
+    if not all(-(2**56) < size < 2**56 for size in sizes):
         raise ArgumentError(f"{what} is {values}; expected sizes that fit in memory")
-    return tuple(map(int, listed))
+    return sizes
 
 
 def rank_of(x: Any, what: str) -> int:
@@ -77,7 +80,10 @@ def broadcast_to(x: Any, shape: Any, *, out: Any = None) -> Any:
 def _slice(*parts: Any) -> Slice:
     is_slice = [type(part) is tuple and len(part) == 4 and part[0] is SLICE for part in parts]
     return Slice.of(
-        tuple(SLICE(*part[1:]) if marked else part for part, marked in zip(parts, is_slice, strict=True))
+        tuple(
+            SLICE(*part[1:]) if marked else part
+            for part, marked in zip(size_of(parts), is_slice, strict=True)
+        )
     )
 
 
@@ -132,7 +138,7 @@ def _pad(amounts: Any, rank: int, mode: Any, value: Any, _sign: Any) -> Pad:
     if hasattr(amounts, "__array__") and not isinstance(amounts, Integral):
         raise DTypeError(f"pad: amounts is {amounts!r}; expected whole numbers")
     try:
-        pairs = np.broadcast_to(amounts, (rank, 2))
+        pairs = np.broadcast_to(size_of(amounts), (rank, 2))
     except ValueError:
         raise ArgumentError(f"pad: amounts is {amounts}; expected a number, a pair or {rank} pairs") from None
     flat = _sizes(pairs.ravel().tolist(), "pad: amounts")

@@ -99,7 +99,7 @@ max_pool3d, avg_pool3d, argmax_pool3d = _pools(3)
 
 @operator_cache
 def _unpool(size: Any, layout: Any) -> Unpool:
-    sizes = whole_numbers(size, "unpool: size", 0)
+    sizes = whole_numbers(size, "unpool: size", 0, is_size=True)
     if not 1 <= len(sizes) <= 3:
         raise ArgumentError(f"unpool: size is {size}; expected one to three numbers")
     return Unpool(sizes, is_channels_first(layout, "unpool"))

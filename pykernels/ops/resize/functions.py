@@ -22,7 +22,7 @@ def _resize(rank: int, size: Any, scale: Any, layout: Any, antialias: Any, *name
     sampling = Sampling(mode.removeprefix("bi"), coordinates, rounding, flag(antialias, "resize: antialias"))
     axes = tuple(range(2, rank) if is_channels_first(layout, "resize") else range(1, rank - 1))
     if size is not None:
-        return Resize(sampling, axes, whole_numbers(size, "resize: size", 0, len(axes)))
+        return Resize(sampling, axes, whole_numbers(size, "resize: size", 0, len(axes), is_size=True))
     scales = scale if isinstance(scale, tuple) else [scale] * len(axes)
     return Resize(sampling, axes, scales=tuple(real_number(each, "resize: scale") for each in scales))
 

@@ -21,7 +21,7 @@ def _attention(scale: Any, causal: Any, causal_offset: Any) -> Callable[..., Any
     op = Attention(
         None if scale is None else real_number(scale, "attention: scale"),
         flag(causal, "attention: causal"),
-        whole_number(causal_offset, "attention: causal_offset"),
+        whole_number(causal_offset, "attention: causal_offset", is_size=True),
     )
     return lambda q, k, v, *mask: record(op, q, k, v, _in_type_of(q, *mask) if mask else None)
 
