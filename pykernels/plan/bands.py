@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
 from math import prod
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from pykernels.native.library import core
 from pykernels.native.memory import ceil_div, round_up
 from pykernels.plan.cutting import barrier_cycles, cheapest_cut, spill_cycles
 from pykernels.plan.schedule import balanced_unit
-from pykernels.plan.sizes import larger, smaller, typical
+from pykernels.plan.sizes import coincide, larger, smaller, typical
 from pykernels.plan.steps import PythonStep, Rows, Step
 from pykernels.plan.tensor import ARENA_SLOT, Buffer
 
@@ -149,7 +150,7 @@ def _make_chain(stages: Sequence[Link], threads: int, cpu: Cpu) -> Step:
         images * ceil_div(last.height, unit),
         cycles,
         flops=sum(stage.step.flops for stage in stages),
-        scratch=offset + max(stage.step.scratch for stage in stages),
+        scratch=offset + reduce(larger, (stage.step.scratch for stage in stages)),
         chunk_cycles=cycles * typical(band_rows) / typical(images * last.height) / 50,
         nodes=nodes,
         little={kernel: other for stage in stages for kernel, other in stage.step.little.items()},
@@ -177,14 +178,13 @@ def _is_link(writer: Step | PythonStep, reader: Step | PythonStep, uses: Counter
     if not (isinstance(writer, Step) and isinstance(reader, Step) and writer.rows and reader.rows):
         return False
     passed, read = writer.rows.target, reader.rows.source
-    is_whole = passed.buffer.slot == ARENA_SLOT and passed.buffer.nbytes == passed.nbytes
-    is_same = (read.buffer, read.offset, read.shape[:2], read.nbytes) == (
-        passed.buffer,
-        0,
-        passed.shape[:2],
-        passed.nbytes,
+    if passed.buffer is not read.buffer or passed.buffer.slot != ARENA_SLOT or uses[passed.buffer] != 2:
+        return False
+    is_whole = coincide(
+        (read.offset, read.shape[:2], read.nbytes, passed.buffer.nbytes),
+        (0, passed.shape[:2], passed.nbytes, passed.nbytes),
     )
-    return is_whole and is_same and uses[passed.buffer] == 2 and passed.is_dense() and read.is_dense()
+    return is_whole and passed.is_dense() and read.is_dense()
 
 
 def chain_steps(steps: Sequence[Step | PythonStep], threads: int, cpu: Cpu) -> Iterator[Step | PythonStep]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from onnx_support import make_model
 from support import noise
 
 import pykernels as pk
@@ -22,7 +23,7 @@ CODES = pk.Quantization(0.05, 3, np.int8)
 
 
 class Case(NamedTuple):
-    function: Callable
+    function: Callable | bytes
     layout: str = "nhwc"
     channels: int = 20
     dtype: type = np.float32
@@ -30,6 +31,8 @@ class Case(NamedTuple):
     sizes: list = SIZES
 
     def compiled(self, threads):
+        if isinstance(self.function, bytes):
+            return pk.load(self.function, threads=threads, strict=True)
         return pk.compile(self.function, threads=threads, strict=True, **self.options)
 
     def inputs(self):
@@ -69,7 +72,18 @@ def cropped(x):
     return record(Resize(Sampling("linear", "tf_crop_and_resize"), (1, 2), None, (2, 1.5), regions, 7), x)
 
 
+def resized_back(mode, stride):
+    """As in a feature pyramid, where the sizes are those of another tensor."""
+    body = f"""small = MaxPool<kernel_shape=[1, 1], strides=[{stride}, {stride}]>(x)
+        sizes = Shape(x) y = Resize<mode="{mode}">(small, , , sizes)"""
+    model = make_model(body, {"x": noise(2, 20, 8, 8)}).SerializeToString()
+    return Case(model, "nchw", sizes=[(n, 2 * h, 2 * w) for n, h, w in SIZES])
+
+
 CASES = {
+    "resize_to_shape": resized_back("linear", 3),
+    "pick_to_shape": resized_back("nearest", 7),
+    "repeat_to_shape": resized_back("nearest", 2),
     "winograd_4x4": layer(pk.Conv2d, (24, 3, 3, 16), "winograd_4x4", padding=1),
     "winograd_2x2": layer(pk.Conv2d, (24, 3, 3, 16), "winograd_2x2", "bf16", padding=1),
     "winograd_stride_2": layer(pk.Conv2d, (24, 3, 3, 16), "winograd_stride_2", stride=2, padding="same"),
@@ -181,7 +195,8 @@ def count_plans(monkeypatch, case, threads):
     """Those that all the sizes need, once each is known to change. Every result is that of an exact plan."""
     program, exact, inputs, made = case.compiled(threads), case.compiled(threads), case.inputs(), []
     expected = [exact.bind(x)() for x in inputs]
-    program(inputs[1])
+    if not isinstance(case.function, bytes):  # a model declares what is open
+        program(inputs[1])
     schedule = Program.schedule
     monkeypatch.setattr(Program, "schedule", lambda *given: made.append(given) or schedule(*given))
     monkeypatch.setattr(families, "GOOD_RANGE", np.inf)

@@ -113,8 +113,8 @@ def _counts(axis: Axis, count_padding: bool, channels: int) -> Array:
     return _sums(axis, count_padding)[1].repeat(channels)
 
 
-def _needs_counts(axis: Axis, count_padding: bool) -> bool:
-    return bool(_sums(axis, count_padding)[1].max() > 1)
+def _most_count(axes: tuple[Axis, ...], count_padding: bool) -> int:
+    return int(max(_sums(axis, count_padding)[1].max() for axis in axes))
 
 
 class ByLines(Algorithm):
@@ -148,7 +148,8 @@ class ByLines(Algorithm):
         rows, columns = (Recipe(_table, (axis, op.count_padding), axis.output) for axis in axes)
         if not (tables := line_fields(rows, columns, channels, self.kernel.traits["lanes"])):
             raise Declined("the stride is too long")
-        if op.mode == "average" and any(computed(_needs_counts, axis, op.count_padding) for axis in axes):
+        most = op.mode == "average" and computed(_most_count, axes, op.count_padding)
+        if typical(most) > 1 or most > 1:  # dividing is right at any size
             tables["row_counts"] = computed(_counts, down, op.count_padding, 1)
             tables["line_counts"] = computed(_counts, across, op.count_padding, channels)
         return tables | {"low": op.epilogue.low, "high": op.epilogue.high}

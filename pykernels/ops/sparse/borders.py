@@ -35,9 +35,10 @@ class Divided(NamedTuple):
 def spans_read(chain: Chain, part: int) -> dict[Buffer, Span]:
     """The pixels that a part reads of each tensor."""
     spans: dict[Buffer, Span] = {}
-    own = chain.span(part)
+    if not may_hold_pixels(*(own := chain.span(part))):
+        return spans
     for stage, made in zip(chain.stages, spans_behind(chain.stages, own), strict=True):
-        for x in stage.inputs if own[0] < own[1] else ():
+        for x in stage.inputs:
             spans[x.buffer] = covering(stage.reads(*made), spans.get(x.buffer))
     return spans
 

@@ -23,8 +23,9 @@ def _pieces(chain: Chain, part: int, windows: dict[Buffer, int]) -> Iterator[Pie
     """A part's work, band by band. Widens `windows` to the most pixels of each output alive at once."""
     stages, last = chain.stages, chain.stages[-1]
     share, span = channel_share(last.channels, chain.parts), chain.span(part)
-    if span[0] == span[1] or (chain.by_channel and part * share >= last.channels):
+    if not may_hold_pixels(*span) or (chain.by_channel and part * share >= last.channels):
         return
+    is_busy = smaller(span[1] - span[0], 1)  # at other open sizes, nothing may be left for this part
     done = [begin for begin, _ in spans_behind(stages, span)]
     for band in range(chain.bands):
         oldest = {stage.output.buffer: begin for stage, begin in zip(stages, done, strict=True)}
@@ -39,7 +40,7 @@ def _pieces(chain: Chain, part: int, windows: dict[Buffer, int]) -> Iterator[Pie
                 (part * share, (part + 1) * share) if chain.channel_parts(index) > 1 else (0, stage.channels)
             )
             if may_hold_pixels(done[index], end):
-                yield index, part, done[index], end, channels[0], min(channels[1], stage.channels)
+                yield index, part, done[index], end * is_busy, channels[0], min(channels[1], stage.channels)
                 done[index] = larger(done[index], end)
 
 
