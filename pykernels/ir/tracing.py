@@ -1,6 +1,6 @@
 """Stand-ins for arrays that record the operators applied to them."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from math import prod
 from typing import Any, NoReturn, TypeVar
 
@@ -86,6 +86,26 @@ class WeakScalar(Traced):
         self.fits = fits
 
 
+class Unsized(Traced):
+    """It follows from a size that only a run computes. The sizes in its `spec` are just an example."""
+
+    __slots__ = ()
+
+    @property
+    def shape(self) -> Shape:
+        raise UnsupportedError(
+            "the shape of this value depends on computed data, so pk.compile cannot read it; "
+            "use -1 in a reshape, and negative indices to count from the end"
+        )
+
+    def __repr__(self) -> str:
+        return f"Traced({self.dtype.name}[{', '.join('?' * self.ndim)}])"
+
+
+def kind_of_result(inputs: Iterable[Traced | None]) -> type[Traced]:
+    return Unsized if Unsized in map(type, inputs) else Traced
+
+
 def _staying_weak(operator: Callable[..., Any]) -> Callable[..., Any]:
     """Python's operators on Python's numbers give such numbers."""
 
@@ -144,5 +164,5 @@ def record(op: Op, *inputs: Any) -> Any:
         ) from None
     for value, spec in zip(node.outputs, specs, strict=True):
         value.dtype, value.rank = spec.dtype, spec.ndim
-    outputs = tuple(map(Traced, node.outputs, specs))
+    outputs = tuple(map(kind_of_result(traced), node.outputs, specs))
     return outputs[0] if len(outputs) == 1 else outputs

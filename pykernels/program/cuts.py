@@ -2,7 +2,10 @@
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from pykernels.ir import (
     ComputedShape,
@@ -21,6 +24,8 @@ from pykernels.ir import (
 )
 from pykernels.native.memory import Array
 from pykernels.plan import Size, Symbols
+
+EXAMPLE_SIZES = 64, 2, 1  # a large one first, so that a traced function can index it
 
 
 class Cut(NamedTuple):
@@ -168,3 +173,28 @@ class Cutter:
     def _reads(nodes: Sequence[Node], outputs: Sequence[Value] = ()) -> list[Value]:
         inside, read = set(nodes), [*(x for node in nodes for x in node.inputs), *outputs]
         return [x for x in dict.fromkeys(read) if x and x.data is None and x.producer not in inside]
+
+
+def example_outputs(graph: Graph, specs: Sequence[Spec]) -> list[Spec]:
+    """Their types and ranks, with sizes that a run might compute."""
+    for guess in EXAMPLE_SIZES[:-1]:
+        with suppress(Error):
+            return _outputs_for(graph, specs, guess)
+    return _outputs_for(graph, specs, EXAMPLE_SIZES[-1])
+
+
+def _outputs_for(graph: Graph, specs: Sequence[Spec], guess: int) -> list[Spec]:
+    cutter = Cutter(graph, specs)
+
+    def filled(value: Value, number: int) -> Array:
+        shape, dtype, data = cutter.spec(value)
+        return np.broadcast_to(np.array(number, dtype), shape) if data is None else data
+
+    arrays = {x: filled(x, guess) for x in graph.inputs}
+    for cut in cutter.cuts(arrays):
+        if cut.runs_alone:
+            op, inputs = cut.nodes[0].op, [filled(x, 1) if x else None for x in cut.nodes[0].inputs]
+            arrays.update(zip(cut.writes, getattr(op, "example", op.reference)(*inputs), strict=True))
+        else:
+            arrays |= {y: filled(y, guess) for y in cut.writes}
+    return [Spec(*cutter.spec(y)[:2]) for y in graph.outputs]

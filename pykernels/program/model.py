@@ -146,13 +146,13 @@ class Model(GraphProgram):
         for position, (info, x) in enumerate(zip(self.inputs, traced, strict=True)):
             if x.dtype != self.input_dtype(position, x.dtype):
                 raise DTypeError(f"input {info.name!r} has dtype {x.dtype}; expected {info.dtype}")
+        specs, kind = [x.spec for x in traced], kind_of_result(traced)
         try:
-            settled = specialize(graph, [x.spec for x in traced]).outputs
-        except InputValuesNeeded as need:
-            name = self._input_names[min(need.positions)]
-            raise ArgumentError(f"shapes depend on the contents of input {name!r}; pass a constant") from None
+            outputs = [y.spec for y in specialize(graph, specs).outputs if y.spec]
+        except (InputValuesNeeded, ComputedShape):
+            outputs, kind = example_outputs(graph, typical(specs)), Unsized
         values = graph.instantiate({old: x.value for old, x in zip(graph.inputs, traced, strict=True)})
-        results = [Traced(value, y.spec) for value, y in zip(values, settled, strict=True) if y.spec]
+        results = [*map(kind, values, outputs)]
         return results[0] if len(results) == 1 else tuple(results)
 
     def _traced_input(self, position: int, x: Any) -> Traced:

@@ -143,7 +143,7 @@ def _codes_of(x: Any) -> Any:
         codes = x.value.producer.inputs[0]
         assert codes
         assert codes.dtype
-        return Traced(codes, codes.spec or Spec(x.spec.shape, codes.dtype))
+        return kind_of_result([x])(codes, codes.spec or Spec(x.spec.shape, codes.dtype))
     return x.values if isinstance(x, QuantizedArray) else x
 
 

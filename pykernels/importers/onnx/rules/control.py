@@ -64,6 +64,10 @@ class OpenLoop(Untranslated):
         with reporting_nonsense():
             return list(self.run(*inputs))
 
+    def example(self, trips: Array | None, goes_on: Array, *arrays: Array) -> list[Array]:
+        """One step, as made-up data might never let it end."""
+        return self.reference(np.array(1), np.array(True), *arrays)
+
 
 def check_steps(count: int) -> int:
     if not 1 <= count <= MAX_STEPS:
