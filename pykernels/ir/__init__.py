@@ -74,4 +74,14 @@ from pykernels.ir.size_tensors import (
     value_of,
 )
 from pykernels.ir.target import Options, Target
-from pykernels.ir.tracing import Traced, WeakScalar, as_traced, narrowed, record, traced_method, traced_number
+from pykernels.ir.tracing import (
+    Traced,
+    Unsized,
+    WeakScalar,
+    as_traced,
+    kind_of_result,
+    narrowed,
+    record,
+    traced_method,
+    traced_number,
+)

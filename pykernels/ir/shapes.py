@@ -1,6 +1,6 @@
 """Gives a graph its input shapes: checks every node, and computes away what is then known."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from math import prod
 from typing import Any
 
@@ -126,7 +126,11 @@ class Specializer:
         """Those of the node's own inputs from whose contents planning can work out what it needs."""
         inputs = {x: self.settled.get(x, x) for x in need.node.inputs if x}
         sources = _cheap_sources(need.values, {x.producer for x in inputs.values()})
-        return [x for x, settled in inputs.items() if settled in sources and not is_known(settled.spec)]
+        found = {x: y for x, y in inputs.items() if y in sources and not is_known(y.spec)}
+        if getattr(need.node.op, "can_run", False) and not set(need.values) <= set(found.values()):
+            # What a subgraph computes from data is better left to stages within it.
+            return [*found] if _are_settings(found.values(), need.values) else []
+        return [*found]
 
     def _settled_outputs(self, node: Node) -> list[Value]:
         inputs = [value and self.settled.get(value, value) for value in node.inputs]
@@ -155,10 +159,14 @@ def _cheap_sources(values: Sequence[Value], known: Container[Node | None] = ()) 
     return sources if is_cheap else set()
 
 
-def _is_setting(x: Spec, needed: Sequence[Spec]) -> bool:
-    """Whether its contents change about as seldom as what is computed from them."""
-    is_alike = all(y.dtype.kind == x.dtype.kind for y in needed)
-    return holds_sizes(x) or (is_alike and prod(typical(x.shape)) <= MAX_OPEN_VALUES)
+def _are_settings(sources: Iterable[Value], needed: Iterable[Value]) -> bool:
+    """Whether their contents change about as seldom as what is computed from them."""
+    kinds = {y.spec.dtype.kind for y in needed if y.spec}
+    return all(
+        holds_sizes(x) or (kinds <= {x.dtype.kind} and prod(typical(x.shape)) <= MAX_OPEN_VALUES)
+        for x in (value.spec for value in sources)
+        if x
+    )
 
 
 def specialize(graph: Graph, specs: Sequence[Spec]) -> Graph:
@@ -172,8 +180,8 @@ def specialize(graph: Graph, specs: Sequence[Spec]) -> Graph:
         sources = _cheap_sources(need.values)
         positions = {i for i, value in enumerate(inputs) if value in sources and value.data is None}
         # Other data would join the plan's key, though many contents give the same shapes. A stage is cheaper.
-        computed = [specializer.settled[x].spec for x in specializer.inputs_needed(need) if x.producer]
-        needed = [spec for spec in computed if spec]
-        if positions and (not needed or all(_is_setting(specs[i], needed) for i in positions)):
+        needed = specializer.inputs_needed(need)
+        computed = [specializer.settled[x] for x in needed if x.producer]
+        if positions and needed and (not computed or _are_settings((inputs[i] for i in positions), computed)):
             raise InputValuesNeeded(positions) from None
         raise ComputedShape.at(need.node) from None

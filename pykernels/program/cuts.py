@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pykernels.errors import Error
 from pykernels.ir import (
     ComputedShape,
     ContentsNeeded,
@@ -96,10 +97,11 @@ class Cutter:
                     shape = tuple(map(self._computed_size, arrays[y].shape))
                     self._settled[y] = Value().settle(Spec(shape, arrays[y].dtype))
                 self._release(node)
+                made.update(node.outputs)
             self._ready += waiting
-        rest = [y for y in dict.fromkeys(self._graph.outputs) if y not in made]
-        nodes = ancestors(rest, self._placed)
-        yield Cut(nodes, self._reads(nodes, rest), rest, self._deciding(nodes))
+        if rest := [y for y in dict.fromkeys(self._graph.outputs) if y not in made]:
+            nodes = ancestors(rest, self._placed)
+            yield Cut(nodes, self._reads(nodes, rest), rest, self._deciding(nodes))
 
     def _settle_ready(self, arrays: Mapping[Value, Array]) -> tuple[list[Node], list[Node]]:
         """Gives the nodes that wait for contents, and those that must run to have shapes."""

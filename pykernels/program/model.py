@@ -12,21 +12,25 @@ from pykernels.ir import (
     F16,
     F32,
     F64,
+    ComputedShape,
     Graph,
     InputValuesNeeded,
     Options,
     Spec,
     Target,
     Traced,
+    Unsized,
     as_array,
     converted,
+    kind_of_result,
     narrowed,
     optimize,
     pickled,
     specialize,
 )
 from pykernels.native.memory import Array, DType
-from pykernels.plan import Shape
+from pykernels.plan import Shape, typical
+from pykernels.program.cuts import example_outputs
 from pykernels.program.importing import Imported, Source, TensorInfo, Untranslated
 from pykernels.program.options import parse_options
 from pykernels.program.program import remember

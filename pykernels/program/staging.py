@@ -38,7 +38,7 @@ from pykernels.program.cuts import Cut, Cutter
 from pykernels.program.families import Family, open_inputs
 from pykernels.program.handover import FromEarlierStage, Layout, ToLaterStage
 from pykernels.program.operands import packaged, plain_out, unboxed
-from pykernels.program.outputs import checked_targets
+from pykernels.program.outputs import checked_targets, is_direct
 from pykernels.program.program import Program, remember
 from pykernels.program.python_steps import Announced, Obstacle, slow_records
 from pykernels.program.report import Report, joined_reports, python_report
@@ -150,10 +150,17 @@ class GraphProgram(StagedProgram):
     ) -> None:
         super().__init__(options, workspaces)
         self._graph, self._announced = graph, announced or self._announced
+        self.open_sizes: dict[tuple[int, int], Hashable] = {}  # their names, by input and axis
         self._tried: dict[Hashable, tuple[Builder, Schedule]] = {}  # the first call may reuse a trial
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
         return self._graph
+
+    def declares_open(self, position: int, axis: int) -> bool:
+        return (position, axis) in self.open_sizes
+
+    def size_name(self, position: int, axis: int) -> Hashable:
+        return self.open_sizes.get((position, axis)) or super().size_name(position, axis)
 
     def schedule(
         self,
@@ -224,14 +231,10 @@ class Stage(GraphProgram):
         super().__init__(Graph(inputs, outputs), whole.options, whole._announced, whole._workspaces)
         self.registry = whole.registry
         self.unused_choice: str | None = None
-        self._open_sizes = [*map(cutter.open_sizes, cut.reads)]
+        self.open_sizes = {
+            (i, axis): name for i, x in enumerate(cut.reads) for axis, name in cutter.open_sizes(x).items()
+        }
         self._value_inputs = frozenset(i for i, x in enumerate(cut.reads) if x in cut.deciding)
-
-    def declares_open(self, position: int, axis: int) -> bool:
-        return axis in self._open_sizes[position]
-
-    def size_name(self, position: int, axis: int) -> Hashable:
-        return self._open_sizes[position].get(axis) or super().size_name(position, axis)
 
     def schedule(
         self,
@@ -259,12 +262,13 @@ class PythonStage:
     def results(self, arrays: Sequence[Array]) -> list[Array]:
         known = dict(zip(self._reads, arrays, strict=True))
         known |= {x: layout.restored(known[x]) for x, layout in self._layouts.items()}
+        operands = [known.get(x, x.data) if x else None for x in self.node.inputs]
         try:
-            return run_reference(
-                self.node.op, [known.get(x, x.data) if x else None for x in self.node.inputs]
-            )
+            results = run_reference(self.node.op, operands)
         except Error as error:
             raise blame(self.node, error) from None
+        given = [x for x in operands if x is not None]
+        return [y if y.flags.writeable and is_direct(y, given, results) else y.copy() for y in results]
 
     def explain(self, *arrays: Array, cpu: Cpu | None = None) -> Report:
         name = (cpu or self._options.cpu()).name
@@ -315,8 +319,8 @@ class Stages:
             elif cutter.is_whole(cut) and isinstance(whole, Stage):
                 raise ComputedShape.at(cut.nodes[-1])
             else:
-                large = (y for y in cut.writes if y not in outputs and _size(cutter.spec(y)) > MAX_VALUE_SIZE)
-                layouts |= {y: Layout() for y in large if whole.options.device == "cpu"}
+                inner = (y for y in cut.writes if y not in outputs and whole.options.device == "cpu")
+                layouts |= {y: Layout() for y in inner if _may_be_transposed(cutter.spec(y))}
                 stage = Stage(whole, cut, cutter, layouts)
             self._stages.append((stage, cut.reads, cut.writes))
             self._last_reader |= dict.fromkeys(cut.reads, stage)
@@ -334,13 +338,14 @@ class Stages:
         known = dict(zip(self._graph.inputs, arrays, strict=True))
         for stage, reads, writes in self._stages:
             given = [known.pop(x) if self._last_reader[x] is stage else known[x] for x in reads]
-            if out is not None and writes == self._graph.outputs and stage is self._stages[-1][0]:
-                assert isinstance(stage, Stage)
+            if out is not None and isinstance(stage, Stage) and writes == self._graph.outputs:
                 return as_list(stage.apply(tuple(given), out))
             known.update(zip(writes, stage.results(given), strict=True))
             if parts is not None:
-                is_cut = isinstance(stage, Stage) and stage._stages  # again, for what a branch brought
-                parts += stage.parts(given) if isinstance(stage, Stage) and is_cut else [Part(stage, given)]
+                # A branch that was not taken at first may have cut a stage again.
+                parts += (
+                    stage.parts(given) if isinstance(stage, Stage) and stage._stages else [Part(stage, given)]
+                )
         return self._results(known) if out is None else _delivered(self._results(known), out)
 
     def _results(self, known: Mapping[Value, Array]) -> list[Array]:
@@ -357,6 +362,11 @@ def _delivered(results: Sequence[Array], out: Any) -> list[Array]:
 
 def _are_traced(inputs: Sequence[Any]) -> bool:
     return any(isinstance(unboxed(x), Traced) for x in inputs)
+
+
+def _may_be_transposed(x: Spec) -> bool:
+    """A small tensor stays in C order, as planning may read it."""
+    return x.ndim > 1 and _size(x) > MAX_VALUE_SIZE
 
 
 def _size(x: Spec) -> int:

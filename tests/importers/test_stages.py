@@ -8,18 +8,22 @@ from onnx_support import assert_agrees, floats, make_model, onnxruntime_session
 
 import pykernels as pk
 from pykernels import inspection
-from pykernels.ir import Specializer
-from pykernels.program import Program
+from pykernels.ir.shapes import Specializer
+from pykernels.program.program import Program
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Python steps")
 
-CONSTANTS = {"zero": 0.0, "first": 0, "step": 1, "flat": [-1], "w": floats(8, 8)}
+CONSTANTS = {"zero": 0.0, "first": 0, "step": 1, "flat": [-1], "on": True, "low": -50.0, "w": floats(8, 8)}
 POSITIVE = "g = Greater(x, zero) i = NonZero(g) t = Transpose(i) p = GatherND(x, t) "
 COUNT = "g = Greater(x, zero) c = Cast<to=7>(g) n = ReduceSum<keepdims=0>(c) "
 BRANCH = (
     "m = ReduceMean<keepdims=0>(x) g = Greater(m, zero) "
     "y = If(g) <then_branch = a () => (r) { r = Relu(x) }, "
     "else_branch = b () => (q) { k = NonZero(x) q = Cast<to=1>(k) }>"
+)
+LOOP = (
+    "y = Loop(, on, x) <body = b (int64 t, bool c, float[] s) => (bool d, float[] u) "
+    "{ u = Add(s, s) m = ReduceMin<keepdims=0>(u) d = Greater(m, low) }>"
 )
 BODIES = {
     "places": "g = Greater(x, zero) y = NonZero(g)",
@@ -29,6 +33,7 @@ BODIES = {
     "shape_across": "e = Exp(x) s = Shape(e) g = Greater(x, zero) l = Log(e) h = Greater(l, zero) "
     "i = NonZero(h) t = Transpose(i) p = GatherND(x, t) z = ConstantOfShape(s) y = ScatterND(z, t, p)",
     "random": "r = RandomNormalLike(x) z = Mul(r, zero) a = Add(x, z) g = Greater(a, zero) y = NonZero(g)",
+    "loop": LOOP,
     "python_stage": "r = Floor(x) u = Unique(r) y = Exp(u)",
 }
 
@@ -81,18 +86,26 @@ def test_whole_numbers_leave_the_key_once_they_are_many(rng, plans):
 
 
 def test_a_stage_leaves_open_only_what_may_change():
-    body = "e = MatMul(x, w) m = ReduceMax<keepdims=0>(e, flat) g = Greater(m, zero) y = Compress<axis=0>(e, g)"
+    body = (
+        "e = MatMul(x, w) m = ReduceMax<keepdims=0>(e, flat) g = Greater(m, zero) y = Compress<axis=0>(e, g)"
+    )
     model, _ = load(body, x := floats(40, 8))
     stage, arrays = model.parts([x])[-1]
-    sizes = {(size, stage.declares_open(i, axis)) for i, y in enumerate(arrays) for axis, size in enumerate(y.shape)}
+    sizes = {
+        (size, stage.declares_open(i, axis))
+        for i, y in enumerate(arrays)
+        for axis, size in enumerate(y.shape)
+    }
     assert sizes == {(40, True), (8, False)}
 
 
-def test_a_branch_may_bring_stages_of_its_own():
+def test_a_branch_may_bring_stages_of_its_own(plans):
     model, session = load(BRANCH, floats(2, 8))
-    for rows, shift in ((40, 1), (30, -1), (50, 1), (35, -1)):
+    for rows, shift in ((40, 1), (10, -1), (50, 1), (35, -1), (60, 1)):
         assert_agrees(model, session, {"x": floats(rows, 8) + shift})
-    assert model.explain(floats(40, 8) - 1).stages > model.explain(floats(40, 8) + 1).stages == 2
+        if rows == 50:
+            plans.clear()
+    assert not plans
 
 
 def test_finding_stages_takes_work_in_proportion(monkeypatch):
@@ -114,10 +127,16 @@ def test_counts_that_do_not_wait_for_each_other_share_a_stage():
     assert model.explain(x).stages == 2
 
 
-@pytest.mark.parametrize("tail", ["y = Conv(b, k)", "u = Unique(e) d = Conv(b, k) s = ReduceMax(u) y = Add(d, s)"])
+@pytest.mark.parametrize(
+    "tail", ["y = Conv(b, k)", "u = Unique(e) d = Conv(b, k) s = ReduceMax(u) y = Add(d, s)"]
+)
 def test_an_image_passes_between_stages_as_it_lies(tail):
-    body = "e = Conv(x, k) m = ReduceMax<keepdims=0>(e, axes) g = Greater(m, zero) b = Compress<axis=0>(e, g) "
-    model, session = load(body + tail, floats(2, 16, 9, 9), {"k": floats(16, 16, 3, 3), "axes": [1, 2, 3], "zero": 0.0})
+    body = (
+        "e = Conv(x, k) m = ReduceMax<keepdims=0>(e, axes) g = Greater(m, zero) b = Compress<axis=0>(e, g) "
+    )
+    model, session = load(
+        body + tail, floats(2, 16, 9, 9), {"k": floats(16, 16, 3, 3), "axes": [1, 2, 3], "zero": 0.0}
+    )
     for shape in ((3, 16, 12, 10), (2, 16, 9, 14), (1, 16, 5, 5)):
         assert_agrees(model, session, {"x": floats(*shape)})
     report = model.explain((3, 16, 12, 10))
@@ -159,7 +178,9 @@ def test_explain_and_profile_show_every_stage(name, stages):
 
 
 def test_a_forced_choice_must_apply_in_some_stage():
-    body = "m = ReduceMax<keepdims=0>(x, flat) g = Greater(m, zero) b = Compress<axis=0>(x, g) y = MatMul(b, w)"
+    body = (
+        "m = ReduceMax<keepdims=0>(x, flat) g = Greater(m, zero) b = Compress<axis=0>(x, g) y = MatMul(b, w)"
+    )
     model, session = load(body, x := floats(40, 8), algorithm="sparse")
     assert_agrees(model, session, {"x": x})
     assert [node.stage for node in model.explain(x).nodes if node.algorithm == "sparse"] == [2]
@@ -167,15 +188,9 @@ def test_a_forced_choice_must_apply_in_some_stage():
         load(BODIES["picked"], x, algorithm="sparse")[0](x)
 
 
-LOOP = (
-    "y = Loop(, on, x) <body = b (int64 t, bool c, float[] s) => (bool d, float[] u) "
-    "{ u = Add(s, s) m = ReduceMin<keepdims=0>(u) d = Greater(m, low) }>"
-)
-
-
 @pytest.mark.parametrize("body", [BODIES["twice"], BODIES["python_stage"], LOOP])
 def test_a_compiled_function_may_call_such_a_model(body, plans):
-    model, session = load(body, floats(2, 8), CONSTANTS | {"on": True, "low": -50.0})
+    model, session = load(body, floats(2, 8))
     traces = []
 
     @pk.compile
@@ -208,3 +223,9 @@ def test_threads_may_share_the_first_call():
     with ThreadPoolExecutor(4) as pool:
         for x, y in zip(inputs, pool.map(model, inputs), strict=True):
             np.testing.assert_array_equal(y, np.nonzero(x > 0))
+
+
+def test_a_loop_of_no_steps_gives_a_new_array():
+    model, _ = load(LOOP, x := floats(40, 8), CONSTANTS | {"on": False})
+    np.testing.assert_array_equal(y := model(x), x)
+    assert not np.shares_memory(x, y)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pykernels.errors import ArgumentError, DTypeError, UnsupportedError
-from pykernels.ir import F16, F32, F64, Op, Spec, Traced, as_array, converted, record
+from pykernels.ir import F16, F32, F64, Op, Spec, Traced, as_array, converted, kind_of_result, record
 from pykernels.lowering import Cast
 from pykernels.ops.elementwise.codes import Lookup
 from pykernels.program import Compiled, operator_cache, operator_for

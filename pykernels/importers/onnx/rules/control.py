@@ -1,9 +1,9 @@
 """Branches and loops. Where it can, planning picks the branch and unrolls the loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 from itertools import count as counting
 from typing import Any
 
@@ -26,6 +26,7 @@ from pykernels.ir import (
     specialize,
 )
 from pykernels.native.memory import Array
+from pykernels.plan import identity, sizes_in
 from pykernels.program import Announced, GraphProgram, Untranslated, nested_nodes, never_native
 
 MAX_STEPS = 10_000
@@ -49,6 +50,7 @@ class OpenLoop(Untranslated):
 
     subgraphs: tuple[Graph, ...] = ()
     run: Callable[..., Sequence[Array]] = list
+    expect: Callable[[Sequence[Spec | None]], Any] = list  # tells the body of its inputs
     can_run = True
 
     @property
@@ -56,6 +58,7 @@ class OpenLoop(Untranslated):
         return all(node.op.foldable for node in nested_nodes(self.subgraphs[0]))
 
     def infer(self, *inputs: Spec | None) -> list[Spec]:
+        self.expect(inputs)
         if not self.foldable or any(x and x.data is None for x in inputs):
             raise ValueNeeded.of_running()
         return [Spec.of(y) for y in self.reference(*(x and x.data for x in inputs))]
@@ -79,11 +82,28 @@ def _call(graph: Graph, inputs: Sequence[Value]) -> list[Value]:
     return graph.instantiate(dict(zip(graph.inputs, inputs, strict=True)))
 
 
-def _runner(node: OnnxNode, graph: Graph) -> Callable[..., Sequence[Array]]:
+class Runner:
     """A subgraph as a function of arrays."""
-    options = replace(node.scope.options, kernel=None, algorithm=None)
-    program = cache(lambda: GraphProgram(graph, options, Announced(never_native(graph))))
-    return lambda *arrays: program().results(arrays)
+
+    def __init__(self, node: OnnxNode, graph: Graph) -> None:
+        self._graph, self._options = graph, replace(node.scope.options, kernel=None, algorithm=None)
+        self._open_sizes: dict[tuple[int, int], Hashable] = {}
+
+    def expect(self, inputs: Sequence[Spec | None]) -> None:
+        """The sizes that are open around the subgraph are left open within it."""
+        for position, x in enumerate(inputs):
+            for axis, size in enumerate(x.shape if x else ()):
+                if sizes_in(size):
+                    self._open_sizes[position, axis] = identity(size)
+
+    @cached_property
+    def _program(self) -> GraphProgram:
+        program = GraphProgram(self._graph, self._options, Announced(never_native(self._graph)))
+        program.open_sizes = self._open_sizes
+        return program
+
+    def __call__(self, *arrays: Any) -> Sequence[Array]:
+        return self._program.results(arrays)
 
 
 def _no_steps(
@@ -117,10 +137,12 @@ def _if(node: OnnxNode, condition: Value) -> list[Value]:
     for graph in (first, second):
         _check_outputs(graph, count)
 
-    def choose(condition: Value, *reads: Value) -> list[Value]:
-        return _call(first, reads[:cut]) if number_of(condition) else _call(second, reads[cut:])
+    run_first, run_second = Runner(node, first), Runner(node, second)
 
-    run_first, run_second = _runner(node, first), _runner(node, second)
+    def choose(condition: Value, *reads: Value) -> list[Value]:
+        run_first.expect([x.spec for x in reads[:cut]])
+        run_second.expect([x.spec for x in reads[cut:]])
+        return _call(first, reads[:cut]) if number_of(condition) else _call(second, reads[cut:])
 
     def run(condition: Array, *reads: Array) -> Sequence[Array]:
         return run_first(*reads[:cut]) if condition.item() else run_second(*reads[cut:])
@@ -187,7 +209,7 @@ def _loop(
     body, reads = node.scope.separate(node["body"], arguments)
     states, count = len(inputs), max(len(node.proto.output), len(inputs))
     _check_outputs(body, 1 + count)
-    run_body, declared, axes = _runner(node, body), _output_types(node), [0] * (count - states)
+    run_body, declared, axes = Runner(node, body), _output_types(node), [0] * (count - states)
 
     def run(trips: Array | None, goes_on: Array, *arrays: Array) -> list[Array]:
         state, reads, steps = arrays[:states], arrays[states:], []
@@ -203,6 +225,7 @@ def _loop(
 
     def unroll(trips: Value, condition: Value, *values: Value) -> list[Value]:
         state, reads, steps = list(values[:states]), values[states:], []
+        run_body.expect([None, None, *(x.spec for x in values)])
         length = int(number_of(trips)) if number_of(condition) else 0
         if length <= 0:
             specs = [first, always.data, *(x.spec for x in values)]
@@ -218,5 +241,7 @@ def _loop(
     if trips and goes_on is not None and goes_on.all():
         op: Unrolled | OpenLoop = Unrolled("Loop", unroll, count, (body,), run)
     else:
-        op = OpenLoop("Loop", "its number of steps depends on computed data", count, (body,), run)
+        op = OpenLoop(
+            "Loop", "its number of steps depends on computed data", count, (body,), run, run_body.expect
+        )
     return Node(op, [trips, condition or always, *inputs, *reads]).outputs
