@@ -20,7 +20,7 @@ from pykernels.ir import (
     value_of,
 )
 from pykernels.lowering import Cast
-from pykernels.native.memory import Array, check_fits
+from pykernels.native.memory import Array, DType, ceil_div, check_fits
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.movement.assembly import Concatenate
@@ -146,6 +146,17 @@ def positions(count: int, axis: int = 0, rank: int = 1, dtype: Any = np.int64) -
 
 def _counting(count: int, rank: int, dtype: Any) -> Array:
     return np.arange(count, dtype=dtype).reshape(count, *[1] * (rank - 1))
+
+
+def progression(first: int, end: int, step: int, dtype: DType) -> Value:
+    """Like `range`."""
+    count = max(ceil_div(end - first if step > 0 else first - end, abs(step)), 0)
+    check_fits(count * 8, "its result")
+    return from_sizes((count,), dtype, _progression, first, step, count, dtype)
+
+
+def _progression(first: int, step: int, count: int, dtype: DType) -> Array:
+    return np.arange(first, first + count * step, step).astype(dtype, copy=False)
 
 
 def sizes_as_data(sizes: Sequence[int], *shape: int) -> Value:

@@ -26,8 +26,8 @@ def flavor(dtype: DType) -> str:
 
 
 def whole_number(value: Any, what: str, least: int = -MAX_PARAMETER, is_size: bool = False) -> int:
-    """With `is_size`, one that follows from a traced value's shape stays open."""
-    if not isinstance(value, Integral) or isinstance(value, bool):
+    """With `is_size`, one that follows from a shape stays open."""
+    if not isinstance(value, Integral | Size) or isinstance(value, bool):
         raise DTypeError(f"{what} is {value!r}; expected a whole number")
     number: Any = size if is_size and type(size := size_of(value)) is Size else int(value)
     if not least <= number <= MAX_PARAMETER:

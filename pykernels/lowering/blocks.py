@@ -1,6 +1,6 @@
 """Describes a copy to the move driver: some axes are a block's rows and columns, and the rest are loops."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -11,7 +11,18 @@ from pykernels.errors import UnsupportedError
 from pykernels.native.library import core
 from pykernels.native.memory import Array, ceil_div
 from pykernels.native.rates import Rates
-from pykernels.plan import Fields, Shape, Struct, coalesce, computed, larger, sizes_in, smaller, typical
+from pykernels.plan import (
+    Fields,
+    Shape,
+    Struct,
+    coalesce,
+    coincide,
+    computed,
+    larger,
+    sizes_in,
+    smaller,
+    typical,
+)
 from pykernels.registry import Contract
 
 MOVE = Contract("move", 1, "pykernels.testing.movement:check_move")
@@ -39,13 +50,19 @@ def without(dims: Sequence[Dim], *others: Dim) -> list[Dim]:
     return [dim for dim in dims if not any(dim is other for other in others)]
 
 
-def simplify(shape: Shape, strides: Sequence[Shape], itemsize: int, leader: int = 1) -> tuple[list[Dim], int]:
+def simplify(
+    shape: Shape,
+    strides: Sequence[Shape],
+    itemsize: int,
+    leader: int = 1,
+    equal: Callable[[Any, Any], bool] = coincide,
+) -> tuple[list[Dim], int]:
     """The fewest axes, from the fastest in `strides[leader]` to the slowest, and the bytes of an element.
 
     A short run that is contiguous in source and target becomes one wide element.
     """
     order = sorted(range(len(shape)), key=lambda axis: -abs(typical(strides[leader][axis])))
-    sizes, merged = coalesce([shape[i] for i in order], [[walk[i] for i in order] for walk in strides])
+    sizes, merged = coalesce([shape[i] for i in order], [[walk[i] for i in order] for walk in strides], equal)
     dims = list(map(Dim, sizes, *merged))[::-1]
     if (
         dims

@@ -6,6 +6,7 @@ from math import inf
 from pykernels.lowering.blocks import (
     BLOCK_BYTES,
     CACHE_LINE,
+    MAX_RANK,
     Blocking,
     Dim,
     Move,
@@ -16,7 +17,18 @@ from pykernels.lowering.blocks import (
     without,
 )
 from pykernels.native.cpu import Cpu
-from pykernels.plan import Rows, Shape, Tensor, cached_by_sizes, coincide, divides, larger, pinned, typical
+from pykernels.plan import (
+    Rows,
+    Shape,
+    Tensor,
+    cached_by_sizes,
+    divides,
+    larger,
+    pinned,
+    plainly_equal,
+    sizes_in,
+    typical,
+)
 from pykernels.registry import Registry, select
 
 MAX_PLANES = 4  # that zip and unzip kernels take
@@ -32,7 +44,7 @@ def _contiguous(dims: Sequence[Dim], operand: str, element: int, most: float = i
     """Axes that together make one run in "x" or in "y", of at most `most` elements."""
     run: list[Dim] = []
     for dim in sorted(dims, key=lambda dim: typical(getattr(dim, operand))):
-        if coincide(getattr(dim, operand), element * length(run)) and length(run) * dim.size <= most:
+        if plainly_equal(getattr(dim, operand), element * length(run)) and length(run) * dim.size <= most:
             run.append(dim)
     return run
 
@@ -115,7 +127,7 @@ def _as_runs(dims: Sequence[Dim], element: int) -> Blocking:
 
 @cached_by_sizes
 def _choose(shape: Shape, x_strides: Shape, y_strides: Shape, itemsize: int, cpu: Cpu) -> Move:
-    dims, element = simplify(shape, (x_strides, y_strides), itemsize)
+    dims, element = simplify(shape, (x_strides, y_strides), itemsize, equal=plainly_equal)
     blocking = None
     if element in (1, 2, 3, 4, 6, 8, 12, 16) and dims and dims[0].x != element:
         blocking = _as_planes(dims, element) if element in (1, 2, 4, 8) else None
@@ -138,9 +150,36 @@ def _by_rows(source: Tensor, target: Tensor, registry: Registry, cpu: Cpu) -> Ro
     return Rows(source, target, row.args | {"kernel": kernel, "rank": len(loops), "loops": loops})
 
 
-def plan_copy(source: Tensor, target: Tensor, registry: Registry, cpu: Cpu) -> tuple[Move, Rows | None]:
+def _in_loops(source: Tensor, target: Tensor, cpu: Cpu) -> Move | None:
+    """An open size that is now 0 or 1 becomes an outermost loop, which is right for any other number too."""
+    now = typical(target.shape)
+    outer = [
+        axis
+        for axis, (size, stride) in enumerate(zip(target.shape, target.strides, strict=True))
+        if now[axis] <= 1 and sizes_in(size) and typical(stride) != target.itemsize
+    ]
+    shape = tuple(1 if axis in outer else size for axis, size in enumerate(target.shape))
+    if not outer or 0 in typical(shape):
+        return None
+    move = _choose(shape, source.strides, target.strides, target.itemsize, cpu)
+    added = [Dim(target.shape[axis], source.strides[axis], target.strides[axis]) for axis in reversed(outer)]
+    loops = (*move.args["loops"], *added)
+    if move.args["call"]["streams"] or len(loops) > MAX_RANK:  # streams need every loop to be aligned
+        return None
+    return move._replace(args=move.args | {"rank": len(loops), "loops": loops}, units=length(loops))
+
+
+def plan_copy(
+    source: Tensor, target: Tensor, registry: Registry, cpu: Cpu
+) -> tuple[Move | None, Rows | None]:
+    """There is no move for an empty target."""
     if any(stride < 0 for stride in target.strides):
         forwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in target.strides)
         source, target = source[forwards], target[forwards]
-    move = _choose(target.shape, source.strides, target.strides, target.itemsize, cpu)
-    return move._replace(args=move.args | {"x": source, "y": target}), _by_rows(source, target, registry, cpu)
+    rows = None
+    if not (move := _in_loops(source, target, cpu) if sizes_in(target.shape) else None):
+        if target.is_empty:
+            return None, None
+        move = _choose(target.shape, source.strides, target.strides, target.itemsize, cpu)
+        rows = _by_rows(source, target, registry, cpu)
+    return move._replace(args=move.args | {"x": source, "y": target}), rows

@@ -27,12 +27,12 @@ from pykernels.plan import (
     Step,
     Tensor,
     Workspaces,
-    coincide,
     derived,
     digest_of,
     identity,
     pin_all,
     pinned,
+    plainly_equal,
     sizes_in,
     typical,
 )
@@ -81,7 +81,7 @@ class Site:
 
     def step(self, driver: Driver, args: Fields, units: int, cycles: float, **details: Any) -> None:
         """Adds a native step. `details` are further fields of Step."""
-        if not coincide(units, 0):
+        if not plainly_equal(units, 0):
             little = little_kernels(self.record) if self.cpu.little_cores else {}
             self.builder.steps.append(
                 Step(driver, args, units, typical(cycles), nodes=[self.record], little=little, **details)
@@ -100,8 +100,11 @@ class Site:
     def copy(self, source: Tensor, target: Tensor) -> Tensor:
         """Copies between any two layouts. `source` broadcasts."""
         source = source.broadcast_to(target.shape)
-        if not target.is_empty and not source.same_place(target):
-            (contract, args, units, cycles), rows = plan_copy(source, target, self.registry, self.cpu)
+        if source.same_place(target):
+            return target
+        move, rows = plan_copy(source, target, self.registry, self.cpu)
+        if move:
+            contract, args, units, cycles = move
             self.step(MOVE_DRIVER, args | {"kernel": self.kernel(contract)}, units, cycles, rows=rows)
         return target
 

@@ -20,6 +20,7 @@ from pykernels.plan.sizes import (
     larger,
     note_origin,
     pin_all,
+    plainly_equal,
     sizes_in,
     smaller,
     split_last,

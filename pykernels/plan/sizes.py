@@ -52,6 +52,11 @@ def coincide(a: Any, b: Any) -> bool:
     return bool(a == b if not symbols_in_use else typical(a) == typical(b) and a == b)
 
 
+def plainly_equal(a: Any, b: Any) -> bool:
+    """Whether they are one expression. It records no guard, and so may overlook a case."""
+    return bool(identity(a) == identity(b) if symbols_in_use else a == b)
+
+
 def divides(divisor: int, size: int) -> bool:
     """Whether it plainly does so in every call. It records no guard, and so may overlook a case."""
     remainder = settled(size % divisor)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pykernels.native.memory import Array, DType, address_of, array_at, ceil_div
-from pykernels.plan.sizes import coincide, computed, sizes_in, typical
+from pykernels.plan.sizes import coincide, computed, plainly_equal, sizes_in, typical
 from pykernels.plan.symbols import pinned
 
 Shape = tuple[int, ...]
@@ -141,11 +141,9 @@ class Tensor:
         """Whether the elements lie without gaps in `order`, which is C order by default."""
         expected = self.dtype.itemsize
         for axis in reversed(range(len(self.shape)) if order is None else order):
-            if not (
-                self.strides[axis] is expected
-                or coincide(self.shape[axis], 1)
-                or coincide(self.strides[axis], expected)
-            ):
+            stride = self.strides[axis]
+            is_plain = stride is expected or (type(stride) is int is type(expected) and stride == expected)
+            if not (is_plain or coincide(self.shape[axis], 1) or coincide(stride, expected)):
                 return False
             expected *= self.shape[axis]
         return True
@@ -183,7 +181,10 @@ class Tensor:
         if coincide(shape, self.shape):
             return self
         kept = [
-            0 if coincide(size, 1) else stride for size, stride in zip(self.shape, self.strides, strict=True)
+            0 if (type(size) is int or size is not wanted) and coincide(size, 1) else stride
+            for size, wanted, stride in zip(
+                self.shape, shape[len(shape) - self.ndim :], self.strides, strict=True
+            )
         ]
         return self.strided(shape, [0] * (len(shape) - self.ndim) + kept)
 
@@ -223,7 +224,7 @@ class Tensor:
                 start, count, step = _sliced(size, part or slice(None))
                 shape.append(count)
                 strides.append(stride if step == 1 or (typical(count) <= 1 and count <= 1) else stride * step)
-                shift += 0 if coincide(count, 0) else stride * start
+                shift += 0 if plainly_equal(count, 0) else stride * start
             elif -size <= part < size:
                 shift += stride * (part + size if part < 0 else part)
             else:
@@ -247,14 +248,16 @@ def _sliced(size: int, part: slice) -> tuple[int, int, int]:
     return start, max(ceil_div(stop - start if step > 0 else start - stop, abs(step)), 0), step
 
 
-def coalesce(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[list[int], list[list[int]]]:
+def coalesce(
+    shape: Sequence[int], strides: Sequence[Sequence[int]], equal: Callable[[Any, Any], bool] = coincide
+) -> tuple[list[int], list[list[int]]]:
     """Drops unit axes, and merges neighbours that every operand walks as one."""
     sizes: list[int] = []
     merged: list[list[int]] = [[] for _ in strides]
     for axis, size in enumerate(shape):
         if coincide(size, 1):
             continue
-        if sizes and coincide([new[-1] for new in merged], [old[axis] * size for old in strides]):
+        if sizes and equal([new[-1] for new in merged], [old[axis] * size for old in strides]):
             size *= sizes.pop()
             for new in merged:
                 new.pop()

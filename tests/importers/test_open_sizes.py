@@ -1,10 +1,11 @@
-"""Each operator serves many sizes from few plans, and agrees with ONNX Runtime at all of them."""
+"""Each operator serves many sizes from few plans, and agrees with its format's own runtime at all of them."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from onnx_support import assert_agrees, floats, make_model, onnxruntime_session
+from tflite_files import File, Tensor, result, run_litert, run_model, table
 
 import pykernels as pk
 from pykernels.program import families
@@ -95,6 +96,7 @@ NUMBERS = {
     "i0": 0,
     "i1": 1,
 }
+INTS = [result(np.int32)]
 CODES = {"s": 0.05, "z": np.uint8(120)}
 QDQ = "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) {} y = QuantizeLinear(r, s, z)"
 CASES = {
@@ -262,15 +264,86 @@ def plans(monkeypatch):
     return made
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("name", CASES)
-def test_few_plans_serve_all_sizes(name, threads, plans):
-    case = CASES[name]
-    model, session = (
-        pk.load(content := case.content(), threads=threads, strict=True),
-        onnxruntime_session(content),
-    )
+def count_plans(case, all_sizes, threads, plans):
+    content = case.content()
+    model, session = pk.load(content, threads=threads, strict=True), onnxruntime_session(content)
     plans.clear()  # loading makes a trial
-    for sizes in SIZES:
+    for sizes in all_sizes:
         assert_agrees(model, session, case.feed(sizes), case.tolerance)
-    assert 1 <= len(plans) <= case.plans
+    return len(plans)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_one_plan_serves_all_sizes(name, plans):
+    assert 1 <= count_plans(CASES[name], SIZES, 2, plans) <= CASES[name].plans
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_plans_for_small_sizes_stay_right_as_they_grow(name, plans):
+    assert count_plans(CASES[name], sorted(SIZES, key=sum), 1, plans) < len(SIZES) - 2
+
+
+def test_a_right_side_of_less_than_a_panel_grows_in_the_same_plan(plans):
+    case = Case("y = MatMul(x, z)", lambda b, t, s: {"x": (b, 100, 40), "z": (b, 40, t)})
+    assert count_plans(case, [(3, t, 0) for t in (13, 16, 17, 64, 65, 300, 7)], 1, plans) == 1
+
+
+def shape_of(file, x):
+    return file.add("SHAPE", [x], table("ShapeOptions", outType=2), INTS)
+
+
+def size_of(file, x, axis):
+    options = table("StridedSliceOptions", shrinkAxisMask=1)
+    return file.add("STRIDED_SLICE", [shape_of(file, x), [axis], [axis + 1], [1]], options, INTS)
+
+
+def tflite_positions(file, x):
+    places = file.add("RANGE", [np.int32(0), size_of(file, x, 1), np.int32(1)], None, INTS)
+    file.add(
+        "ONE_HOT",
+        [places, size_of(file, x, 2), np.float32(1), np.float32(0)],
+        table("OneHotOptions", axis=-1),
+    )
+
+
+def tflite_float_range(file, x):
+    file.add("RANGE", [np.float32(1), file.add("CAST", [size_of(file, x, 1)]), np.float32(0.5)])
+
+
+def tflite_fill(file, x):
+    file.add("ADD", [x, file.add("FILL", [shape_of(file, x), np.float32(2)])])
+
+
+def tflite_resize(file, x):
+    sizes = file.add("SLICE", [shape_of(file, x), [1], [2]], None, INTS)
+    larger = file.add("ADD", [sizes, [5, 9]], None, INTS)
+    file.add(
+        "RESIZE_NEAREST_NEIGHBOR", [x, larger], table("ResizeNearestNeighborOptions", halfPixelCenters=True)
+    )
+
+
+def tflite_transposed_convolution(file, x):
+    shape = file.add("MUL", [shape_of(file, x), [1, 2, 2, 1]], None, INTS)
+    options = table("TransposeConvOptions", strideH=2, strideW=2)
+    file.add("TRANSPOSE_CONV", [shape, floats(4, 3, 3, 4), x], options)
+
+
+@pytest.mark.parametrize(
+    ("build", "most"),
+    [
+        (tflite_positions, 1),
+        (tflite_float_range, 1),
+        (tflite_fill, 1),
+        (tflite_transposed_convolution, 1),
+        (tflite_resize, 2),
+    ],  # at some sizes, LiteRT's rounding needs a gather
+)
+def test_tflite_shape_arithmetic_stays_open(build, most, plans):
+    file = File()
+    build(file, file.operand(Tensor(floats(1, 2, 2, 4), True, fields=(("shapeSignature", [-1, -1, -1, 4]),))))
+    model = pk.load(content := file.content(), strict=True)
+    plans.clear()
+    for b, t, s in SIZES:
+        feeds = [floats(b, t // 3, s // 3, 4)]
+        np.testing.assert_allclose(run_model(model, feeds)[0], run_litert(content, feeds)[0], atol=1e-5)
+    assert 1 <= len(plans) <= most

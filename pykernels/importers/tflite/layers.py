@@ -95,7 +95,9 @@ def _output_sizes(node: TfliteNode, given: Value, rank: int) -> Shape:
     """With an open batch the whole shape is computed, though the file states the size of the image."""
     declared = node.outputs[0].signature[1:-1]
     is_declared = given.producer and len(declared) == rank and None not in declared
-    return whole_numbers(declared if is_declared else exactly(rank + 2, given)[1:-1], "the output's size", 1)
+    return whole_numbers(
+        declared if is_declared else exactly(rank + 2, given)[1:-1], "the output's size", 1, is_size=True
+    )
 
 
 @rule("CONV_3D_TRANSPOSE", "TRANSPOSE_CONV")

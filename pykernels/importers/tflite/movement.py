@@ -1,26 +1,50 @@
 """Rules for operators that move data or make shapes. On quantized tensors they move the codes."""
 
 from collections.abc import Sequence
-from math import inf, isfinite, prod
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
 
 from pykernels.errors import ModelError, UnsupportedError
-from pykernels.importers.building import Rule, binary, index, index_axis, reshape, stack, transpose, where
-from pykernels.importers.deferral import integers_of, number_of, rank_of, shape_of
+from pykernels.importers.building import (
+    Rule,
+    binary,
+    index,
+    index_axis,
+    positions,
+    progression,
+    reshape,
+    stack,
+    transpose,
+    where,
+)
+from pykernels.importers.deferral import integers_of, number_of, rank_of, shape_of, spec_of
 from pykernels.importers.tflite.codes import converted
 from pykernels.importers.tflite.node import RULES, TfliteNode, exactly, integer_of, rule
-from pykernels.ir import INT64, Node, Value, apply, axis_within, broadcast_shapes, constant, whole_numbers
+from pykernels.ir import (
+    INT64,
+    Node,
+    Value,
+    apply,
+    axis_within,
+    broadcast_shapes,
+    constant,
+    from_contents,
+    size_from_contents,
+    spec_of_numbers,
+    value_of,
+    whole_numbers,
+)
 from pykernels.lowering import Cast
-from pykernels.native.memory import DType, check_fits
+from pykernels.native.memory import Array, check_fits
 from pykernels.ops.movement.assembly import Concatenate, Tile
 from pykernels.ops.movement.indexing import Gather, GatherElements, GatherND, Scatter
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.shuffles import DepthToSpace, SpaceToDepth
 from pykernels.ops.movement.views import Broadcast, Split
 from pykernels.ops.ranking.op import TopK
-from pykernels.plan import Shape
+from pykernels.plan import Shape, larger
 
 
 def _zero(node: TfliteNode) -> Any:
@@ -29,7 +53,7 @@ def _zero(node: TfliteNode) -> Any:
 
 
 def _pairs(numbers: Shape) -> tuple[tuple[int, int], ...]:
-    if len(numbers) % 2 or min(numbers, default=0) < 0:
+    if len(numbers) % 2 or any(number < 0 for number in numbers):
         raise ModelError(f"the paddings are {numbers}; expected pairs of numbers of at least 0")
     return tuple(zip(numbers[::2], numbers[1::2], strict=True))
 
@@ -64,7 +88,7 @@ def _squeeze(node: TfliteNode, x: Value) -> Value:
 def _slice(node: TfliteNode, x: Value, begin: Value, size: Value) -> Value:
     starts = integers_of(begin)
     sizes = exactly(len(starts), size)
-    if min(starts, default=0) < 0 or min(sizes, default=0) < -1:
+    if any(start < 0 for start in starts) or any(n < -1 for n in sizes):
         raise ModelError(f"the slice starts at {starts} and has the size {sizes}")
     parts = (slice(start, None if n == -1 else start + n) for start, n in zip(starts, sizes, strict=True))
     return index(x, *parts)
@@ -188,32 +212,39 @@ def _batch_to_space(node: TfliteNode, x: Value, block: Value, crops: Value) -> V
     return index(y, *(slice(before, -after or None) for before, after in amounts))
 
 
-def _counting(start: Any, limit: Any, step: Any, dtype: DType) -> Value:
-    """Floats are counted in their own precision, and each is the one before plus the step."""
+def _count(start: Array, limit: Array, step: Array) -> int:
+    """Floats are counted in their own precision."""
     with np.errstate(all="ignore"):
-        if step and dtype.kind == "f":
-            steps = np.ceil((dtype.type(limit) - dtype.type(start)) / dtype.type(step))
-        else:
-            steps = -((start - limit) // step) if step else inf
-        if not isfinite(steps):
+        if not isfinite(steps := np.ceil((limit - start) / step).item()):
             raise ModelError(f"the range from {start} to {limit} in steps of {step} has no end")
-        count = max(int(steps), 0)
-        check_fits(2 * count * dtype.itemsize, "the range")
-        terms = np.full(count, step, dtype)
-        terms[:1] = start
-        return constant(np.add.accumulate(terms, dtype=dtype))
+    check_fits(2 * (count := max(int(steps), 0)) * start.itemsize, "the range")
+    return count
+
+
+def _floats(start: Array, limit: Array, step: Array) -> Array:
+    """Each is the one before plus the step."""
+    terms = np.full(_count(start, limit, step), step.item(), start.dtype)
+    terms[:1] = start.item()
+    with np.errstate(all="ignore"):
+        return np.add.accumulate(terms, dtype=start.dtype)
 
 
 @rule("RANGE")
 def _range(node: TfliteNode, start: Value, limit: Value, step: Value) -> Value:
     if node.declared(0).dtype.itemsize < 4 and node.declared(0).quantization:
         raise UnsupportedError("its bounds are quantized")
-    return _counting(number_of(start), number_of(limit), number_of(step), node.declared(0).dtype)
+    if (dtype := node.declared(0).dtype).kind == "f":
+        bounds = [spec_of(x) for x in (start, limit, step)]
+        return from_contents((size_from_contents(_count, *bounds),), dtype, _floats, *bounds)
+    first, end, delta = map(number_of, (start, limit, step))
+    if delta == 0:
+        raise ModelError(f"the range from {first} to {end} in steps of 0 has no end")
+    return progression(first, end, delta, dtype)
 
 
 @rule("ONE_HOT")
 def _one_hot(node: TfliteNode, indices: Value, depth: Value, on: Value, off: Value) -> Value:
-    classes, axis = _counting(0, integer_of(depth), 1, INT64), node["axis"]
+    classes, axis = positions(larger(integer_of(depth), 0)), node["axis"]
     hits = binary("equal", index_axis(apply(Cast(INT64), indices), -1, None), classes)
     if axis != -1:
         order = list(range(rank := rank_of(indices)))
@@ -222,13 +253,17 @@ def _one_hot(node: TfliteNode, indices: Value, depth: Value, on: Value, off: Val
     return where(hits, on, off)
 
 
-def _integers(node: TfliteNode, numbers: Any) -> Value:
+def _integers(node: TfliteNode, numbers: Shape, *shape: int) -> Value:
     node.ignore("out_type")  # the output tensor has it too
-    return constant(np.array(numbers).astype(node.outputs[0].dtype))
+    return value_of(spec_of_numbers(numbers, shape, node.outputs[0].dtype))
+
+
+def _sizes(node: TfliteNode, shape: Shape) -> Value:
+    return _integers(node, shape, len(shape))
 
 
 SIMPLE: dict[str, Rule] = {
-    "BROADCAST_ARGS": lambda node, a, b: _integers(node, broadcast_shapes(integers_of(a), integers_of(b))),
+    "BROADCAST_ARGS": lambda node, a, b: _sizes(node, broadcast_shapes(integers_of(a), integers_of(b))),
     "BROADCAST_TO": lambda node, x, shape: apply(Broadcast(integers_of(shape)), x),
     "DENSIFY": lambda node, x: x,
     "DEPTH_TO_SPACE": lambda node, x: apply(DepthToSpace(node["block_size"]), x),
@@ -236,8 +271,8 @@ SIMPLE: dict[str, Rule] = {
     "EXPAND_DIMS": lambda node, x, axis: index_axis(x, integer_of(axis), None),
     "FILL": lambda node, shape, value: apply(Broadcast(integers_of(shape)), value),
     "GATHER_ND": lambda node, x, indices: apply(GatherND(), x, indices),
-    "RANK": lambda node, x: _integers(node, len(shape_of(x))),
-    "SHAPE": lambda node, x: _integers(node, shape_of(x)),
+    "RANK": lambda node, x: _integers(node, (len(shape_of(x)),)),
+    "SHAPE": lambda node, x: _sizes(node, shape_of(x)),
     "SPACE_TO_DEPTH": lambda node, x: apply(SpaceToDepth(node["block_size"]), x),
     "TILE": lambda node, x, repeats: apply(Tile(integers_of(repeats)), x),
     "TRANSPOSE": lambda node, x, perm: transpose(x, *integers_of(perm)),

@@ -42,9 +42,9 @@ def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0)
     def build(site: Site, target: Tensor) -> None:
         packed = target if target.dtype == weight.dtype else Tensor.empty(shape, weight.dtype)
         panels = packed.reshape((*shape[:-1], width, step)).moveaxis(-2, batch_rank + 1)
-        site.copy(
-            stepped[*skip, : whole * width].reshape((*batch, whole, width, *depth)), panels[*skip, :whole]
-        )
+        before, (across, *after) = stepped.strides[:batch_rank], stepped.strides[batch_rank:]
+        source = stepped.strided((*batch, whole, width, *depth), (*before, width * across, across, *after))
+        site.copy(source, panels[*skip, :whole])
         if rest:
             site.copy(stepped[*skip, whole * width :], panels[*skip, whole, :rest])
             site.copy(Tensor.constant(np.zeros((), weight.dtype)), panels[*skip, whole, rest:])

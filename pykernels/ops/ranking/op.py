@@ -10,7 +10,7 @@ from pykernels.ir import F32, INT64, Op, Spec, axis_within, require_kind, whole_
 from pykernels.lowering import Site
 from pykernels.native.library import core
 from pykernels.native.memory import Array, DType
-from pykernels.plan import Fields, Tensor, sizes_in, typical
+from pykernels.plan import Fields, Tensor, typical
 
 TOP_K, SUPPRESS, TRUE_PLACES = map(core.driver, ("top_k", "suppress", "true_places"))
 ENTRY_BYTES = 16
@@ -78,7 +78,7 @@ class Suppress(Op):
                 f"the boxes are {boxes.dtype} {boxes.shape} and the scores {scores.dtype} {scores.shape}; "
                 "expected float32 [B, N, 4] and [B, C, N]"
             )
-        count = self.count if sizes_in(self.count) else whole_number(self.count, "the number of boxes", 0)
+        count = whole_number(self.count, "the number of boxes", 0, is_size=True)
         return Spec((*scores.shape[:2], count), INT64)
 
     def lower(self, site: Site, boxes: Tensor, scores: Tensor) -> Tensor:

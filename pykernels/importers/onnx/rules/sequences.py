@@ -69,7 +69,7 @@ def _split(node: OnnxNode, x: Value, split: Value | None = None) -> Value:
         if split is None or rank_of(split) == 0:
             count = check_steps(ceil_div(length, sizes[0]))
             sizes = (*sizes * (count - 1), length - sizes[0] * (count - 1))
-        if min(sizes) < 0 or sum(sizes) != length:
+        if any(size < 0 for size in sizes) or sum(sizes) != length:
             raise ArgumentError(f"an axis of size {length} cannot be split into {sizes}")
         places = [slice(*span) for span in pairwise(accumulate(sizes, initial=0))]
         # ONNX Runtime heeds keepdims for a split of 1 too, and PyTorch's unbind relies on that.

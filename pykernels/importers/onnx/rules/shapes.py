@@ -13,6 +13,7 @@ from pykernels.importers.building import (
     distinct_axes,
     index,
     positions,
+    progression,
     reshape,
     sizes_as_data,
 )
@@ -28,10 +29,9 @@ from pykernels.ir import (
     broadcast_shapes,
     constant,
     from_contents,
-    from_sizes,
     size_from_contents,
 )
-from pykernels.native.memory import Array, DType, ceil_div, check_fits
+from pykernels.native.memory import Array, check_fits
 from pykernels.ops.movement.views import Broadcast
 from pykernels.plan import Shape
 
@@ -61,22 +61,20 @@ def _range(node: OnnxNode, start: Value, limit: Value, delta: Value) -> Value:
     dtype, bounds = dtype_of(start), [spec_of(x) for x in (start, limit, delta)]
     if dtype.kind in "iu":
         first, end, step = map(number_of, (start, limit, delta))
-        count = _count(first, end, step)
-        return from_sizes((count,), dtype, _progression, first, step, count, dtype)
+        return progression(first, end, _nonzero(step), dtype)
     return from_contents((size_from_contents(_count_floats, *bounds),), dtype, _floats, *bounds)
 
 
-def _count(first: Any, end: Any, step: Any) -> int:
+def _nonzero(step: Any) -> Any:
     if step == 0:
         raise ArgumentError("delta is 0; expected any other number")
-    distance = (end - first) * (1 if step > 0 else -1)
-    count = max(ceil(distance / abs(step)) if type(step) is float else ceil_div(distance, abs(step)), 0)
+    return step
+
+
+def _count_floats(first: Array, end: Array, step: Array) -> int:
+    count: int = max(ceil((end.item() - first.item()) / _nonzero(step.item())), 0)
     check_fits(count * 8, "its result")
     return count
-
-
-def _count_floats(*bounds: Array) -> int:
-    return _count(*(float(x.item()) for x in bounds))
 
 
 def _floats(first: Array, end: Array, step: Array) -> Array:
@@ -84,10 +82,6 @@ def _floats(first: Array, end: Array, step: Array) -> Array:
     steps = np.full(_count_floats(first, end, step), step.item(), dtype)
     steps[:1] = first.item()
     return steps.cumsum(dtype=dtype).astype(first.dtype)
-
-
-def _progression(first: int, step: int, count: int, dtype: DType) -> Array:
-    return np.arange(first, first + count * step, step).astype(dtype, copy=False)
 
 
 @rule("EyeLike")

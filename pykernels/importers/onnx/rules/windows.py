@@ -5,7 +5,17 @@ import math
 import numpy as np
 
 from pykernels.errors import ArgumentError, UnsupportedError
-from pykernels.importers.building import binary, cast, fixed_shape, like, padded, reshape, transpose
+from pykernels.importers.building import (
+    binary,
+    cast,
+    fixed_shape,
+    like,
+    padded,
+    positions,
+    reshape,
+    sizes_as_data,
+    transpose,
+)
 from pykernels.importers.deferral import contents_of, dtype_of, integers_of, rank_of, shape_of
 from pykernels.importers.onnx.node import OnnxNode, rule
 from pykernels.ir import F32, Node, Value, apply, axes_within, constant, whole_number, whole_numbers
@@ -18,7 +28,7 @@ from pykernels.ops.resize.op import Resize
 from pykernels.ops.resize.sampling import COORDINATES, MODES, Sampling
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.window.geometry import CountingWindow, OverhangingWindow, Window
-from pykernels.plan import Shape
+from pykernels.plan import Shape, larger
 from pykernels.quantization import Dequantize, Quantize
 
 AUTO_PADS = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower", "VALID": "valid"}
@@ -108,9 +118,11 @@ def _max_pool(node: OnnxNode, x: Value) -> list[Value]:
     y, pixels = Node(ArgmaxPool(pool), [real]).outputs
     batch, channels, *sizes = shape_of(x)
     if node.choice("storage_order", (0, 1), 0):
-        pixels = apply(Gather(), constant(np.arange(math.prod(sizes)).reshape(sizes[::-1]).T.ravel()), pixels)
-    planes = np.arange(batch * channels).reshape(batch, channels, *[1] * len(sizes)) * math.prod(sizes)
-    return [cast(y, dtype), binary("add", pixels, constant(planes))]
+        places = transpose(reshape(positions(math.prod(sizes)), *sizes[::-1]), *range(len(sizes))[::-1])
+        pixels = apply(Gather(), reshape(places, math.prod(sizes)), pixels)
+    planes = reshape(positions(batch * channels), batch, channels, *[1] * len(sizes))
+    starts = binary("multiply", planes, sizes_as_data([math.prod(sizes)]))
+    return [cast(y, dtype), binary("add", pixels, starts)]
 
 
 @rule("MaxUnpool")
@@ -126,7 +138,7 @@ def fully_padded(pool: Pool, sizes: tuple[int, ...]) -> Pool:
     """With all padding made explicit, even what ceil mode adds, every window has the same divisor."""
     axes = pool.window.axes(sizes, pool.kernel)
     after = [
-        max((axis.output - 1) * axis.stride + axis.extent - axis.before - axis.input, 0) for axis in axes
+        larger((axis.output - 1) * axis.stride + axis.extent - axis.before - axis.input, 0) for axis in axes
     ]
     window = pool.window._replace(padding=(*(axis.before for axis in axes), *after), ceil_mode=False)
     return Pool(pool.mode, pool.kernel, window, True, True)
