@@ -58,6 +58,7 @@ class StagedProgram(Program):
         super().__init__(options, workspaces)
         self._announced = Announced()
         self._stages: dict[Graph, Stages] = {}
+        self._stages_by_shapes: dict[Any, Stages] = {}  # a trace may give a new graph at every request
         self._is_staged = False  # also if only a variant is
 
     def schedule(
@@ -96,15 +97,15 @@ class StagedProgram(Program):
     def _run_in_stages(
         self, arrays: Sequence[Array], out: Any = None, parts: list[Part] | None = None
     ) -> list[Array]:
-        graph = self.graph_for([Spec(x.shape, x.dtype) for x in arrays])
-        if (stages := self._stages.get(graph)) is None:
-            stages, results = Stages.found(self, graph, arrays)
-            remember(self._stages, graph, stages)
-            if out is None and parts is None:
-                return results
-            if parts is None:
-                return _delivered(results, out)
-        return stages.run(arrays, out, parts)
+        specs, results = tuple([Spec(x.shape, x.dtype) for x in arrays]), None
+        if (stages := self._stages_by_shapes.get(specs)) is None:
+            if (stages := self._stages.get(graph := self.graph_for(specs))) is None:
+                stages, results = Stages.found(self, graph, arrays)
+                remember(self._stages, graph, stages)
+            remember(self._stages_by_shapes, specs, stages)
+        if results is None or parts is not None:
+            return stages.run(arrays, out, parts)
+        return results if out is None else _delivered(results, out)
 
     def parts(self, arrays: Sequence[Array]) -> list[Part]:
         """The plans and Python stages of a call, in order. Only a graph with stages is run to find them."""

@@ -211,6 +211,15 @@ def test_a_compiled_function_may_call_such_a_model(body, plans):
     assert net.explain(x, 2.0).stages >= 3
 
 
+def test_a_compiled_function_may_read_its_own_shapes_beside_stages(plans):
+    model, _ = load(BODIES["places"], floats(2, 8))
+    net = pk.compile(lambda x: model(x.reshape(x.shape[0] // 2, -1)))
+    for rows in (40, 50, 36, 50):
+        plans.clear()
+        np.testing.assert_array_equal(net(x := floats(rows, 8)), np.nonzero(x.reshape(-1, 16) > 0))
+    assert not plans
+
+
 def test_a_compiled_function_cannot_read_a_computed_shape():
     model, _ = load(BODIES["picked"], x := floats(40, 8))
     with pytest.raises(pk.UnsupportedError, match="depends on computed data"):
