@@ -58,7 +58,7 @@ class StagedProgram(Program):
         super().__init__(options, workspaces)
         self._announced = Announced()
         self._stages: dict[Graph, Stages] = {}
-        self._stages_by_shapes: dict[Any, Stages] = {}  # a trace may give a new graph at every request
+        self._stages_by_shapes: dict[Hashable, Stages] = {}  # a trace may give a new graph at every request
         self._is_staged = False  # also if only a variant is
 
     def schedule(
@@ -97,12 +97,13 @@ class StagedProgram(Program):
     def _run_in_stages(
         self, arrays: Sequence[Array], out: Any = None, parts: list[Part] | None = None
     ) -> list[Array]:
-        specs, results = tuple([Spec(x.shape, x.dtype) for x in arrays]), None
-        if (stages := self._stages_by_shapes.get(specs)) is None:
-            if (stages := self._stages.get(graph := self.graph_for(specs))) is None:
+        shapes, results = tuple([(x.shape, x.dtype) for x in arrays]), None
+        if (stages := self._stages_by_shapes.get(shapes)) is None:
+            graph = self.graph_for([Spec(*x) for x in shapes])
+            if (stages := self._stages.get(graph)) is None:
                 stages, results = Stages.found(self, graph, arrays)
                 remember(self._stages, graph, stages)
-            remember(self._stages_by_shapes, specs, stages)
+            remember(self._stages_by_shapes, shapes, stages)
         if results is None or parts is not None:
             return stages.run(arrays, out, parts)
         return results if out is None else _delivered(results, out)
