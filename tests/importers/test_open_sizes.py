@@ -236,6 +236,40 @@ CASES = {
         "q, s, z = DynamicQuantizeLinear(x) r, u, v = DynamicQuantizeLinear(w) y = MatMulInteger(q, r, z, v)",
         lambda b, t, s: {"x": (b, t, s), "w": (b, s, t + s)},
     ),
+    "integer_convolution": Case(
+        "y = ConvInteger<pads=[1, 1]>(x, w, z)",
+        lambda b, t, s: {"x": whole(255, b, 8, t, dtype=np.uint8), "z": np.array(b, np.uint8)},
+        {"w": whole(255, 12, 8, 3, dtype=np.uint8)},
+    ),
+    "dynamic_lstm": Case(
+        "y = com.microsoft.DynamicQuantizeLSTM<hidden_size=8>(x, w, r, , , , , , s, z, s, z)",
+        lambda b, t, s: {"x": (t // 8 + 1, b, 12)},
+        {
+            "w": whole(60, 1, 12, 32, dtype=np.int8),
+            "r": whole(9, 1, 8, 32, dtype=np.int8),
+            "s": np.float32([0.01]),
+            "z": np.int8([0]),
+        },
+        tolerance=1e-2,
+    ),
+    "half_matmul": Case(
+        "y = MatMul(x, z)",
+        lambda b, t, s: {"x": np.float16(floats(t, s)), "z": np.float16(floats(s, t + s))},
+        tolerance=2e-3,
+    ),
+    "places_of_maxima": Case(
+        "y, i = MaxPool<kernel_shape=[2, 3], storage_order=1>(x)",
+        lambda b, t, s: {"x": (b, 2, t, s)},
+        outputs="y, i",
+    ),
+    "lp_pool": Case(
+        "y = LpPool<kernel_shape=[3], strides=[2], pads=[1, 1]>(x)", lambda b, t, s: {"x": (b, 8, t)}
+    ),
+    "tensor_scatter": Case(
+        'y = TensorScatter<mode="circular">(c, u, i)',
+        lambda b, t, s: {"c": (b, 2, t + s, 8), "u": (b, 2, t, 8), "i": whole(s, b)},
+        opset=24,
+    ),
     "dynamic_linear": Case(
         "y = com.microsoft.DynamicQuantizeMatMul(x, w, s)",
         frames,

@@ -15,7 +15,7 @@ from pykernels.ops.gemm.op import Channels, Product, Weighted
 from pykernels.ops.gemm.schemes.int8_op import Int8Product
 from pykernels.ops.movement.views import Broadcast, Reshape
 from pykernels.ops.window.geometry import join_shape, split_shape
-from pykernels.plan import Shape
+from pykernels.plan import Shape, sizes_in
 from pykernels.quantization import BYTES, INT32, Coding, Dequantize
 
 MIN_GROUP_CHANNELS = 4  # fewer leave the dot product idle, as in a depthwise layer
@@ -62,7 +62,11 @@ class IntegerProduct(Op):
             floats = _centered(x, x_zero), _centered(weight, weight_zero)
             return apply(Cast(INT32), apply(self.op, *floats, None, None))
         if x_zero and not _is_known(x_zero, per_channel=False):
-            if isinstance(self.op, Conv) and (centered := _centered(weight, weight_zero).data) is not None:
+            if (
+                isinstance(self.op, Conv)
+                and _has_fixed_sums(self.op, x.shape, weight.shape)
+                and (centered := _centered(weight, weight_zero).data) is not None
+            ):
                 sums = constant(_sums_within_image(self.op, x.shape, centered))
                 excess = apply(Binary("multiply"), apply(Cast(INT32), x_zero), sums)
             else:
@@ -91,6 +95,14 @@ def _centered(codes: Value, zero_point: Value | None) -> Value:
     if codes.data is None or (zero_point and zero_point.data is None):
         return apply(op, codes, constant(one), zero_point)
     return constant(op.reference(codes.data, one, zero_point.data if zero_point else None))
+
+
+def _has_fixed_sums(op: Conv, x: Shape, weight: Shape) -> bool:
+    """Where there is padding, they differ from pixel to pixel."""
+    _, sizes, _ = split_shape(x, op.window.rank, op.channels_first)
+    return not sizes_in(sizes) or not any(
+        axis.before or axis.after for axis in op.window.axes(sizes, weight[1:-1])
+    )
 
 
 def _sums_within_image(op: Conv, x: Shape, weight: Array) -> Array:
