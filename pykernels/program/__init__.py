@@ -10,17 +10,16 @@ from pykernels.program.importing import (
     Untranslated,
 )
 from pykernels.program.model import Model, load
+from pykernels.program.operators import (
+    OPERATOR_WORKSPACES,
+    operator_cache,
+    operator_for,
+    sized_operator_cache,
+)
 from pykernels.program.options import parse_options
 from pykernels.program.program import Program
 from pykernels.program.python_steps import Announced, nested_nodes, never_native
 from pykernels.program.report import NodeReport, Report, StepReport, describe_spec, joined_reports
 from pykernels.program.staging import GraphProgram, Part, StagedProgram
-from pykernels.program.traced import (
-    OPERATOR_WORKSPACES,
-    Compiled,
-    TracedProgram,
-    compile,
-    operator_cache,
-    operator_for,
-)
+from pykernels.program.traced import Compiled, TracedProgram, compile
 from pykernels.program.tuning import write_tuning

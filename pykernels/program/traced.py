@@ -3,17 +3,13 @@
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import Any, cast
-
-from numpy import ndarray
 
 from pykernels.errors import DTypeError
 from pykernels.ir import (
     Captures,
     Graph,
-    Op,
     OpenGraph,
     Options,
     Spec,
@@ -22,29 +18,25 @@ from pykernels.ir import (
     Value,
     as_list,
     copying_by,
-    holds_open_numbers,
     optimize,
     pickled,
-    plain,
-    record,
-    refuse_masked,
 )
 from pykernels.native.memory import DType
-from pykernels.plan import Workspaces, pinned, sizes_in, symbols_in_use, typical
+from pykernels.plan import Shape, Workspaces, pinned, sizes_in, typical
 from pykernels.program.opening import taking_open_sizes
 from pykernels.program.operands import Kind, Quantizations, as_kind, kind_of, record_on_codes, unboxed
 from pykernels.program.options import parse_options
 from pykernels.program.program import MAX_CACHED_PLANS, Program, remember
 from pykernels.program.staging import StagedProgram
-from pykernels.quantization import Quantization, QuantizedArray, target_of
-from pykernels.registry import until_plugins_change
-
-# Single operators run one after another, so they share workspaces; a huge one is not kept.
-OPERATOR_WORKSPACES = Workspaces(keep_bytes=64 << 20)
+from pykernels.quantization import Quantization, target_of
 
 
 class Trace(OpenGraph):
     results: Quantizations  # of each output. A function may choose them by its inputs' shapes.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.graphs: dict[Shape, Graph] = {}  # for sizes that it has served
 
 
 class Traces:
@@ -57,7 +49,7 @@ class Traces:
 
 
 def _serving(traces: Sequence[Trace], numbers: Sequence[int]) -> Trace | None:
-    return next((trace for trace in traces if trace.serves(numbers)), None)
+    return next((trace for trace in traces if tuple(numbers) in trace.graphs or trace.serves(numbers)), None)
 
 
 def _sizes_of(specs: Sequence[Spec]) -> list[int]:
@@ -163,7 +155,13 @@ class TracedProgram(StagedProgram):
         return trace
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
-        return self._optimized(specs).graph_at(_sizes_of(specs))
+        trace = self._optimized(specs)
+        if sizes_in(sizes := _sizes_of(specs)) or not trace.symbols.inputs:
+            return trace.graph_at(sizes)
+        # A call in stages asks each time, and knows its stages by the graph.
+        if (graph := trace.graphs.get(numbers := typical(tuple(sizes)))) is None:
+            remember(trace.graphs, numbers, graph := trace.graph_at(numbers))
+        return graph
 
     def graph_for_target(self, specs: Sequence[Spec], target: Target) -> Graph:
         return optimize(self.trace(specs), target)
@@ -216,50 +214,3 @@ def compile(function: Callable[..., Any], **options: Any) -> Compiled:
     compiled = Compiled(function, parse_options(options))
     compiled.takes_numbers, compiled.captures = True, Captures()
     return compiled
-
-
-def operator_for(definition: Op | Callable[..., Any], kind: type[Compiled] = Compiled) -> Compiled:
-    """The program of an operator, which is one Op or a function that records several."""
-    function = partial(record, definition) if isinstance(definition, Op) else definition
-    return kind(function, Options(), OPERATOR_WORKSPACES)
-
-
-class OpenOperator(Compiled):
-    """One whose parameters hold open sizes. It cannot run, so it is recorded even on plain arrays."""
-
-    def apply(self, inputs: tuple[Any, ...], out: Any = None) -> Any:
-        if inputs and not any(isinstance(unboxed(x), Traced) for x in inputs):
-            first, q = Traced.constant(unboxed(inputs[0])), target_of(inputs[0])
-            inputs = (QuantizedArray.of_result(first, q) if q else first, *inputs[1:])
-        return super().apply(inputs, out)
-
-
-def _frozen(value: Any) -> Any:
-    refuse_masked(value, "a parameter")
-    value = value.tolist() if isinstance(value, ndarray) else value
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
-
-
-def operator_cache(define: Callable[..., Op | Callable[..., Any]]) -> Callable[..., Compiled]:
-    """Turns a function from raw parameters to a checked Op into one that gives its cached program.
-
-    In place of an Op it may return a function of traced values. Lists and arrays reach it as tuples.
-    """
-    cached = until_plugins_change(lambda *parameters: operator_for(define(*parameters)))
-
-    def lookup(*parameters: Any) -> Compiled:
-        if symbols_in_use:
-            if holds_open_numbers(parameters):
-                definition = define(*_frozen(parameters))
-                if holds_open_numbers(parameters):  # `define` has not pinned them all
-                    return operator_for(definition, OpenOperator)
-            parameters = plain(parameters)
-        try:
-            return cached(*parameters)
-        except TypeError:  # a parameter cannot be hashed; or else `define` raises again
-            parameters = _frozen(parameters)
-        with suppress(TypeError):
-            return cached(*parameters)
-        return operator_for(define(*parameters))
-
-    return lookup

@@ -39,7 +39,7 @@ def counts(monkeypatch):
         original = getattr(owner, name)
 
         def counted(self, *args):
-            found[name] += self.captures is not None
+            found[name] += self.takes_numbers
             return original(self, *args)
 
         monkeypatch.setattr(owner, name, counted)

@@ -31,7 +31,7 @@ from pykernels.ops.movement.padding import Pad
 from pykernels.ops.movement.shuffles import BlockShuffle, ChannelShuffle, DepthToSpace, SpaceToDepth
 from pykernels.ops.movement.views import Broadcast, Reshape, Slice, Split, Transpose
 from pykernels.plan import Size
-from pykernels.program import operator_cache
+from pykernels.program import operator_cache, sized_operator_cache
 
 MAX_PIECES = 4096
 SLICE, FLOATS = builtins.slice, (float, np.floating)
@@ -63,21 +63,21 @@ def transpose(x: Any, perm: Any = None, *, out: Any = None) -> Any:
     return _transpose(perm).apply((x,), out)
 
 
-@operator_cache
-def _sized(kind: type[Reshape | Broadcast | Tile], sizes: Any, what: str) -> Op:
+@sized_operator_cache
+def _sized(sizes: Any, kind: type[Reshape | Broadcast | Tile], what: str) -> Op:
     return kind(_sizes(sizes, what))
 
 
 def reshape(x: Any, shape: Any, *, out: Any = None) -> Any:
-    return _sized(Reshape, shape, "reshape: shape").apply((x,), out)
+    return _sized(shape, Reshape, "reshape: shape").apply((x,), out)
 
 
 def broadcast_to(x: Any, shape: Any, *, out: Any = None) -> Any:
-    return _sized(Broadcast, shape, "broadcast_to: shape").apply((x,), out)
+    return _sized(shape, Broadcast, "broadcast_to: shape").apply((x,), out)
 
 
-@operator_cache
-def _slice(*parts: Any) -> Slice:
+@sized_operator_cache
+def _slice(parts: tuple[Any, ...], *_types: type) -> Slice:
     is_slice = [type(part) is tuple and len(part) == 4 and part[0] is SLICE for part in parts]
     return Slice.of(
         tuple(
@@ -92,14 +92,14 @@ def slice(x: Any, index: Any, *, out: Any = None) -> Any:
     parts = []  # slices are spelled out, as they cannot be hashed before Python 3.12
     for part in index if isinstance(index, tuple) else (index,):
         parts.append((SLICE, part.start, part.stop, part.step) if type(part) is SLICE else part)
-    return _slice(*parts).apply((x,), out)
+    return _slice(tuple(parts), *map(type, parts)).apply((x,), out)
 
 
 def copy(x: Any, *, out: Any = None) -> Any:
-    return _slice().apply((x,), out)
+    return _slice(()).apply((x,), out)
 
 
-@operator_cache
+@sized_operator_cache
 def _split(sizes: Any, axis: Any) -> Split:
     listed = _sizes(sizes, "split: sizes")
     op = Split(whole_number(axis, "split: axis"), listed[0] if isinstance(sizes, Integral) else listed)
@@ -128,10 +128,10 @@ def concatenate(parts: Any, axis: int = 0, *, out: Any = None) -> Any:
 
 def tile(x: Any, repeats: Any, *, out: Any = None) -> Any:
     """Repeats x along each axis."""
-    return _sized(Tile, repeats, "tile: repeats").apply((x,), out)
+    return _sized(repeats, Tile, "tile: repeats").apply((x,), out)
 
 
-@operator_cache
+@sized_operator_cache
 def _pad(amounts: Any, rank: int, mode: Any, value: Any, _sign: Any) -> Pad:
     if not isinstance(value, Real) or not isinstance(mode, str):
         raise DTypeError(f"pad: mode and value are {mode!r} and {value!r}; expected a name and a number")

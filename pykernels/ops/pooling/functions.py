@@ -11,7 +11,7 @@ from pykernels.ops.pooling.op import Pool
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.geometry import Window
-from pykernels.program import operator_cache
+from pykernels.program import operator_cache, sized_operator_cache
 
 
 @operator_cache
@@ -97,7 +97,7 @@ max_pool2d, avg_pool2d, argmax_pool2d = _pools(2)
 max_pool3d, avg_pool3d, argmax_pool3d = _pools(3)
 
 
-@operator_cache
+@sized_operator_cache
 def _unpool(size: Any, layout: Any) -> Unpool:
     sizes = whole_numbers(size, "unpool: size", 0, is_size=True)
     if not 1 <= len(sizes) <= 3:

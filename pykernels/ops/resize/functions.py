@@ -7,11 +7,11 @@ from pykernels.ir import flag, is_channels_first, real_number, whole_numbers
 from pykernels.ops.movement.functions import rank_of
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.resize.sampling import Sampling
-from pykernels.program import operator_cache
+from pykernels.program import sized_operator_cache
 
 
-@operator_cache
-def _resize(rank: int, size: Any, scale: Any, layout: Any, antialias: Any, *names: Any) -> Resize:
+@sized_operator_cache
+def _resize(size: Any, rank: int, scale: Any, layout: Any, antialias: Any, *names: Any) -> Resize:
     if rank < 3:
         raise ArgumentError(f"resize: the input has rank {rank}; expected a batch of images")
     if (size is None) == (scale is None):
@@ -45,4 +45,4 @@ def resize(
     "nearest" have ONNX's names, such as "half_pixel", "align_corners", "asymmetric" and "floor".
     """
     rank = rank_of(x, "resize")
-    return _resize(rank, size, scale, layout, antialias, mode, coordinates, rounding).apply((x,), out)
+    return _resize(size, rank, scale, layout, antialias, mode, coordinates, rounding).apply((x,), out)

@@ -7,7 +7,7 @@ from pykernels.ir import as_traced, flag, narrowed, real_number, record, whole_n
 from pykernels.lowering import cast_traced
 from pykernels.ops.transformer.attention_op import Attention
 from pykernels.ops.transformer.rotary_op import Rotary
-from pykernels.program import operator_cache
+from pykernels.program import operator_cache, sized_operator_cache
 
 
 def _in_type_of(x: Any, other: Any) -> Any:
@@ -16,8 +16,8 @@ def _in_type_of(x: Any, other: Any) -> Any:
     return cast_traced(other, x.dtype) if other.dtype.kind == x.dtype.kind == "f" else other
 
 
-@operator_cache
-def _attention(scale: Any, causal: Any, causal_offset: Any) -> Callable[..., Any]:
+@sized_operator_cache
+def _attention(causal_offset: Any, scale: Any, causal: Any) -> Callable[..., Any]:
     op = Attention(
         None if scale is None else real_number(scale, "attention: scale"),
         flag(causal, "attention: causal"),
@@ -48,7 +48,7 @@ def attention(
     G divides H. A bool mask is true where a key is visible. With `causal`, query i sees keys 0 to
     i + causal_offset. The scale is 1 / sqrt(D) by default.
     """
-    return _attention(scale, causal, causal_offset).apply((q, k, v) if mask is None else (q, k, v, mask), out)
+    return _attention(causal_offset, scale, causal).apply((q, k, v) if mask is None else (q, k, v, mask), out)
 
 
 def rotary_embedding(x: Any, cos: Any, sin: Any, *, interleaved: bool = False, out: Any = None) -> Any:
