@@ -7,6 +7,7 @@ number, which pins the sizes in it: the function is then traced again where thos
 import math
 import operator
 from collections.abc import Callable
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from pykernels.native.memory import Array, DType
 from pykernels.plan import Size, computed, current_symbols, pinned, sizes_in, typical
 
-MAX_OPEN_EXPONENT = 4
+MAX_EXPONENT = 4
 ARITHMETIC = (
     "add",
     "sub",
@@ -29,6 +30,7 @@ ARITHMETIC = (
     "or_",
     "xor",
 )
+PINNING = ("pow", "xor", "invert", "trunc")  # of whole results
 
 
 class Formula(NamedTuple):
@@ -91,23 +93,20 @@ def holds_open_numbers(x: Any) -> bool:
 
 def _calculated(function: Callable[..., Any], *operands: Any) -> Any:
     if not {bool, int, float, OpenNumber}.issuperset(map(type, operands)):
-        if any(hasattr(x, "__array_priority__") and not hasattr(x, "__array_interface__") for x in operands):
-            return NotImplemented  # a traced value, which takes the number as it is
-        return function(*plain(operands))
+        is_numeric = all(isinstance(x, Number | np.ndarray | np.generic) for x in operands)
+        return function(*plain(operands)) if is_numeric else NotImplemented
     formula = Formula(function, terms := tuple(map(expression_of, operands)))
     now = worked_out(typical(formula))
     if not sizes_in(terms):
         return now
-    if type(now) is float:
+    are_whole = all(type(x) in (bool, int, Size) for x in terms)
+    if are_whole and function is operator.pow and type(terms[1]) is int and 0 <= terms[1] <= MAX_EXPONENT:
+        return open_number(math.prod([terms[0]] * terms[1]))
+    if type(now) is float and not (are_whole and function is operator.pow and sizes_in(terms[1])):
         return OpenNumber(formula)
-    if type(now) is complex:
+    if type(now) not in (bool, int) or function.__name__ in PINNING:
         return function(*plain(operands))
-    if not all(type(x) in (bool, int, Size) for x in terms):
-        result = computed(_as_int, formula)
-    elif function is operator.pow and type(terms[1]) is int and terms[1] <= MAX_OPEN_EXPONENT:
-        result = math.prod([terms[0]] * terms[1])
-    else:
-        result = function(*terms)
+    result = function(*terms) if are_whole else computed(_as_int, formula)
     return bool(result) if type(now) is bool else open_number(result)
 
 

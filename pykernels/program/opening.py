@@ -3,6 +3,7 @@ function is traced as a copy, in which its names for `len` and for arrays stand 
 """
 
 import dis
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, MethodType
@@ -16,6 +17,8 @@ from pykernels.ir import Traced, holds_open_numbers
 class Table(np.ndarray):
     """A view of a captured array. A slice of it by open sizes is a traced value."""
 
+    is_captured = False  # NumPy gives its copies this class too
+
     def __getitem__(self, index: Any) -> Any:
         parts = index if type(index) is tuple else (index,)
         bounds = [(part.start, part.stop, part.step) if type(part) is slice else part for part in parts]
@@ -23,6 +26,12 @@ class Table(np.ndarray):
         if is_basic and holds_open_numbers(bounds):
             return Traced.constant(self)[index]  # type: ignore[index]
         return self.view(np.ndarray)[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """A traced slice would not see it, so the function itself must be traced."""
+        if self.is_captured:
+            raise TypeError("a captured array is written to")
+        super().__setitem__(index, value)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array
@@ -52,7 +61,8 @@ def taking_open_sizes(function: Callable[..., Any], copies: dict[Any, Any] | Non
     if type(function) is MethodType:
         return MethodType(taking_open_sizes(function.__func__), function.__self__)
     if type(function) is not FunctionType:
-        return function
+        call = type(function).__call__
+        return MethodType(taking_open_sizes(call), function) if type(call) is FunctionType else function
     copies = {} if copies is None else copies
     if function not in copies:
         copies[function] = function  # for one that calls itself
@@ -71,7 +81,9 @@ def _copy(function: FunctionType, copies: dict[Any, Any]) -> FunctionType:
 
     def stand_in(value: Any) -> Any:
         if type(value) is np.ndarray and slices:
-            return value.view(Table)
+            table = value.view(Table)
+            table.is_captured = True
+            return table
         is_own = type(value) is FunctionType and value.__globals__ is real
         return taking_open_sizes(value, copies) if is_own else _length if value is len else value
 
@@ -84,11 +96,10 @@ def _copy(function: FunctionType, copies: dict[Any, Any]) -> FunctionType:
         with suppress(ValueError):  # the cell is empty
             if (new := stand_in(old := cells[name].cell_contents)) is not old:
                 cells[name] = CellType(new)
-    closure = tuple(cells.values())
-    if not replaced and all(new is old for new, old in zip(closure, function.__closure__ or (), strict=True)):
+    closure, defaults = tuple(cells.values()), tuple(map(stand_in, function.__defaults__ or ()))
+    given = (*(function.__closure__ or ()), *(function.__defaults__ or ()))
+    if not replaced and all(map(operator.is_, closure + defaults, given)):
         return function
-    copy = FunctionType(
-        code, Globals(real, replaced) if replaced else real, None, function.__defaults__, closure
-    )
+    copy = FunctionType(code, Globals(real, replaced) if replaced else real, None, defaults, closure)
     copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
     return copy

@@ -73,6 +73,7 @@ ARITHMETIC = {
     "half": lambda x: x[:, : x.shape[1] // 2],
     "last": lambda x: x[:, x.shape[1] - 1],
     "table": lambda x: x + TABLE[: x.shape[1]],
+    "table as a default": lambda x, table=TABLE: x + table[: x.shape[1]] * (x.shape[1] not in (None, "all")),
     "table in a helper": lambda x: x * positions(x.shape[1]),
     "sliced table": lambda x: x + pk.slice(TABLE, np.s_[-x.shape[1] :]),
     "mean": lambda x: x.sum(1) / x.shape[1],
@@ -119,6 +120,7 @@ PLAIN_USES = {
     "json": lambda x: x * len(json.dumps(x.shape)),
     "copies": lambda x: x * copy.deepcopy(x.shape)[1] + pickle.loads(pickle.dumps(x.shape[0])),
     "list": lambda x: pk.concatenate([x] * x.shape[0], 2),
+    "bits": lambda x: x * (x.shape[1] ^ 3) + 2 ** (x.shape[1] - 16) + (1 << x.shape[0]),
     "method": lambda x: x * x.shape[1].bit_length(),
     "clamp": lambda x: pk.clamp((x * 30).astype(np.int32), 0, x.shape[1]),
     "pieces": lambda x: pk.split(x, x.shape[1], 1)[-1],
@@ -265,9 +267,9 @@ def test_what_a_function_writes_while_it_is_traced_is_seen():
 
     def function(x):
         scratch[:] = len(x)
-        x = x + scratch[: len(x)]
+        x = x + (part := scratch[: len(x)])
         scratch[:] = 100
-        return x + scratch[: len(x)]
+        return x + part
 
     program = pk.compile(function)
     assert [program(np.zeros(n, np.float32))[0] for n in (3, 4, 5)] == [103, 104, 105]
