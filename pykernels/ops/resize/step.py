@@ -11,12 +11,13 @@ from pykernels.native.library import core
 from pykernels.native.memory import Array, ceil_div, round_up
 from pykernels.ops.movement.indexing import Gather
 from pykernels.ops.resize.sampling import Recipe, Sampling, Stretch, repeat_count, sampled, unchanged
-from pykernels.plan import Fields, Rows, Tensor, computed, computed_fields, typical
+from pykernels.plan import Fields, Rows, Tensor, computed, computed_fields, sizes_in, typical
 from pykernels.registry import Contract, Kernel
 
 RESAMPLE = Contract("resample", 2, "pykernels.testing.resize:check_resample")
 RESAMPLE_DRIVER = core.driver("resample")
 WIDE_CHANNELS = 64
+ROWS_PER_TABLE = 64  # with fewer, a lines kernel saves far less than its tables cost for a new size
 
 
 def _taps(indices: Array, weights: Array) -> Fields:
@@ -109,7 +110,8 @@ def resample(site: Site, x: Tensor, y: Tensor, down: Recipe, across: Recipe) -> 
     """Both tensors are [N, H, W, C]."""
     kernel = site.kernel(f"resample.pixels_{flavor(x.dtype)}")
     lanes, channels = kernel.traits["lanes"], x.shape[3]
-    if tables := y.is_dense() and line_fields(down, across, channels, lanes):
+    is_worthwhile = not sizes_in(across) or typical(prod(y.shape[:2])) >= ROWS_PER_TABLE
+    if tables := is_worthwhile and y.is_dense() and line_fields(down, across, channels, lanes):
         site.record.decisions.pop()
         kernel, x = site.kernel(f"resample.lines_{flavor(x.dtype)}"), site.dense(x)
         vectors = typical(y.size) / typical(tables["step_length"])
