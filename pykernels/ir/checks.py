@@ -147,5 +147,7 @@ def require_broadcastable(what: str, spec: Spec | None, shape: Shape) -> None:
     if spec is None:
         return
     pairs = zip(spec.shape[::-1], shape[::-1], strict=False)
-    if spec.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
+    if spec.ndim > len(shape) or any(
+        size is not wanted and size not in (1, wanted) for size, wanted in pairs
+    ):
         raise ArgumentError(f"{what} has shape {spec.shape}; expected one that broadcasts to {shape}")

@@ -36,7 +36,13 @@ class Trace(OpenGraph):
 
     def __init__(self) -> None:
         super().__init__()
-        self.graphs: dict[Shape, Graph] = {}  # for sizes that it has served
+        self._served: dict[Shape, None] = {}  # a call in stages asks each time
+
+    def serves(self, numbers: Sequence[int]) -> bool:
+        if not (tuple(numbers) in self._served or super().serves(numbers)):
+            return False
+        remember(self._served, tuple(numbers), None)
+        return True
 
 
 class Traces:
@@ -49,7 +55,7 @@ class Traces:
 
 
 def _serving(traces: Sequence[Trace], numbers: Sequence[int]) -> Trace | None:
-    return next((trace for trace in traces if tuple(numbers) in trace.graphs or trace.serves(numbers)), None)
+    return next((trace for trace in traces if trace.serves(numbers)), None)
 
 
 def _sizes_of(specs: Sequence[Spec]) -> list[int]:
@@ -155,13 +161,7 @@ class TracedProgram(StagedProgram):
         return trace
 
     def graph_for(self, specs: Sequence[Spec]) -> Graph:
-        trace = self._optimized(specs)
-        if sizes_in(sizes := _sizes_of(specs)) or not trace.symbols.inputs:
-            return trace.graph_at(sizes)
-        # A call in stages asks each time, and knows its stages by the graph.
-        if (graph := trace.graphs.get(numbers := typical(tuple(sizes)))) is None:
-            remember(trace.graphs, numbers, graph := trace.graph_at(numbers))
-        return graph
+        return self._optimized(specs).graph_at(_sizes_of(specs))
 
     def graph_for_target(self, specs: Sequence[Spec], target: Target) -> Graph:
         return optimize(self.trace(specs), target)

@@ -76,6 +76,7 @@ ARITHMETIC = {
     "table as a default": lambda x, table=TABLE: x + table[: x.shape[1]] * (x.shape[1] not in (None, "all")),
     "table in a helper": lambda x: x * positions(x.shape[1]),
     "sliced table": lambda x: x + pk.slice(TABLE, np.s_[-x.shape[1] :]),
+    "rotary": lambda x: pk.rotary_embedding(x, TABLE[: x.shape[1], :4], TABLE[: x.shape[1], 4:]),
     "mean": lambda x: x.sum(1) / x.shape[1],
     "scale": lambda x: x * x.shape[1] ** -0.5 - 1 / (x.size + 0.5),
     "len": lambda x: x.reshape(len(x), -1) * len(x),
@@ -100,7 +101,7 @@ def test_arithmetic_on_shapes_is_traced_once(name, counts):
     assert counts["schedule"] <= 6
 
 
-@pytest.mark.parametrize("name", ["heads", "table", "mean", "len"])
+@pytest.mark.parametrize("name", ["heads", "table", "rotary", "mean", "len"])
 def test_a_trace_at_size_one_serves_larger_sizes(name, counts):
     check(ARITHMETIC[name], [(1, 1, 8), (1, 2, 8), (3, 7, 8), (1, 1, 8), (2, 1, 8)])
     assert counts["_record_anew"] == 1
