@@ -9,6 +9,7 @@ from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.gemm.op import Weighted
 from pykernels.ops.unary.epilogue import WithEpilogue
 from pykernels.ops.unary.op import Unary
+from pykernels.plan import coincide
 from pykernels.rewrites.exactness import may_reorder
 from pykernels.rewrites.patterns import inputs_of, is_plain
 
@@ -39,7 +40,9 @@ def fuse_residual(editor: Editor, node: Node) -> Value | None:
             continue
         *operands, earlier_residual = main.producer.inputs
         has_room = op.takes_residual and is_plain(main) and earlier_residual is None
-        would_broadcast = residual and residual.spec and main.spec and residual.shape != main.shape
+        would_broadcast = (
+            residual and residual.spec and main.spec and not coincide(residual.shape, main.shape)
+        )
         if has_room and residual and residual.data is None and not would_broadcast:
             return apply(op.with_epilogue(add.epilogue), *operands, residual)
     return None

@@ -3,6 +3,7 @@
 from pykernels.ir import Editor, Node, Op, Stage, Value, apply, rewrite
 from pykernels.lowering import Elementwise
 from pykernels.ops.elementwise.fused import Fused, Link
+from pykernels.plan import coincide
 
 MAX_LINKS = 10
 
@@ -19,7 +20,7 @@ def _chain_ending_at(editor: Editor, last: Node) -> list[Node]:
             producer = value.producer
             if not (producer and isinstance(producer.op, Elementwise)) or producer in chain:
                 continue
-            fits = value.shape == last.outputs[0].shape and length + _length(producer.op) <= MAX_LINKS
+            fits = coincide(value.shape, last.outputs[0].shape) and length + _length(producer.op) <= MAX_LINKS
             if fits and editor.is_read_only_by(value, chain):
                 chain.append(producer)
                 length += _length(producer.op)

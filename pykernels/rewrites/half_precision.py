@@ -1,7 +1,5 @@
 """Runs float16 convolutions on the float32 methods, where those save more than converting costs."""
 
-from math import prod
-
 import numpy as np
 
 from pykernels.ir import F32, Editor, Node, Stage, Value, apply, constant, rewrite
@@ -9,7 +7,7 @@ from pykernels.lowering import Cast
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.rewrites.exactness import feeds_step, rounds_products
-from pykernels.rewrites.patterns import layer_inputs
+from pykernels.rewrites.patterns import layer_inputs, typical_size
 
 # Each weight must be used this often, or its doubled size costs more than is saved.
 MIN_PIXELS = 128
@@ -35,9 +33,11 @@ def widen_half_convolution(editor: Editor, node: Node) -> Value | None:
         return None
     outputs, *kernel, inputs = weight.shape
     pixels = (
-        prod(y.shape) // outputs if isinstance(op, Conv) else prod(x.shape) // (max(inputs, 1) * op.groups)
+        typical_size(y) // outputs
+        if isinstance(op, Conv)
+        else typical_size(x) // (max(inputs, 1) * op.groups)
     )
-    converted = prod(x.shape) + prod(y.shape)
+    converted = typical_size(x) + typical_size(y)
     if inputs < 2 or pixels < MIN_PIXELS or pixels * weight.data.size < MIN_PRODUCTS_PER_ELEMENT * converted:
         return None
     has_winograd = isinstance(op, Conv) and kernel == [3, 3] and inputs >= 16

@@ -4,6 +4,7 @@ Arithmetic in float64 is passed over, because what it is rewritten to has float3
 """
 
 from collections.abc import Iterator
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from pykernels.ops.convolution.op import Conv
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.unary.epilogue import Epilogue, WithEpilogue
 from pykernels.ops.unary.op import Unary
+from pykernels.plan import typical
 
 MAX_CHAIN = 4
 MAX_SCALE = 2.0**20
@@ -147,3 +149,8 @@ def power_of(value: Value) -> tuple[Value, float] | None:
     if (found := operands(value, "divide")) and scalar_beside(*found) == 1:
         return found[1], -1
     return None
+
+
+def typical_size(value: Value) -> int:
+    """Its number of elements, for judging what pays."""
+    return prod(typical(value.shape))

@@ -1,5 +1,6 @@
 """Saves passes over the image in squeeze-and-excite blocks, which scale channels by a gate of their means."""
 
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -11,8 +12,10 @@ from pykernels.ops.movement.views import Reshape, Transpose
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.resize.op import Resize
+from pykernels.ops.resize.sampling import Recipe
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.unary.op import Unary
+from pykernels.plan import coincide, computed
 from pykernels.rewrites.exactness import feeds_step, is_inexact, parts_of, rounds_products
 from pykernels.rewrites.patterns import (
     MAX_SCALE,
@@ -22,6 +25,7 @@ from pykernels.rewrites.patterns import (
     layer_inputs,
     operands,
     pointwise_weight,
+    typical_size,
 )
 
 # Scaling and packing a weight costs about as much as scaling this many elements of an image.
@@ -46,9 +50,9 @@ def _as_gated(value: Value) -> tuple[Value, Value] | None:
     """(x, gate), if `value` is a large x times a squashed factor that is much smaller."""
     if not (factors := operands(value, "multiply")):
         return None
-    gate, x = sorted(factors, key=lambda factor: prod(factor.shape))
-    is_worthwhile = x.shape == value.shape and prod(x.shape) >= max(MIN_ELEMENTS, 16 * prod(gate.shape))
-    return (x, gate) if is_worthwhile and _is_squashed(gate) else None
+    gate, x = sorted(factors, key=typical_size)
+    is_worthwhile = typical_size(x) >= max(MIN_ELEMENTS, 16 * typical_size(gate))
+    return (x, gate) if is_worthwhile and _is_squashed(gate) and coincide(x.shape, value.shape) else None
 
 
 def _can_scale(editor: Editor, conv: Value, gate: Value, image: Value) -> bool:
@@ -57,12 +61,14 @@ def _can_scale(editor: Editor, conv: Value, gate: Value, image: Value) -> bool:
     if weight is None or editor.options.precision != "f32" or not isinstance(op := conv.op, Conv):
         return False
     per_channel = (image.shape[op.channel_axis], *[1] * (-1 - op.channel_axis))
-    if gate.shape[-len(per_channel) :] != per_channel or prod(gate.shape) != per_channel[0]:
+    if not coincide((gate.shape[-len(per_channel) :], prod(gate.shape)), (per_channel, per_channel[0])):
         return False
     if not (conv.producer and rounds_products(conv.producer)) or feeds_step(editor, conv):
         return False
     # Sparse kernels need their weights to be constant.
-    return WEIGHT_COST * weight.size <= prod(image.shape) and 2 * int(np.count_nonzero(weight)) > weight.size
+    return (
+        WEIGHT_COST * weight.size <= typical_size(image) and 2 * int(np.count_nonzero(weight)) > weight.size
+    )
 
 
 def _scaled_outputs(editor: Editor, x: Value, gate: Value, readers: int) -> Value | None:
@@ -117,7 +123,7 @@ def whole_pool_as_mean(editor: Editor, node: Node) -> Value | None:
     assert isinstance(op, Pool)
     axes = op.order[1:-1]
     sizes = tuple(x.shape[axis] for axis in axes)
-    if op.mode != "average" or op.kernel != sizes or op.epilogue != Epilogue():
+    if op.mode != "average" or op.epilogue != Epilogue() or not coincide(op.kernel, sizes):
         return None
     is_whole = all(
         axis.before + axis.after == 0 and axis.output == axis.dilation == 1
@@ -126,13 +132,19 @@ def whole_pool_as_mean(editor: Editor, node: Node) -> Value | None:
     return apply(Reduce("mean", axes, keepdims=True), x) if is_whole else None
 
 
+@lru_cache(maxsize=1024)
+def _has_equal_shares(recipe: Recipe, inputs: int) -> bool:
+    table = recipe.table()
+    shares = np.bincount(table.indices.ravel(), table.weights.ravel(), inputs)
+    return not table.outside.any() and np.allclose(shares, shares[0], 1e-9, 0)
+
+
 def _spreads_evenly(resize: Resize, x: Value, axes: set[int]) -> bool:
     """Whether it resizes only `axes`, and every input has the same share of the outputs."""
-    for axis, table in resize.tables(x.shape).items():
-        shares = np.bincount(table.indices.ravel(), table.weights.ravel(), x.shape[axis])
-        if axis not in axes or table.outside.any() or not np.allclose(shares, shares[0], 1e-9, 0):
-            return False
-    return True
+    return all(
+        axis in axes and coincide(computed(_has_equal_shares, recipe, x.shape[axis]), 1)
+        for axis, recipe in resize.recipes(x.shape).items()
+    )
 
 
 @rewrite(Stage.SHAPED, Reduce)
@@ -142,17 +154,17 @@ def take_mean_earlier(editor: Editor, node: Node) -> Value | None:
     assert isinstance(mean, Reduce)
     if mean.function != "mean" or not mean.keepdims or not (y.producer and mean.axes):
         return None
-    if y.dtype != np.float32 or prod(y.shape) < MIN_ELEMENTS or feeds_step(editor, node.outputs[0]):
+    if y.dtype != np.float32 or typical_size(y) < MIN_ELEMENTS or feeds_step(editor, node.outputs[0]):
         return None
     op, (x, *others), axes = y.op, y.producer.inputs, {axis % len(y.shape) for axis in mean.axes}
     assert x
-    if isinstance(op, Resize) and prod(x.shape) < prod(y.shape) and _spreads_evenly(op, x, axes):
+    if isinstance(op, Resize) and typical_size(x) < typical_size(y) and _spreads_evenly(op, x, axes):
         return apply(mean, x)
     # Elsewhere the terms of a sum may be exact, and cancel better before they are averaged.
     is_rounded = any(isinstance(term.op, Conv | Resize) and is_inexact(term) for term in operands(y, "add"))
-    if is_rounded and editor.is_private(y) and others[0] and x.shape == others[0].shape:
+    if is_rounded and editor.is_private(y) and others[0] and coincide(x.shape, others[0].shape):
         return apply(Binary("add"), apply(mean, x), apply(mean, others[0]))
     if isinstance(op, Conv) and is_plain(y) and pointwise_weight(y) is not None and others[-1] is None:
-        is_smaller = axes == set(op.order[1:-1]) and prod(x.shape) <= prod(y.shape)
+        is_smaller = axes == set(op.order[1:-1]) and typical_size(x) <= typical_size(y)
         return apply(op, apply(mean, x), *others) if is_smaller and rounds_products(y.producer) else None
     return None
