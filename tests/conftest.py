@@ -1,4 +1,6 @@
+import logging
 import os
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +9,6 @@ from hypothesis import HealthCheck, settings
 
 from pykernels.errors import Error
 from pykernels.plan import bands
-from pykernels.program.families import Family
 
 settings.register_profile(
     "seeded",
@@ -41,15 +42,13 @@ def models():
     return Path(folder)
 
 
-@pytest.fixture(autouse=True, scope="session")
-def built_ins_take_open_sizes():
+@pytest.fixture(autouse=True)
+def built_ins_take_open_sizes(caplog):
     """Users get an exact plan where code fails on an open size. That must not hide a fault of ours."""
-
-    def give_up(family, error):
-        if not isinstance(error, Error):
+    caplog.set_level(logging.DEBUG, "pykernels")
+    yield
+    for error in (record.exc_info[1] for record in caplog.get_records("call") if record.exc_info):
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        is_ours = frame.f_globals["__name__"].startswith("pykernels.")
+        if is_ours and not isinstance(error, Error | Warning):
             raise error
-
-    with pytest.MonkeyPatch.context() as patch:
-        if os.environ.get("PKDEBUG"):
-            patch.setattr(Family, "give_up", give_up)
-        yield

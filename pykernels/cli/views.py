@@ -69,7 +69,8 @@ def show_dispatch(report: Report) -> None:
             kernels, tiles = text("NumPy [SLOW]", "red"), ""
         rows.append([index, node.name, node.title, outputs, kernels, tiles, "\n".join(node.rewrites)])
     print_table([">#", "node", "operator", "output", "kernels", "tile", "rewrites"], rows)
-    say(report.summary)
+    for line in (report.summary, *report.sizes_served):
+        say(line)
 
 
 def show_profile(profile: Profile, top: int) -> None:

@@ -8,6 +8,7 @@ from pykernels.plan.linking import Linker, struct_bytes
 from pykernels.plan.running import CYCLES_PER_CALL, Plan, Workspaces, count_native_calls
 from pykernels.plan.schedule import Fault, Schedule, balanced_unit
 from pykernels.plan.shortcut import Box, Shortcut, shortcut_to, with_boxes
+from pykernels.plan.size_program import Assembler
 from pykernels.plan.sizes import (
     cached_by_sizes,
     clamped,

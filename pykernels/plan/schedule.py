@@ -79,6 +79,12 @@ class Schedule:
         each = MAX_CHUNKS_PER_THREAD if self.cpu.little_cores else clamped(each, 1, MAX_CHUNKS_PER_THREAD)
         return threads, if_at_least(threads, 2, smaller(step.units, threads * each), 1)
 
+    def share_out_all(self) -> None:
+        """With open sizes this may add guards. After it, linking adds none."""
+        for step in self.steps:
+            if isinstance(step, Step):
+                self.share_out(step)
+
     def constants(self) -> list[Buffer]:
         return list(
             {

@@ -22,7 +22,8 @@ T = TypeVar("T")
 # A polynomial: a coefficient for each product of atoms, which are given by their sorted numbers.
 Terms = dict[tuple[int, ...], int]
 
-STAND_INS = (__name__, "pykernels.ir.open_numbers")  # a guard is blamed on the code that calls these
+# A guard is blamed on the code that calls these modules.
+STAND_INS = (__name__, "pykernels.plan.sizes", "pykernels.ir.open_numbers")
 
 symbols_in_use: list["Symbols"] = []  # while this is empty, no size is open anywhere
 current_symbols: ContextVar["Symbols | None"] = ContextVar("symbols", default=None)
@@ -65,6 +66,14 @@ class Symbols:
         finally:
             current_symbols.reset(token)
             symbols_in_use.remove(self)
+
+    @contextmanager
+    def for_one_plan(self) -> Iterator["Symbols"]:
+        try:
+            with self.in_use():
+                yield self
+        finally:
+            self.forget()
 
     def input(self, value: int, least: int | None = None) -> Any:
         self.inputs.append(size := self.atom(None, (), value, least))

@@ -10,7 +10,7 @@ from pykernels.plan.running import Linked, Plan, Workspaces, link, make_ready
 from pykernels.plan.schedule import Schedule
 from pykernels.plan.size_program import Assembler, Word, filled
 from pykernels.plan.sizes import sizes_in
-from pykernels.plan.steps import PythonStep, Step
+from pykernels.plan.steps import PythonStep
 from pykernels.plan.symbols import Symbols, mapped
 from pykernels.plan.tensor import Buffer, Tensor
 
@@ -24,9 +24,7 @@ class Template:
         self, schedule: Schedule, input_count: int, symbols: Symbols, workspaces: Workspaces
     ) -> None:
         make_ready(schedule)
-        for step in schedule.steps if schedule.threads > 1 else ():  # this may add guards, which come first
-            if isinstance(step, Step):
-                schedule.share_out(step)
+        schedule.share_out_all()
         assembler = Assembler(symbols)
         guards = len(symbols.guards)
         linked = link(schedule, input_count, OpenLinker(assembler))

@@ -5,6 +5,7 @@ call that passes its guards. Its choices suit the sizes that it was made for, so
 the time that is likely lost without one has reached the time that planning takes.
 """
 
+import logging
 import math
 from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass
@@ -13,13 +14,22 @@ from typing import Any, NamedTuple
 from pykernels.ir import Spec, holds_sizes, spec_of_numbers
 from pykernels.native.memory import Array
 from pykernels.native.threads import get_threads
-from pykernels.plan import Plan, Schedule, Shape, Step, Symbols, Template, dense_strides, pinned
+from pykernels.plan import Plan, Schedule, Shape, Shortcut, Step, Symbols, Template, dense_strides, pinned
 from pykernels.program.operands import Quantizations
 
 MAX_TEMPLATES = 16
+CALLS_OF_A_FIXED_SHAPE = 2  # after the first, with no other shape
 GOOD_RANGE = 4  # a plan's choices suit inputs up to this many times larger or smaller
 LOSS_BEYOND_RANGE, LOSS_WITHIN_RANGE = 0.15, 0.02  # of the time, beside a plan for just these sizes
 CALLS_PER_OPEN_RUN, CALLS_PER_PLANNED_NODE = 1500, 20_000  # Python's part, in units of a kernel call
+
+
+@dataclass(eq=False, slots=True)
+class Planned:
+    plan: Plan
+    results: Quantizations  # what the outputs' codes mean, if any are codes
+    shortcut: Shortcut | None = None  # on plain arrays
+    calls_left: float = math.inf  # until these sizes get an exact plan
 
 
 class Sizes(NamedTuple):
@@ -48,10 +58,20 @@ class Sizes(NamedTuple):
         return cls(tuple(family), numbers, amount)
 
 
+class Opened(NamedTuple):
+    """A number of an input that was asked to stay open."""
+
+    symbol: int
+    twin: int  # the first symbol that it is taken to equal, which may be itself
+    name: str
+    position: int
+    value: int
+
+
 class OpenInputs(NamedTuple):
     specs: list[Spec]
     strides: list[Shape]
-    names: list[str]  # of the symbols' inputs
+    opened: list[Opened]
 
 
 def open_inputs(
@@ -62,17 +82,17 @@ def open_inputs(
     size_name: Callable[[int, int], Hashable] = lambda _, axis: axis if axis >= 0 else None,
 ) -> OpenInputs:
     """`is_open` takes the number of a symbol, and then the arguments of `Program.declares_open`."""
-    found, seen = OpenInputs([], [], []), dict[Hashable, Any]()
+    found, seen = OpenInputs([], [], []), dict[Hashable, int]()
 
     def number(value: int, name: str, position: int, axis: int = -1) -> Any:
+        is_asked = is_open(symbol := len(symbols.inputs), position, axis)
         # Sizes of 0 and 1 change so much that they get plans of their own.
-        stays_open = is_open(len(symbols.inputs), position, axis) and value > 1
-        size = symbols.input(value, 2 if stays_open else None)
-        found.names.append(f"{name} of input {position}")
-        if not stays_open:
+        size = symbols.input(value, 2 if is_asked and value > 1 else None)
+        if not is_asked:
             return pinned(size)
-        twin = size if (kin := size_name(position, axis)) is None else seen.setdefault((kin, value), size)
-        return twin if twin == size else size
+        twin = symbol if (kin := size_name(position, axis)) is None else seen.setdefault((kin, value), symbol)
+        found.opened.append(Opened(symbol, twin, name, position, value))
+        return symbols.inputs[twin] if value > 1 and symbols.inputs[twin] == size else pinned(size)
 
     for position, x in enumerate(arrays):
         shape = tuple(number(size, f"axis {axis}", position, axis) for axis, size in enumerate(x.shape))
@@ -135,26 +155,31 @@ class Family:
         self.changed: set[int] = set()  # the numbers that have differed from the first call's
         self.ranges: list[Range] = []
         self.is_varied = False
-        self.obstacle = ""  # why the last range could not be planned
         self._lost = 0.0
         self._in_vain = 0  # the ranges that were made since one last served another call
         self._waiting = 0
 
-    def find(self, sizes: Sizes) -> tuple[Plan, Range] | None:
+    def find(self, sizes: Sizes) -> Planned | None:
         """None asks for a new plan."""
         ranges, self.is_varied = self.ranges, self.is_varied or sizes.numbers != self.first
         for nearest in (
             sorted(ranges, key=lambda each: each.distance(sizes.amount)) if len(ranges) > 1 else ranges
         ):
-            if plan := nearest.template.plan_for(sizes.numbers):
+            if planned := self.planned_by(nearest, sizes):
                 self._in_vain = self._waiting = 0
                 if nearest.distance(sizes.amount) > GOOD_RANGE:
                     self._lost += nearest.share_lost(sizes.amount, LOSS_BEYOND_RANGE)
                 if self._lost < 1:
-                    return plan, nearest
+                    return planned
                 self._lost = 0
                 return None
         return None
+
+    def planned_by(self, served: Range, sizes: Sizes) -> Planned | None:
+        if (plan := served.template.plan_for(sizes.numbers)) is None:
+            return None
+        calls = served.calls_until_exact(sizes.amount) if self.is_varied else CALLS_OF_A_FIXED_SHAPE
+        return Planned(plan, served.results, None, calls)
 
     def note_changes(self, sizes: Sizes) -> None:
         self.changed.update(
@@ -170,9 +195,10 @@ class Family:
         self._waiting = 2 ** (self._in_vain - 3) if self._in_vain > 3 else 0
         return True
 
-    def give_up(self, error: Exception) -> None:
-        """The exact plan will raise what is the caller's fault. The rest is code that takes no open size."""
-        self.obstacle = f"{type(error).__name__}: {error}"
-
     def add(self, new: Range) -> None:
         self.ranges = [new, *self.ranges[: MAX_TEMPLATES - 1]]
+
+
+def give_up(error: Exception) -> None:
+    """Planning with open sizes has failed. The exact plan that follows raises what is the caller's fault."""
+    logging.getLogger("pykernels").debug("planning again with plain sizes", exc_info=error)

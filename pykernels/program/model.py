@@ -33,7 +33,7 @@ from pykernels.plan import Shape, typical
 from pykernels.program.cuts import example_outputs
 from pykernels.program.importing import Imported, Source, TensorInfo, Untranslated
 from pykernels.program.options import parse_options
-from pykernels.program.program import remember
+from pykernels.program.planner import remember
 from pykernels.program.python_steps import Announced, Obstacle, nested_nodes, never_native, refuse
 from pykernels.program.report import Report
 from pykernels.program.sources import import_source, source_of
@@ -182,6 +182,9 @@ class Model(GraphProgram):
         if array is not given and (lost := _lost_values(given, array)).size:
             raise OutOfRangeError(f"input {name!r} holds {lost[0]}; expected values that fit {array.dtype}")
         return array
+
+    def input_name(self, position: int) -> str:
+        return self.inputs[position].name
 
     def declares_open(self, position: int, axis: int) -> bool:
         shape = self.inputs[position].shape if position < len(self.inputs) else None

@@ -1,7 +1,7 @@
 """What `explain` returns: the record of one plan, as plain data."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from pykernels.ir import Node, Spec
@@ -59,6 +59,28 @@ class StepReport:
 
 
 @dataclass(frozen=True)
+class SizeReport:
+    """The values of one size that the plan also serves, while the others stay as they are."""
+
+    names: list[str]  # of the inputs' axes that have this size
+    value: int
+    least: int
+    most: int | None  # None if no limit was found
+    step: int
+    reason: str  # what pinned or limited it
+    stage: int = 1
+
+    def __str__(self) -> str:
+        names = ", ".join(self.names)
+        if self.least == self.most:
+            why = f"pinned by {self.reason}" if self.reason else "as 0 and 1 get plans of their own"
+            return f"{names}: only {self.value}, {why}"
+        span = f"{self.least} and up" if self.most is None else f"{self.least} to {self.most}"
+        steps = f" in steps of {self.step}" * (self.step > 1)
+        return f"{names}: {span}{steps}" + f", limited by {self.reason}" * bool(self.reason)
+
+
+@dataclass(frozen=True)
 class Report:
     cpu: str
     threads: int
@@ -68,6 +90,7 @@ class Report:
     arena_bytes: int
     scratch_bytes: int
     weight_bytes: int
+    sizes: list[SizeReport] = field(default_factory=list)  # those that may vary
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -85,8 +108,12 @@ class Report:
             f"scratch {self.scratch_bytes:,} bytes, weights {self.weight_bytes:,} bytes"
         )
 
+    @property
+    def sizes_served(self) -> list[str]:
+        return [f"{f'Stage {x.stage}' if self.stages > 1 else 'The plan'} serves {x}" for x in self.sizes]
+
     def __str__(self) -> str:
-        lines, stage = [self.summary], 0
+        lines, stage = [self.summary, *self.sizes_served], 0
         for node in self.nodes:
             if node.stage != stage and self.stages > 1:
                 lines.append(f"Stage {(stage := node.stage)} of {self.stages}")
@@ -203,9 +230,11 @@ def joined_reports(reports: Sequence[Report]) -> Report:
     """Of stages that run in turn, in one workspace."""
     nodes: list[NodeReport] = []
     steps: list[StepReport] = []
+    sizes: list[SizeReport] = []
     for stage, report in enumerate((report for report in reports if report.nodes), 1):
         steps += [replace(step, nodes=[len(nodes) + i for i in step.nodes]) for step in report.steps]
         nodes += [replace(node, stage=stage) for node in report.nodes]
+        sizes += [replace(size, stage=stage) for size in report.sizes]
     return Report(
         cpu=reports[0].cpu,
         threads=max(report.threads for report in reports),
@@ -215,4 +244,5 @@ def joined_reports(reports: Sequence[Report]) -> Report:
         arena_bytes=max(report.arena_bytes for report in reports),
         scratch_bytes=max(report.scratch_bytes for report in reports),
         weight_bytes=sum(report.weight_bytes for report in reports),
+        sizes=sizes,
     )

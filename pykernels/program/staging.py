@@ -35,11 +35,12 @@ from pykernels.native.memory import Array
 from pykernels.native.threads import get_threads
 from pykernels.plan import Schedule, Shape, Symbols, Workspaces, dense_strides, sizes_in, value_now
 from pykernels.program.cuts import Cut, Cutter
-from pykernels.program.families import Family, open_inputs
+from pykernels.program.families import give_up, open_inputs
 from pykernels.program.handover import FromEarlierStage, Layout, ToLaterStage
 from pykernels.program.operands import packaged, plain_out, unboxed
 from pykernels.program.outputs import checked_targets, is_direct
-from pykernels.program.program import Program, remember
+from pykernels.program.planner import remember
+from pykernels.program.program import Program
 from pykernels.program.python_steps import Announced, Obstacle, slow_records
 from pykernels.program.report import Report, joined_reports, python_report
 
@@ -306,7 +307,7 @@ class Stages:
         except Warning:
             raise
         except Exception as error:  # unless some code takes no open size, it is raised again
-            Family(()).give_up(error)
+            give_up(error)
             cutter = Cutter(graph, [Spec(x.shape, x.dtype) for x in arrays])
             return (stages := cls(graph)), stages._find(whole, cutter, arrays)
         finally:

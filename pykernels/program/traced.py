@@ -26,7 +26,8 @@ from pykernels.plan import Shape, Workspaces, pinned, sizes_in, typical
 from pykernels.program.opening import taking_open_sizes
 from pykernels.program.operands import Kind, Quantizations, as_kind, kind_of, record_on_codes, unboxed
 from pykernels.program.options import parse_options
-from pykernels.program.program import MAX_CACHED_PLANS, Program, remember
+from pykernels.program.planner import MAX_CACHED_PLANS, remember
+from pykernels.program.program import Program
 from pykernels.program.staging import StagedProgram
 from pykernels.quantization import Quantization, target_of
 
@@ -69,6 +70,7 @@ class TracedProgram(StagedProgram):
     They run again when another size that an operator holds begins to vary.
     """
 
+    declares_shapes = False
     takes_numbers = False  # whether Python numbers among the inputs are traced as weak scalars
     captures: Captures | None = None  # if it runs a user's function, which is given open sizes
 

@@ -23,7 +23,7 @@ from pykernels.ops.gemm.step import GemmStep, Panels
 from pykernels.ops.movement.padding import Pad
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.geometry import Axis
-from pykernels.plan import Fields, Shape, Struct, Tensor, aligned_constant, pinned, typical
+from pykernels.plan import Fields, Shape, Struct, Tensor, aligned_constant, larger, pinned, typical
 from pykernels.quantization import INT8
 from pykernels.registry import Contract, Decision
 
@@ -66,7 +66,7 @@ class Int8Scheme(Scheme):
         *outer, width = axes
         run_pixels = ceil_div(self.decision.problem.k, max(x.shape[-1], 1))
         last_end = (width.output - 1) * width.stride + run_pixels - width.before
-        axes = (*outer, width._replace(after=max(last_end - width.input, 0)))
+        axes = (*outer, width._replace(after=larger(last_end - width.input, 0)))
         amounts = ((0, 0), *((axis.before, axis.after) for axis in axes), (0, 0))
         x = with_sign(self.site, x, self.source.is_signed)
         padded = Tensor.empty(
