@@ -122,7 +122,8 @@ def _as_runs(dims: Sequence[Dim], element: int) -> Blocking:
         and typical(columns.size) > MAX_PLANES
     ):
         return Blocking("fill", down, across)
-    return Blocking("any", down, across, operations=0 if columns.x == columns.y == element else 2)
+    is_run = typical((columns.x, columns.y)) == (element, element)
+    return Blocking("any", down, across, operations=0 if is_run else 2)
 
 
 @cached_by_sizes

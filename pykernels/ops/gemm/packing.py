@@ -10,7 +10,7 @@ from pykernels.lowering import Cast, Site
 from pykernels.native.memory import Array, ceil_div, round_up
 from pykernels.ops.gemm import bf16
 from pykernels.ops.movement.padding import Pad
-from pykernels.plan import Tensor, divides, split_last
+from pykernels.plan import Tensor, divides, sizes_in, split_last
 from pykernels.registry import Declined, Kernel
 
 
@@ -46,8 +46,10 @@ def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0)
         source = stepped.strided((*batch, whole, width, *depth), (*before, width * across, across, *after))
         site.copy(source, panels[*skip, :whole])
         if rest:
+            # An open number of spare columns could be 0 or 1, which would pin it. So all are cleared.
+            spare = 0 if sizes_in(rest) else rest
+            site.copy(Tensor.constant(np.zeros((), weight.dtype)), panels[*skip, whole, spare:])
             site.copy(stepped[*skip, whole * width :], panels[*skip, whole, :rest])
-            site.copy(Tensor.constant(np.zeros((), weight.dtype)), panels[*skip, whole, rest:])
         if packed is not target:
             bf16.narrow(site, packed, target)
 
