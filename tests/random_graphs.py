@@ -34,6 +34,17 @@ class RandomNetwork:
     def pick(self, options):
         return options[self.rng.integers(len(options))]
 
+    def by_shapes(self, decide):
+        """A choice that looks at the batch or the sides."""
+        return decide()
+
+    def pick_value(self, fits):
+        numbers = self.by_shapes(lambda: [i for i, value in enumerate(self.values) if fits(value)])
+        return self.values[self.pick(numbers)]
+
+    def is_large(self, x):
+        return max(x.shape[axis] for axis in self.spatial) > 30
+
     def arrange(self, batch, sides, channels):
         return (batch, *sides, channels) if self.layout == "nhwc" else (batch, channels, *sides)
 
@@ -97,7 +108,7 @@ class RandomNetwork:
         )
 
     def transposed_conv(self, x):
-        if max(x.shape[axis] for axis in self.spatial) > 30:
+        if self.by_shapes(lambda: self.is_large(x)):
             return x
         size = self.pick([2, 3, 4])
         return pk.ConvTranspose2d(
@@ -124,20 +135,18 @@ class RandomNetwork:
         return gated + x if self.rng.integers(2) else gated
 
     def combine(self, x):
-        other = self.pick([value for value in self.values if value.shape == x.shape])
+        other = self.pick_value(lambda value: value.shape == x.shape)
         return self.pick([pk.add, pk.add, pk.subtract, pk.maximum, lambda a, b: a * pk.tanh(b)])(
             *self.pick([(x, other), (other, x)])
         )
 
     def concatenate(self, x):
         axis = self.pick([self.channel, self.channel, self.spatial[0]])
-        rest = [size for i, size in enumerate(x.shape) if i != axis]
-        fitting = [
-            value
-            for value in self.values
-            if [size for i, size in enumerate(value.shape) if i != axis] == rest
-        ]
-        return pk.concatenate([self.pick(fitting), x, self.pick(fitting)][self.pick([0, 1]) :], axis)
+
+        def fits(value):
+            return all(a == b for i, (a, b) in enumerate(zip(value.shape, x.shape, strict=True)) if i != axis)
+
+        return pk.concatenate([self.pick_value(fits), x, self.pick_value(fits)][self.pick([0, 1]) :], axis)
 
     def pad_channels(self, x):
         return pk.pad(x, self.arrange((0, 0), [(0, 0)] * 2, (self.pick([0, 2]), 5)))

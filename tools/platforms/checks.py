@@ -106,7 +106,7 @@ def address_sanitizer(full: bool) -> Stages:
         # Python leaves its own memory behind at exit, and some tests ask for more than there is.
         ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1",
     )
-    folders = [KERNEL_TESTS, *OPERATOR_TESTS, *["tests/rewrites"] * full]
+    folders = [KERNEL_TESTS, *OPERATOR_TESTS, "tests/core/test_random_sizes.py", *["tests/rewrites"] * full]
     yield (
         preparation(build),
         [Job(f"{tests} under ASan and UBSan", partial(test, tests)) for tests in folders],
