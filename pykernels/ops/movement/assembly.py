@@ -18,6 +18,7 @@ from pykernels.registry import Contract
 
 JOIN, JOIN_DRIVER = Contract("join", 1, "pykernels.testing.movement:check_join"), core.driver("join")
 MAX_JOINED_PARTS = 16  # as in contracts/join.h
+JOIN_KERNEL_RUN = 128  # bytes, the least that the contract allows
 LEAST_JOINED_RUN, LEAST_JOINED_ROWS = 256, 64  # bytes, and rows for each thread
 
 
@@ -47,6 +48,8 @@ def _join_rows(site: Site, parts: Sequence[Tensor], y: Tensor, axis: int) -> boo
     ):
         return False
     target, *sources = usable
+    if any(x.nbytes // rows < JOIN_KERNEL_RUN for x in sources):
+        return False
     call = {"y_row": target.strides[0], "part_count": len(sources)}
     runs = {"x_rows": [x.strides[0] for x in sources], "bytes": [x.nbytes // rows for x in sources]}
     args = {"kernel": site.kernel("join.any"), "call": call | runs, "y": target, "x": sources}
