@@ -76,4 +76,8 @@ def fold_padding_into_pool(editor: Editor, node: Node) -> Value | None:
     assert not isinstance(window.padding, str)
     margins = zip(window.padding, op.kernel * 2, strict=False)
     meets_input = set(window.dilation) == {1} and all(margin < taps for margin, taps in margins)
-    return apply(replace(op, window=window), x) if meets_input and fill <= _lower_bound(x) else None
+    if not (meets_input and fill <= _lower_bound(x)):
+        return None
+    # The windows of an empty image hold only padding.
+    epilogue = op.epilogue._replace(low=min(max(op.epilogue.low, fill), op.epilogue.high))
+    return apply(replace(op, window=window, epilogue=epilogue), x)
