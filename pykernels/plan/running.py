@@ -40,12 +40,10 @@ class Workspaces:
             workspace = self._idle.pop()
         except IndexError:
             return allocate(size)
-        # Sizes that keep growing would otherwise each fault in a workspace of their own.
-        return (
-            workspace
-            if len(workspace) >= size
-            else allocate(min(size + size // 2, max(size, PHYSICAL_BYTES // 4)))
-        )
+        if len(workspace) >= size:
+            return workspace
+        # Sizes that keep growing would each fault in a workspace of their own. Untouched pages cost nothing.
+        return allocate(max(size, int(min(4 * size, PHYSICAL_BYTES // 4, self._keep_bytes))))
 
     def give_back(self, workspace: Array) -> None:
         if len(workspace) <= self._keep_bytes:

@@ -1,8 +1,9 @@
 """Finds where a graph must stop, because a later shape depends on computed data."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from pykernels.ir import (
     value_of,
 )
 from pykernels.native.memory import Array
-from pykernels.plan import Size, Symbols
+from pykernels.plan import Size, Symbols, value_now
 
 EXAMPLE_SIZES = 64, 2, 1  # a large one first, so that a traced function can index it
 
@@ -86,9 +87,10 @@ class Cutter:
             waiting, alone = self._settle_ready(arrays)
             if not waiting and not alone:
                 break
-            wanted = [x for node in waiting for x in self._needs[node]]
-            if nodes := ancestors([*wanted, *(x for node in alone for x in node.inputs)], self._placed):
-                yield (cut := self._cut(self._with_shape_readers(nodes)))
+            wanted: list[Value | None] = [x for node in waiting for x in self._needs[node]]
+            wanted += [x for node in alone for x in node.inputs]
+            if nodes := ancestors(wanted, self._placed):
+                yield (cut := self._cut(self._with_shape_readers(nodes), set(wanted)))
                 made.update(cut.writes)
             for node in alone:
                 self._placed.add(node)
@@ -158,15 +160,28 @@ class Cutter:
                 added += outside
         return nodes + added
 
-    def _cut(self, nodes: list[Node]) -> Cut:
+    def _cut(self, nodes: list[Node], wanted: Container[Value | None]) -> Cut:
         self._placed.update(nodes)
-        writes = [
-            y
-            for node in nodes
-            for y in node.outputs
-            if y in self._outputs or not self._placed.issuperset(self._readers[y])
-        ]
-        return Cut(nodes, self._reads(nodes), writes, self._deciding(nodes))
+        inside, writes = set(nodes), dict[Value, None]()
+        for node in nodes:
+            for y in node.outputs:
+                if y in self._outputs or not self._placed.issuperset(self._readers[y]):
+                    writes[y] = None
+            # A view of what later stages can read anyway would cost a copy here. They make it again.
+            if source := self._viewed(node):
+                (y,) = node.outputs
+                is_there = source in writes or source.producer not in inside
+                if is_there and y in writes and y not in wanted and y not in self._outputs:
+                    del writes[y]
+                    self._placed.remove(node)
+        return Cut(nodes, self._reads(nodes), [*writes], self._deciding(nodes))
+
+    def _viewed(self, node: Node) -> Value | None:
+        """The one input that it only rearranges or repeats."""
+        if node.op.selects_from != 1 or len(node.inputs) != 1 or node.op.output_count != 1:
+            return None
+        source, y = node.inputs[0], node.outputs[0]
+        return source if source and size_now(self.spec(y)) >= size_now(self.spec(source)) else None
 
     def _deciding(self, nodes: Sequence[Node]) -> set[Value]:
         return {x for node in nodes for x in self._needs.get(node, ())}
@@ -200,3 +215,8 @@ def _outputs_for(graph: Graph, specs: Sequence[Spec], guess: int) -> list[Spec]:
         else:
             arrays |= {y: filled(y, guess) for y in cut.writes}
     return [Spec(*cutter.spec(y)[:2]) for y in graph.outputs]
+
+
+def size_now(x: Spec) -> int:
+    """How many elements it has in this call."""
+    return prod(map(value_now, x.shape))

@@ -33,8 +33,8 @@ from pykernels.lowering import Builder, UnusedChoice
 from pykernels.native.cpu import Cpu
 from pykernels.native.memory import Array
 from pykernels.native.threads import get_threads
-from pykernels.plan import Schedule, Shape, Symbols, Workspaces, dense_strides, sizes_in, value_now
-from pykernels.program.cuts import Cut, Cutter
+from pykernels.plan import Schedule, Shape, Symbols, Workspaces, dense_strides, sizes_in
+from pykernels.program.cuts import Cut, Cutter, size_now
 from pykernels.program.families import give_up, open_inputs
 from pykernels.program.handover import FromEarlierStage, Layout, ToLaterStage
 from pykernels.program.operands import packaged, plain_out, unboxed
@@ -70,7 +70,9 @@ class StagedProgram(Program):
         options: Options | None = None,
     ) -> tuple[Builder, Schedule]:
         # An input whose contents decided a shape while it was small may lead to stages once it has grown.
-        if grown := {i for i in self._value_inputs if i < len(specs) and _size(specs[i]) > MAX_OPEN_VALUES}:
+        if grown := {
+            i for i in self._value_inputs if i < len(specs) and size_now(specs[i]) > MAX_OPEN_VALUES
+        }:
             bare = [Spec(x.shape, x.dtype) for x in specs]
             known = [x if i in self._value_inputs - grown else bare[i] for i, x in enumerate(specs)]
             with suppress(InputValuesNeeded):
@@ -369,11 +371,7 @@ def _are_traced(inputs: Sequence[Any]) -> bool:
 
 def _may_be_transposed(x: Spec) -> bool:
     """A small tensor stays in C order, as planning may read it."""
-    return x.ndim > 1 and _size(x) > MAX_VALUE_SIZE
-
-
-def _size(x: Spec) -> int:
-    return prod(map(value_now, x.shape))
+    return x.ndim > 1 and size_now(x) > MAX_VALUE_SIZE
 
 
 def _layout(specs: Sequence[Spec], strides: Sequence[Shape]) -> Hashable:

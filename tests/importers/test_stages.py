@@ -33,6 +33,7 @@ BODIES = {
     "shape_across": "e = Exp(x) s = Shape(e) g = Greater(x, zero) l = Log(e) h = Greater(l, zero) "
     "i = NonZero(h) t = Transpose(i) p = GatherND(x, t) z = ConstantOfShape(s) y = ScatterND(z, t, p)",
     "random": "r = RandomNormalLike(x) z = Mul(r, zero) a = Add(x, z) g = Greater(a, zero) y = NonZero(g)",
+    "old_range": "s = Shape<end=1>(x) o = ConstantOfShape<value=int64[1]{1}>(s) y = NonZero(o)",
     "loop": LOOP,
     "python_stage": "r = Floor(x) u = Unique(r) y = Exp(u)",
 }
@@ -145,6 +146,13 @@ def test_an_image_passes_between_stages_as_it_lies(tail):
     assert not {"ToLaterStage", "Output"} & {node.op for node in working if "16,10,8" in node.outputs[0]}
 
 
+def test_a_view_is_not_copied_between_stages():
+    body = "v = Transpose(x) g = Greater(v, zero) i = NonZero(g) t = Transpose(i) y = GatherND(v, t)"
+    model, session = load(body, x := floats(40, 8))
+    assert_agrees(model, session, {"x": x})
+    assert {y.dtype.kind for y in model.parts([x])[-1].arrays if y is not x} == {"b", "i"}
+
+
 def test_out_and_bind():
     model, session = load(POSITIVE + "y = Exp(p)", x := floats(40, 8), outputs="g, y, x")
     expected = session.run(None, {"x": x})
@@ -238,3 +246,34 @@ def test_a_loop_of_no_steps_gives_a_new_array():
     model, _ = load(LOOP, x := floats(40, 8), CONSTANTS | {"on": False})
     np.testing.assert_array_equal(y := model(x), x)
     assert not np.shares_memory(x, y)
+
+
+# Each makes the matrix {y} from the matrices {a} and {b}.
+LINKS = (
+    "{y} = Transpose({a})",
+    "{y} = Neg({a})",
+    "{y}t = Transpose({a}) {y} = Concat<axis=1>({y}t, {y}t)",
+    "{y}m = ReduceMax<keepdims=0>({b}) {y}s = Sign({y}m) {y}c = Max({y}s, zero) {y} = Sub({a}, {y}c)",
+    "{y}m = ReduceSum<keepdims=0>({a}, flat) {y}g = Greater({y}m, zero) {y} = Compress<axis=0>({a}, {y}g)",
+    "{y}g = Greater({a}, zero) {y}i = NonZero({y}g) {y} = Cast<to=1>({y}i)",
+    "{y}s = Shape({a}) {y}o = ConstantOfShape({y}s) {y} = Add({y}o, {a})",
+    "{y}u = Unique({a}) {y} = Unsqueeze({y}u, flat)",
+    "{y}m = ReduceSum<keepdims=0>({b}) {y}g = Greater({y}m, zero) {y} = If({y}g) "
+    "<then_branch = p () => ({y}p) {{ {y}p = Transpose({a}) }}, "
+    "else_branch = q () => ({y}q) {{ {y}k = NonZero({a}) {y}q = Cast<to=1>({y}k) }}>",
+)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graphs_with_stages(seed):
+    rng, names, body = np.random.default_rng(seed), ["x"], ""
+    for i in range(8):
+        a, b = rng.choice(names[-4:], 2)
+        body += rng.choice(LINKS).format(y=f"v{i}", a=a, b=b) + " "
+        names.append(f"v{i}")
+    model, session = load(
+        body, floats(2, 2), outputs=", ".join([names[-1], *rng.choice(names[1:-1], 2, False)])
+    )
+    for _ in range(6):
+        x = rng.integers(-3, 4, rng.choice([1, 2, 5, 17, 30], 2)).astype(np.float32)
+        assert_agrees(model, session, {"x": x}, 0)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from pykernels.ir import F32, INT64, Value, apply, constant
 from pykernels.lowering import Cast
 from pykernels.ops.movement.assembly import Concatenate
 from pykernels.ops.movement.indexing import Gather, GatherElements
+from pykernels.ops.movement.views import Broadcast
 from pykernels.ops.ranking.op import Suppress, TopK, TruePlaces
 from pykernels.ops.reduction.op import Reduce
 from pykernels.plan import clamped, larger
@@ -30,9 +32,16 @@ def _later(node: OnnxNode, build: Callable[..., Value], *inputs: Value | None) -
     return apply(Deferred(node.operator, build), *inputs)
 
 
-def _true_places(x: Value) -> Value:
-    mask = reshape(cast(x, bool), -1)
-    return apply(TruePlaces(), mask, apply(Reduce("sum", None), apply(Cast(INT64), mask)))
+def _true_places(flags: Value, counted: Callable[[Value], Value] = lambda count: count) -> Value:
+    mask = reshape(cast(flags, bool), -1)
+    return apply(TruePlaces(), mask, counted(apply(Reduce("sum", None), apply(Cast(INT64), mask))))
+
+
+def _count_if_filled(x: Value, count: Value) -> Value:
+    """Old exporters spell a range as the places of a tensor of ones. Their count needs no stage."""
+    fill = x.producer.inputs[0] if x.producer and isinstance(x.op, Broadcast) else None
+    is_filled = fill and fill.data is not None and fill.data.all()
+    return sizes_as_data([math.prod(shape_of(x))]) if is_filled else count
 
 
 def _coordinates(places: Value, x: Value) -> Value:
@@ -45,7 +54,8 @@ def _coordinates(places: Value, x: Value) -> Value:
 
 @rule("NonZero")
 def _non_zero(node: OnnxNode, x: Value) -> Value:
-    return _later(node, _coordinates, _true_places(x), x)
+    flags = cast(x, bool)
+    return _later(node, _coordinates, _true_places(flags, partial(_later, node, _count_if_filled, x)), flags)
 
 
 @rule("Compress")
