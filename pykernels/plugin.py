@@ -60,7 +60,7 @@ from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.unary.epilogue import Epilogue, WithEpilogue
 from pykernels.ops.unary.op import Unary
 from pykernels.ops.window.geometry import Axis, Window
-from pykernels.plan import Schedule, Tensor
+from pykernels.plan import Schedule, Tensor, coincide, computed, larger, smaller, typical
 from pykernels.program import Imported, Importer, ImportRule, Source, TensorInfo, operator_cache
 from pykernels.quantization import Dequantize, Quantize
 from pykernels.registry import (
@@ -84,9 +84,9 @@ __all__ = [
     "Reduce", "Region", "Register", "Reshape", "Resize", "Rotary", "Scatter", "Schedule", "Site", "Slice",
     "Softmax", "Source", "SpaceToDepth", "Spec", "Split", "Stage", "Target", "Tensor", "TensorInfo", "Tile",
     "Timer", "TopK", "Transpose", "TunableDevice", "Unary", "Value", "Weighted", "Where", "Window",
-    "WithEpilogue", "apply", "are_round", "built_in_op", "constant", "contents_of", "dtype_of", "hookimpl",
-    "kernels_of", "operator_cache", "optimize_for_any_device", "plan_regions", "rank_of", "rewrite",
-    "shape_of", "tuned_settings", "use_plugin",
+    "WithEpilogue", "apply", "are_round", "built_in_op", "coincide", "computed", "constant", "contents_of",
+    "dtype_of", "hookimpl", "kernels_of", "larger", "operator_cache", "optimize_for_any_device",
+    "plan_regions", "rank_of", "rewrite", "shape_of", "smaller", "tuned_settings", "typical", "use_plugin",
 ]  # fmt: skip
 
 

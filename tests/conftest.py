@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 from pykernels.errors import Error
 from pykernels.plan import bands
+from pykernels.plan.sizes import sizes_in
+from pykernels.program.planner import Planner
 
 settings.register_profile(
     "seeded",
@@ -52,3 +54,16 @@ def built_ins_take_open_sizes(caplog):
         is_ours = frame.f_globals["__name__"].startswith("pykernels.")
         if is_ours and not isinstance(error, Error | Warning):
             raise error
+
+
+@pytest.fixture
+def schedules(monkeypatch):
+    """Gains "open" or "exact" for each plan that is made."""
+    made, schedule = [], Planner.schedule
+
+    def noting(self, specs, *rest, **more):
+        made.append("open" if sizes_in([spec.shape for spec in specs]) else "exact")
+        return schedule(self, specs, *rest, **more)
+
+    monkeypatch.setattr(Planner, "schedule", noting)
+    return made

@@ -14,7 +14,7 @@ from pykernels.ir.open_numbers import OpenNumber, open_number, scalar_of, size_o
 from pykernels.ir.shapes import infer
 from pykernels.ir.size_tensors import FromSizes
 from pykernels.native.memory import DType
-from pykernels.plan import Shape, symbols_in_use, typical
+from pykernels.plan import Shape, note_origin, symbols_in_use, typical
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -156,12 +156,14 @@ def record(op: Op, *inputs: Any) -> Any:
     node = Node(
         with_sizes(size_of, op) if symbols_in_use else op, [None if x is None else x.value for x in traced]
     )
+    note_origin(node)
     try:
         specs = infer(node, [None if x is None else x.spec for x in traced])
     except ValueNeeded:
         raise UnsupportedError(
             f"{op.label}: its output shape depends on a traced value; pass a constant"
         ) from None
+    note_origin(None)
     for value, spec in zip(node.outputs, specs, strict=True):
         value.dtype, value.rank = spec.dtype, spec.ndim
     outputs = tuple(map(kind_of_result(traced), node.outputs, specs))

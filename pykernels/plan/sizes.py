@@ -191,7 +191,7 @@ def _applied(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
 def note_origin(node: Any) -> None:
     """Lets the guards that follow say which node they are for."""
     if symbols_in_use and (symbols := current_symbols.get()):
-        symbols.node = node.label
+        symbols.node = node.label if node else ""
 
 
 def pin_all() -> None:

@@ -67,6 +67,15 @@ def test_minilm():
         model.run(sentences(1, 16) | {"input_ids": np.full((1, 16), 30522)})
 
 
+@pytest.mark.parametrize("name", ["model", "model_quantized"])
+def test_minilm_needs_few_plans_for_all_its_sizes(name, schedules):
+    model, tokens = pk.load(minilm(name), strict=True), np.zeros(32 * 512, np.int64)
+    schedules.clear()
+    for batch, length in np.random.default_rng(0).permutation([*np.ndindex(32, 512)]) + 1:
+        model._planned([tokens[: batch * length].reshape(batch, length)] * 3)
+    assert len(schedules) <= 12
+
+
 def test_quantized_minilm():
     path = minilm("model_quantized")
     model, session = pk.load(path, strict=True), onnxruntime_session(path)

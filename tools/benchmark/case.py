@@ -26,6 +26,7 @@ class Contest(NamedTuple):
     openers: Openers
     operations: float = 0  # multiplies and adds of the direct, dense method
     bytes: float = 0  # read from inputs; the outputs are added to it
+    requests: int = 0  # that a call serves, if it is timed only once after each opening
 
 
 @dataclass(frozen=True)

@@ -25,13 +25,13 @@ def onnxruntime(path: Path, threads: int, feeds: Feeds) -> Call:
     return lambda: session.run(None, feeds)
 
 
-def openvino(path: Path, threads: int, feeds: Feeds, precision: str = "f32") -> Call:
+def openvino(path: Path, threads: int, feeds: Feeds, precision: str = "f32", is_fixed: bool = True) -> Call:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # a benchmark reports to nobody
     import openvino as ov
 
     core = ov.Core()
     model = core.read_model(path)
-    if path.suffix == ".onnx":
+    if path.suffix == ".onnx" and is_fixed:
         model.reshape({name: list(x.shape) for name, x in feeds.items()})
     # Unless told, OpenVINO picks bf16 where the CPU has it.
     config = {

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tools.benchmark.case import CACHE, Case
+from tools.benchmark.case import CACHE, Case, Openers
 from tools.benchmark.peers import Call
 
 
@@ -64,6 +64,19 @@ def time_in_turns(calls: dict[str, Call], rounds: int, round_seconds: float) -> 
     return best
 
 
+def time_afresh(openers: Openers, requests: int, rounds: int) -> dict[str, float]:
+    """Each contestant's best mean time for a request. Every round opens it anew, so nothing is warm."""
+    best = dict.fromkeys(openers, float("inf"))
+    for _ in range(rounds):
+        for who, opener in openers.items():
+            call = opener()
+            time.sleep(0.1)
+            start = time.perf_counter()
+            call()
+            best[who] = min(best[who], (time.perf_counter() - start) / requests)
+    return best
+
+
 def run_case(case: Case, threads: int, rounds: int, round_seconds: float) -> Result:
     CACHE.mkdir(exist_ok=True)
     contest = case.contest(threads)
@@ -83,5 +96,10 @@ def run_case(case: Case, threads: int, rounds: int, round_seconds: float) -> Res
                 f"wrong answer: error {error_size:.1e}, where {case.tolerance:.0e} is allowed"
             )
             del calls["pykernels"]
-    result.seconds = time_in_turns(calls, rounds, round_seconds)
+    if contest.requests:
+        result.seconds = time_afresh(
+            {who: contest.openers[who] for who in calls}, contest.requests, rounds - 2
+        )
+    else:
+        result.seconds = time_in_turns(calls, rounds, round_seconds)
     return result
