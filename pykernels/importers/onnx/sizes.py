@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pykernels.importers.deferral import reporting_nonsense, shape_of
+from pykernels.importers.deferral import Deferred, reporting_nonsense, shape_of
 from pykernels.ir import INT64, Op, Spec, Value, apply, spec_of_numbers
 from pykernels.lowering import Cast, Elementwise
 from pykernels.native.memory import Array, DType
@@ -84,18 +84,30 @@ def picked_sizes(value: Value, steps: int = MAX_STEPS) -> Array | None:
     return np.asarray(op.reference(*arrays), object) if len(arrays) == len(operands) else None
 
 
+def _filled_length(shape: Value, steps: int) -> int | None:
+    """The length of a ConstantOfShape, if it takes the shape of another vector."""
+    sizes = picked_sizes(shape)
+    size = sizes.item() if sizes is not None and sizes.size == 1 else None
+    return length_of(size.value, steps) if isinstance(size, SizeOf) and size.value.rank == 1 else None
+
+
 def length_of(vector: Value, steps: int = MAX_STEPS) -> int | None:
     """How many sizes a computed shape has, which is the rank of what takes that shape."""
     if (sizes := picked_sizes(vector)) is not None or vector.rank == 0:
         return 1 if sizes is None else sizes.size
     if vector.producer is None or not steps or (vector.rank or 1) > 1:
         return None
-    op, found = vector.op, [length_of(x, steps - 1) for x in vector.producer.inputs if x]
+    op, inputs = vector.op, [x for x in vector.producer.inputs if x]
+    if isinstance(op, Reshape) and inputs[0].rank is not None:
+        return length_of(inputs[0], steps - 1)
+    if isinstance(op, Deferred) and op.operator == "ConstantOfShape":
+        return _filled_length(inputs[0], steps - 1)
+    found = [length_of(x, steps - 1) for x in inputs]
     lengths = [length for length in found if length is not None]
     if len(lengths) < len(found):
         return None
     if isinstance(op, Slice) and lengths == [1] and None in op.parts:
         return 1
-    return (
-        sum(lengths) if isinstance(op, Concatenate) else max(lengths) if isinstance(op, Elementwise) else None
-    )
+    if isinstance(op, Elementwise):
+        return 0 if 0 in lengths else max(lengths)
+    return sum(lengths) if isinstance(op, Concatenate) else None

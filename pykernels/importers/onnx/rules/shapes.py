@@ -144,6 +144,8 @@ def _flatten(node: OnnxNode, x: Value) -> Value:
 @rule("Squeeze")
 def _squeeze(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
     chosen = distinct_axes(integers_of(axes) if axes else node.get("axes", ()), x)
+    if not chosen and (sizes := picked_sizes(x)) is not None and sizes.size == 1:
+        return reshape(x)  # of a rank that is known at once, as later rules need
 
     def target(shape: Shape) -> Shape:
         dropped = axes_within(chosen, len(shape)) if chosen else [i for i, n in enumerate(shape) if n == 1]
