@@ -1,6 +1,7 @@
 """Finds attention in its spelled-out forms."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,16 +10,45 @@ from pykernels.ir import Editor, Node, Op, Stage, Value, apply, constant, rewrit
 from pykernels.ops.elementwise.binary import Binary
 from pykernels.ops.elementwise.ternary import Where
 from pykernels.ops.linear.matmul_op import MatMul
-from pykernels.ops.movement.views import Transpose
+from pykernels.ops.movement.views import Reshape, Transpose
 from pykernels.ops.normalization.softmax_op import Softmax
 from pykernels.ops.reduction.op import Reduce
 from pykernels.ops.transformer.attention_op import HIDES, Attention
 from pykernels.ops.unary.op import Unary
-from pykernels.rewrites.patterns import affine_forms, either_way, inputs_of, is_plain, operands, scalar_beside
+from pykernels.rewrites.patterns import (
+    Affine,
+    affine_forms,
+    either_way,
+    inputs_of,
+    is_plain,
+    operands,
+    scalar_beside,
+)
+
+MAX_MASKS = 3
+
+
+def _last_axes_swap(rank: int) -> Transpose:
+    return Transpose((*range(rank - 2), rank - 1, rank - 2))
 
 
 def _swap_last_axes(x: Value, rank: int) -> Value:
-    return apply(Transpose((*range(rank - 2), rank - 1, rank - 2)), x)
+    return apply(_last_axes_swap(rank), x)
+
+
+def _before_swap(value: Value) -> Value | None:
+    """The input of a reshape, if `value` is that reshape with its last two axes swapped."""
+    if value.op == _last_axes_swap(len(value.shape)) and isinstance(inputs_of(value)[0].op, Reshape):
+        return inputs_of(inputs_of(value)[0])[0]
+    return None
+
+
+def _without_round_trip(k: Value) -> Value:
+    """PyTorch merges the batch with the heads to transpose the keys, which would cost a copy."""
+    merged = _before_swap(k)
+    if merged and (source := _before_swap(merged)) and inputs_of(merged)[0].shape[-2:] == k.shape[-2:]:
+        return apply(Reshape(k.shape), source)
+    return k
 
 
 @dataclass(frozen=True)
@@ -34,15 +64,16 @@ class LikelyAttention(Op):
         try:
             op.infer(q.spec, k.spec, v.spec, mask.spec if mask else None)
             if q.shape[:-2] == k.shape[:-2] or k.shape[-3] == 1:
-                return apply(op, q, k, v, mask)
+                return apply(op, q, _without_round_trip(k), v, mask)
         except Error:
             pass
         scores = apply(MatMul(), q, _swap_last_axes(k, k.spec.ndim))
         scores = apply(Unary("affine", (op.scale or 1.0, 0.0)), scores)
-        if mask and op.only_adds:
+        if mask:
             scores = apply(Binary("add"), scores, mask)
-        elif mask:
-            scores = apply(Where(), apply(Binary("equal"), mask, zero), scores, mask)
+        if mask and not op.only_adds:
+            limit = constant(np.array(HIDES if q.dtype == np.float32 else -np.inf, q.dtype))
+            scores = apply(Where(), apply(Binary("less_equal"), mask, limit), mask, scores)
         weights = apply(Softmax(self.axis), scores)
         if op.clears_nan:
             weights = apply(Where(), apply(Unary("isnan"), weights), zero, weights)
@@ -62,6 +93,10 @@ def _unscaled(value: Value) -> tuple[Value, float]:
     return form.x, form.scale
 
 
+def _is_product(value: Value) -> bool:
+    return bool(_factors(_unscaled(value)[0]))
+
+
 def _scalar_beside_rows(value: Value, rows: Value) -> float | None:
     """A mask whose rank is not yet known hides that of the scores, but they have one axis at least."""
     return scalar_beside(value, rows if rows.rank else Value(rank=1))
@@ -73,7 +108,8 @@ def _finds_blind_queries(test: Value, weights: Value) -> bool:
     for peak, limit in either_way(test, "equal"):
         op, scores = peak.op, inputs_of(weights)[:1]
         if isinstance(op, Reduce) and (op.function, op.axes, op.keepdims) == ("max", (-1,), True) and scores:
-            masks = [term for term in operands(scores[0], "add") if not _factors(_unscaled(term)[0])]
+            terms = either_way(scores[0], "add")
+            masks = [mask for product, mask in terms if _is_product(product) and not _is_product(mask)]
             is_mask = inputs_of(peak)[0] in (*scores, *masks)
             return is_mask and _scalar_beside_rows(limit, peak) == -np.inf
     return False
@@ -88,17 +124,52 @@ def _without_guard(value: Value) -> Value:
     return value
 
 
-def _maskings(value: Value) -> list[tuple[Value, Value | None]]:
-    """The ways to read `value` as scores and a mask. That of a Where replaces the scores that it hides."""
-    if not isinstance(value.op, Where):
-        return [(value, None), *either_way(value, "add")]
+@dataclass(frozen=True)
+class Scores:
+    """q keys * scale + mask. Unless it `only_adds`, a mask of HIDES or less replaces the score."""
+
+    q: Value
+    keys: Value
+    scale: float = 1.0
+    mask: Value | None = None
+    only_adds: bool = True
+
+
+def _with_term(editor: Editor, scores: Scores, term: Value, scale: float) -> Scores:
+    """(scores + term) * scale. Layers that add the same masks share their sum."""
+    mask, add = term, Binary("add")
+    if earlier := scores.mask:
+        mask = editor.once((add, earlier, term), lambda: apply(add, earlier, term))
+    if scale != 1:
+        mask = Affine(mask, scale).apply()
+    return replace(scores, scale=scores.scale * scale, mask=mask)
+
+
+def _selections(editor: Editor, value: Value, masks: int) -> Iterator[Scores]:
+    """The ways to read a Where as scores, some of which it hides."""
     condition, *sides = inputs_of(value)
-    for scores, fill in (sides, sides[::-1]):
-        if fill.data is not None and (scalar_beside(fill, scores) or 0) <= float(HIDES):
-            zero = constant(np.zeros((), fill.data.dtype))
-            mask = apply(Where(), condition, *(zero if side is scores else fill for side in sides))
-            return [(scores, mask)]
-    return []
+    for seen, fill in (sides, sides[::-1]):
+        if fill.data is not None and (scalar_beside(fill, seen) or 0) <= float(HIDES):
+            for scores in _readings(editor, seen, masks - 1):
+                kept = scores.mask or constant(np.zeros((), fill.data.dtype))
+                mask = apply(Where(), condition, *(kept if side is seen else fill for side in sides))
+                yield replace(scores, mask=mask, only_adds=False)
+
+
+def _readings(editor: Editor, value: Value, masks: int) -> Iterator[Scores]:
+    """The ways to read `value` as a product under so many masks or biases, which are joined into one."""
+    x, scale = _unscaled(value)
+    if not masks:
+        if (pair := _factors(x)) and (pair[1].rank or 0) >= 2:
+            (q, q_scale), (keys, k_scale) = map(_unscaled, pair)
+            yield Scores(q, keys, scale * (q_scale * k_scale))
+    elif isinstance(value.op, Where):
+        yield from _selections(editor, value, masks)
+    else:
+        for inner, term in either_way(x, "add"):
+            for scores in _readings(editor, inner, masks - 1):
+                if scores.only_adds or scale == 1:  # once scaled, a mask might no longer hide
+                    yield _with_term(editor, scores, term, scale)
 
 
 @rewrite(Stage.RECOVER, MatMul)
@@ -110,15 +181,14 @@ def recover_attention(editor: Editor, node: Node) -> Value | None:
     if not isinstance(op := weights.op, Softmax) or op.log:
         return None
     (masked,), guarded = inputs_of(weights), weights is not factors[0]
-    only_adds = not isinstance(masked.op, Where)
     clears_nan = guarded and bool(operands(inputs_of(factors[0])[0], "isnan"))
-    for scaled, mask in _maskings(masked):
-        scores, scale = _unscaled(scaled)
-        if not (pair := _factors(scores)) or (rank := pair[1].rank or 0) < 2:
-            continue
-        if op.axis in (-1, (weights.rank or rank) - 1):
-            (q, q_scale), (keys, k_scale) = map(_unscaled, pair)
-            scale *= q_scale * k_scale
-            attention = Attention(scale, guarded=guarded, only_adds=only_adds, clears_nan=clears_nan)
-            return apply(LikelyAttention(attention, op.axis), q, _swap_last_axes(keys, rank), v, mask)
+    for masks in range(MAX_MASKS + 1):  # the fewest first, since a bias may hold a product of its own
+        for scores in _readings(editor, masked, masks):
+            rank = scores.keys.rank or 0
+            if op.axis in (-1, (weights.rank or rank) - 1):
+                fused = Attention(
+                    scores.scale, guarded=guarded, only_adds=scores.only_adds, clears_nan=clears_nan
+                )
+                k = _swap_last_axes(scores.keys, rank)
+                return apply(LikelyAttention(fused, op.axis), scores.q, k, v, scores.mask)
     return None

@@ -195,6 +195,11 @@ CASES = {
         outputs="y, pk, pv",
         opset=23,
     ),
+    "attention_with_bias_and_mask": Case(
+        """t = Transpose<perm=[0, 1, 3, 2]>(k) s = MatMul(q, t) a = Add(s, b) l = Add(a, m) p = Softmax(l)
+           y = MatMul(p, k)""",
+        lambda b, t, s: {"q": (b, 2, t, 8), "k": (b, 2, s, 8), "b": (2, t, s), "m": (b, 1, 1, s)},
+    ),
     "attention_with_mask": Case(
         "y = Attention(q, k, k, m)",
         lambda b, t, s: {"q": (b, 2, t, 8), "k": (b, 2, s, 8), "m": (b, 1, t, s)},

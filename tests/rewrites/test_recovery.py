@@ -1,8 +1,12 @@
 """Each rewrite alone: the result agrees with ONNX Runtime, and `explain` shows what is left."""
 
+import re
+
 import numpy as np
 import pytest
-from onnx_support import check, floats
+from onnx_support import check, floats, make_model
+
+import pykernels as pk
 
 X = floats(2, 3, 8)
 CONSTANTS = {"half": 0.5, "one": 1.0, "two": 2.0, "three": 3.0, "eps": 0.01, "root2": 2**0.5, "zero": 0.0}
@@ -124,7 +128,7 @@ def test_attention_that_broadcasts_stays_spelled_out(shapes):
     assert "Attention" not in left(ATTENTION.format(MASKED), None, attention_inputs(**shapes))
 
 
-# TorchScript spells `mask.expand(batch, -1, queries, keys)` so that its rank is not known at load.
+# As TorchScript spells `mask.expand(batch, -1, queries, keys)`.
 EXPANDED = """wanted = Shape(keep) flat = Constant<value_ints=[-1]>() sizes = Reshape(wanted, flat)
               count = Shape(sizes) ones = ConstantOfShape<value=int64[1] {1}>(count) open = Mul(ones, flat)
               is_open = Equal(sizes, open) target = Where(is_open, ones, sizes) seen = Expand(keep, target)
@@ -148,6 +152,89 @@ def test_attention_with_an_expanded_mask(masking, axis, ending):
 def test_a_mask_that_adds_an_axis_moves_the_softmax():
     body = f"{EXPANDED} {ADDED} p = Softmax<axis=3>(l) {GUARDED}"
     assert "Attention" not in left(body, None, attention_inputs(mask=(2, 1, 1, 4, 5)))
+
+
+def test_attention_with_a_softmax_that_needs_the_rank_of_an_expanded_mask():
+    constants = {"flat": [-1], "none": 0.0, "hidden": -np.inf, "half": 0.5}
+    lines = re.sub(r"\w+ = Constant<.*?>\(\)", "", EXPANDED)  # opset 11 lacks these attributes
+    inputs = attention_inputs(mask=(2, 1, 4, 5))
+    model = check(f"{lines} {ADDED} p = Softmax<axis=3>(l) y = MatMul(p, v)", inputs, constants, opset=11)
+    assert "Attention" in [node.op for node in model.explain(*inputs.values()).nodes]
+
+
+# As PyTorch's dynamo exporter transposes the keys.
+MERGED = """last = Shape<start=-2>(keys) sizes = Concat<axis=0>(flat, last) merged = Reshape(keys, sizes)
+            swapped = Transpose<perm=[0, 2, 1]>(merged) first = Shape<end=2>(keys)
+            turned = Shape<start=1>(swapped) whole = Concat<axis=0>(first, turned) t = Reshape(swapped, whole)
+            s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v)"""
+
+
+def test_attention_with_keys_expanded_to_a_computed_length():
+    body = """flat = Constant<value_ints=[-1]>() lead = Shape<end=2>(k) depth = Shape<start=3>(k)
+              one_size = Shape<start=2, end=3>(k) n = Squeeze(one_size) total = Add(n, n)
+              length = Reshape(total, flat) target = Concat<axis=0>(lead, length, depth)
+              both = Concat<axis=2>(k, k) keys = Expand(both, target)"""
+    inputs = attention_inputs() | {"v": floats(2, 3, 10, 8)}
+    assert left(f"{body} {MERGED}", "recover_attention", inputs)[-1] == "Attention"
+
+
+def test_keys_that_are_transposed_with_merged_heads_are_not_copied():
+    inputs = attention_inputs() | {"k": floats(2, 5, 3, 8)}
+    heads = "flat = Constant<value_ints=[-1]>() keys = Transpose<perm=[0, 2, 1, 3]>(k)"
+    direct = "t = Transpose<perm=[0, 1, 3, 2]>(keys) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v)"
+    reports = [check(f"{heads} {body}", inputs).explain(*inputs.values()) for body in (MERGED, direct)]
+    assert len(reports[0].steps) == len(reports[1].steps)
+
+
+def test_keys_that_reshapes_shuffle_stay_shuffled():
+    body = """sizes = Constant<value_ints=[6, 8, 5]>() whole = Constant<value_ints=[2, 3, 8, 5]>()
+              merged = Reshape(k, sizes) swapped = Transpose<perm=[0, 2, 1]>(merged)
+              t = Reshape(swapped, whole) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v)"""
+    assert left(body, "recover_attention", attention_inputs()) == ["Attention"]
+
+
+STACKED = [
+    "a = Add(s, bias) l = Add(add, a)",
+    "a = Add(s, bias) d = Div(a, three) l = Add(d, add)",
+    "a = Add(s, bias) l = Where(keep, a, lowest)",
+    "a = Where(keep, s, lowest) l = Add(a, bias)",
+    "a = Add(s, bias) c = Where(keep, a, lowest) l = Add(c, add)",
+    "n = Less(bias, one) a = Where(n, s, lowest) l = Where(keep, a, lowest)",
+]
+
+
+@pytest.mark.parametrize("masks", STACKED)
+@pytest.mark.parametrize("queries", [4, 1])  # a lone query is broadcast by the bias
+def test_attention_with_stacked_masks(masks, queries):
+    inputs = attention_inputs(q=(2, 3, queries, 8)) | {"bias": floats(3, 4, 5)}
+    inputs["keep"][1] = False
+    remaining = left(ATTENTION.format(f"s = MatMul(q, t) {masks}"), None, inputs)
+    assert ("Attention" in remaining) == (queries == 4)
+
+
+@pytest.mark.parametrize("masks", STACKED)
+def test_of_stacked_masks_only_one_that_selects_hides_a_nan(masks):
+    inputs = attention_inputs() | {"bias": floats(3, 4, 5)}
+    inputs["k"][0, :, 2], inputs["keep"][0, ..., 2] = np.nan, False
+    inputs["add"][0, ..., 2] = -3e38
+    content = make_model(ATTENTION.format(f"s = MatMul(q, t) {masks}"), inputs, CONSTANTS)
+    y = pk.load(content.SerializeToString()).run(inputs)["y"]
+    assert np.isfinite(y[0]).all() if "Where" in masks else np.isnan(y[0]).all()
+
+
+def test_a_guard_that_reads_one_of_two_masks_is_kept():
+    body = """t = Transpose<perm=[0, 1, 3, 2]>(k) s = MatMul(q, t) a = Add(s, bias) l = Add(a, add)
+              p = Softmax(l) peak = ReduceMax<axes=[-1]>(add) hidden = Constant<value_float=-inf>()
+              blind = Equal(peak, hidden) r = Where(blind, zero, p) y = MatMul(r, v)"""
+    assert "Attention" not in left(body, None, attention_inputs() | {"bias": floats(3, 4, 5)})
+
+
+def test_layers_share_the_sum_of_their_masks():
+    layer = "s{0} = MatMul({1}, t) a{0} = Add(s{0}, bias) l{0} = Add(a{0}, add) p{0} = Softmax(l{0})"
+    body = f"""t = Transpose<perm=[0, 1, 3, 2]>(k) {layer.format(0, "q")} h = MatMul(p0, v)
+               {layer.format(1, "h")} y = MatMul(p1, v)"""
+    inputs = attention_inputs() | {"bias": floats(3, 4, 5)}
+    assert left(body, None, inputs) == ["add", "Attention", "Attention"]
 
 
 def test_projections_of_one_input_are_one_product():
