@@ -88,9 +88,7 @@ class Pointwise(GemmConvolution):
     gathers = False
 
     def check(self) -> None:
-        if any(
-            (axis.kernel, axis.stride, axis.before, axis.after) != (1, 1, 0, 0) for axis in self.conv.axes
-        ):
+        if not all(axis.is_pointwise for axis in self.conv.axes):
             raise Declined("needs a 1x1 kernel, stride 1 and no padding")
 
 

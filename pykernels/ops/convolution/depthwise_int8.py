@@ -24,11 +24,8 @@ def depthwise_cycles(kernel: Kernel, problem: WindowProblem, cpu: Cpu) -> float:
     traits = kernel.traits
     per_tap = (0.3 * problem.stride_width if "kernel_width" in traits else 1.2) * traits["instructions"]
     vectors = 2 * ceil_div(problem.channels, traits["block"])
-    return (
-        problem.output_height
-        * problem.output_width
-        * cpu.rates.cycles(vectors * (problem.taps * per_tap + 3))
-    )
+    pixels = problem.output_height * problem.output_width
+    return pixels * cpu.rates.cycles(vectors * (problem.taps * per_tap + 3))
 
 
 DEPTHWISE_INT8 = Contract("depthwise.int8", 1, "pykernels.testing.int8:check_depthwise", depthwise_cycles)
@@ -95,9 +92,7 @@ class Int8Depthwise(Algorithm):
             raise Declined("needs one input channel per group, constant weights, codes out and no residual")
         self.site, self.quantized, self.target = site, op, op.target
         self.conv = ConvOperands.of(op, x, weight, None, None)
-        self.decision = site.select(
-            "depthwise.int8", WindowProblem.of(self.conv.axes, x.shape[0], weight.shape[0])
-        )
+        self.decision = site.select("depthwise.int8", self.conv.window_problem)
         multiplier = weight.shape[0] // op.groups
         self.cycles = self.decision.cycles + (typical(x.size) * multiplier / 2 if multiplier > 1 else 0)
 
@@ -107,9 +102,8 @@ class Int8Depthwise(Algorithm):
 
         def pack() -> Tensor:
             weights = op.centered(weight.array)[..., 0]
-            return aligned_constant(
-                pack_int8_depthwise(kernel, weights, op.integer_bias(), op.scales(), op.source)
-            )
+            blocks = pack_int8_depthwise(kernel, weights, op.integer_bias(), op.scales(), op.source)
+            return aligned_constant(blocks)
 
         weights = repack(site, site.derived(weight, (op.name_of_packing, kernel.name), pack), kernel)
         x = repeat_channels(site, x, weight.shape[0])

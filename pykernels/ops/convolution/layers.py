@@ -4,22 +4,21 @@ from typing import Any, ClassVar
 
 from pykernels.errors import ArgumentError
 from pykernels.ir import is_channels_first, whole_number
-from pykernels.ops.convolution.op import Conv
+from pykernels.ops.convolution.op import Conv, Windowed
 from pykernels.ops.gemm.layer import Layer
-from pykernels.ops.gemm.op import Weighted
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.ops.window.geometry import Window
 
 
 class WindowedLayer(Layer):
-    """A convolution or its transpose. Both take the weight that `forward` would."""
+    """A convolution or its transpose."""
 
     kernel_axes: ClassVar[tuple[str, ...]]
 
-    def __init__(self, op: Weighted, forward: Conv, weight: Any, bias: Any, options: dict[str, Any]) -> None:
+    def __init__(self, op: Windowed, weight: Any, bias: Any, options: dict[str, Any]) -> None:
         super().__init__(op, weight, f"O, {', '.join(self.kernel_axes)}, I/groups", bias, options)
         try:
-            forward.check_weight(self.weight.spec.shape)
+            op.check_weight(self.weight.spec.shape)
         except ArgumentError as error:
             raise ArgumentError(f"{type(self).__name__}: {error}") from None
 
@@ -45,7 +44,7 @@ class Convolution(WindowedLayer):
             is_channels_first(layout, name),
             epilogue=Epilogue.parse(activation, name),
         )
-        super().__init__(op, op, weight, bias, options)
+        super().__init__(op, weight, bias, options)
 
 
 class Conv1d(Convolution):

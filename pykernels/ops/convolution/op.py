@@ -12,12 +12,13 @@ from pykernels.lowering import Site
 from pykernels.native.memory import Array
 from pykernels.ops.gemm.op import Weighted
 from pykernels.ops.window.geometry import Axis, Window, channels_last, join_shape, split_shape, tap_views
+from pykernels.ops.window.step import WindowProblem
 from pykernels.plan import Shape, Tensor
 
 
 @dataclass(frozen=True)
-class Conv(Weighted):
-    """The weight is [O, *kernel, I / groups] in either layout."""
+class Windowed(Weighted):
+    """A convolution or its transpose. The weight is [O, *kernel, I / groups] in either layout."""
 
     window: Window
     groups: int = 1
@@ -31,12 +32,11 @@ class Conv(Weighted):
         return -1 - self.window.rank if self.channels_first else -1
 
     @property
-    def takes_residual(self) -> bool:
-        return self.groups == 1
-
-    @property
     def order(self) -> Shape:
         return channels_last(self.window.rank, self.channels_first)
+
+    def axes(self, inputs: Shape, kernel: Shape) -> tuple[Axis, ...]:
+        return self.window.axes(inputs, kernel)
 
     def check_weight(self, weight: Shape) -> None:
         if len(weight) != self.window.rank + 2:
@@ -56,27 +56,25 @@ class Conv(Weighted):
                 f"the input of shape {x} has {channels} channels; expected {weight[-1] * self.groups} "
                 f"for a weight of shape {weight} and groups = {self.groups}"
             )
-        return join_shape(
-            batch,
-            [axis.output for axis in self.window.axes(sizes, weight[1:-1])],
-            weight[0],
-            self.channels_first,
-        )
+        outputs = [axis.output for axis in self.axes(sizes, weight[1:-1])]
+        return join_shape(batch, outputs, weight[0], self.channels_first)
+
+
+@dataclass(frozen=True)
+class Conv(Windowed):
+    @property
+    def takes_residual(self) -> bool:
+        return self.groups == 1
 
     def product(self, x: Array, weight: Array) -> Array:
         x = x.transpose(self.order)
-        axes = self.window.axes(x.shape[1:-1], weight.shape[1:-1])
-        pixels, outputs, inputs = (
-            (len(x), *(axis.output for axis in axes)),
-            len(weight) // self.groups,
-            weight.shape[-1],
-        )
+        axes, outputs = self.axes(x.shape[1:-1], weight.shape[1:-1]), len(weight) // self.groups
+        pixels, inputs = (len(x), *(axis.output for axis in axes)), weight.shape[-1]
         y = np.zeros((*pixels, self.groups, outputs), x.dtype)
         for tap, seen in tap_views(x, axes, 0):
             taps = np.moveaxis(weight, 0, -2)[tap].reshape(self.groups, outputs, inputs)
-            y += np.einsum(
-                "...gi,goi->...go", seen.reshape(*pixels, self.groups, inputs), taps, optimize=inputs > 1
-            )
+            grouped = seen.reshape(*pixels, self.groups, inputs)
+            y += np.einsum("...gi,goi->...go", grouped, taps, optimize=inputs > 1)
         return y.reshape(*pixels, len(weight)).transpose(np.argsort(self.order))
 
 
@@ -97,7 +95,11 @@ class ConvOperands(NamedTuple):
         op = form.base
         assert isinstance(op, Conv)
         x, residual = x.transpose(op.order), residual and residual.transpose(op.order)
-        return cls(op, x, weight, bias, residual, op.window.axes(x.shape[1:-1], weight.shape[1:-1]))
+        return cls(op, x, weight, bias, residual, op.axes(x.shape[1:-1], weight.shape[1:-1]))
+
+    @property
+    def window_problem(self) -> WindowProblem:
+        return WindowProblem.of(self.axes, self.x.shape[0], self.weight.shape[0])
 
     def output(self, site: Site) -> tuple[Tensor, Tensor]:
         """The node's output, and the same with its channels last."""

@@ -6,9 +6,9 @@ from math import prod
 
 import numpy as np
 
-from pykernels.ir import F32
 from pykernels.lowering import Site
 from pykernels.native.memory import Array, ceil_div, round_up
+from pykernels.ops.convolution.depthwise import tap_table
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.sparse.algorithms import NAME, LoneLayer
 from pykernels.ops.sparse.contracts import PlanesProblem
@@ -30,32 +30,23 @@ def edge_bits(height: int, width: int, size: int, lanes: int) -> Array:
     pixels, offsets = round_up(height * width, lanes), np.delete(np.arange(size) - size // 2, size // 2)
     column, row = (np.arange(count) + offsets[:, None] for count in (width, ceil_div(pixels, width)))
     inside = np.empty((2, *row.shape, width), bool)
-    inside[0], inside[1] = (
-        ((column >= 0) & (column < width))[:, None],
-        ((row >= 0) & (row < height))[..., None],
-    )
+    inside[0] = ((column >= 0) & (column < width))[:, None]
+    inside[1] = ((row >= 0) & (row < height))[..., None]
     bits = np.zeros((pixels // lanes, 2 * len(offsets), 16), bool)
-    bits[..., :lanes] = (
-        inside.reshape(bits.shape[1], -1)[:, :pixels].reshape(-1, len(bits), lanes).swapaxes(0, 1)
-    )
+    by_pixel = inside.reshape(bits.shape[1], -1)[:, :pixels]
+    bits[..., :lanes] = by_pixel.reshape(-1, len(bits), lanes).swapaxes(0, 1)
     return np.packbits(bits, bitorder="little").view(np.uint16).reshape(bits.shape[:2])
 
 
 def _depthwise(site: Site, op: Conv, x: Tensor, weight: Tensor, bias: Tensor | None) -> Strip:
-    down, across = axes = op.window.axes(x.shape[2:], weight.shape[1:3])
+    down, across = axes = op.axes(x.shape[2:], weight.shape[1:3])
     size, stride, reach = down.kernel, down.stride, down.kernel // 2
     if any((axis.kernel, axis.stride, axis.dilation) != (size, stride, 1) for axis in axes):
         raise Declined("needs a square depthwise kernel with one stride and no dilation")
     if larger(across.before, across.after) >= size:
         raise Declined("needs less padding than the kernel's width")
     y = empty_planes((*x.shape[:2], down.output, across.output))
-
-    def tabulate() -> Array:
-        table = np.zeros((x.shape[1], 1 + size * size), F32)
-        table[:, 0], table[:, 1:] = bias.array if bias else 0, weight.array.reshape(len(table), -1)
-        return table
-
-    table = site.derived(weight, ("planes", site.digest(bias)), tabulate)
+    table = site.derived(weight, ("planes", site.digest(bias)), lambda: tap_table(weight, bias))
     call: Fields = {"top": down.before, "left": across.before, "table": table}
     details = {"flops": 2 * size * size * prod(y.shape[1:]), "weight_bytes": table.nbytes}
     if all((axis.stride, axis.before, axis.after) == (1, reach, reach) for axis in axes):
@@ -73,9 +64,8 @@ def _patch_table(channels: int, down: Shape, across: Shape) -> Array:
     """Each axis is given by its kernel, its dilation and its leading padding."""
     (height, row_step, top), (width, column_step, left) = down, across
     row, column, channel = np.indices((height, width, channels)).reshape(3, -1)
-    return np.column_stack([channel, top - row * row_step, left - column * column_step]).astype(
-        np.int32, order="C"
-    )
+    table = np.column_stack([channel, top - row * row_step, left - column * column_step])
+    return table.astype(np.int32, order="C")
 
 
 def _patches(site: Site, x: Tensor, down: Axis, across: Axis) -> Strip:
@@ -100,13 +90,11 @@ def convolution(
         if weight.shape[0] != op.groups or weight.shape[-1] != 1 or residual:
             raise Declined("needs one group, or one channel per group")
         return [_depthwise(site, op, x, weight, bias)]
-    axes = op.window.axes(x.shape[2:], weight.shape[1:3])
-    is_pointwise = all((axis.kernel, axis.stride, axis.before, axis.after) == (1, 1, 0, 0) for axis in axes)
-    stages = [] if is_pointwise else [_patches(site, x, *axes)]
-    return [
-        *stages,
-        sparse_product(site, stages[0].output if stages else x, weight, bias, residual, op.epilogue),
-    ]
+    axes = op.axes(x.shape[2:], weight.shape[1:3])
+    if all(axis.is_pointwise for axis in axes):
+        return [sparse_product(site, x, weight, bias, residual, op.epilogue)]
+    patches = _patches(site, x, *axes)
+    return [patches, sparse_product(site, patches.output, weight, bias, residual, op.epilogue)]
 
 
 @strips_of.register
@@ -131,7 +119,7 @@ class SparseConvolution(LoneLayer):
         region, y = SparseRegion(op.channels_first), site.output(op.order, gaps=True)
         image = y
         if op.window.rank == 1:  # as an image one pixel high
-            (axis,) = op.window.axes((x.shape[op.order[1]],), weight.shape[1:2])
+            (axis,) = op.axes((x.shape[op.order[1]],), weight.shape[1:2])
             window = Window((axis.stride,) * 2, (1, axis.dilation), (0, axis.before, 0, axis.after))
             lifted = (*[slice(None)] * op.order[1], None)
             op, weight = replace(op, window=window), weight[:, None]

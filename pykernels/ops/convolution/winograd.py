@@ -71,11 +71,8 @@ class Winograd(GemmConvolution):
         self.tiles = self.conv.x.shape[0] * prod(ceil_div(axis.output, form.tile) for axis in self.conv.axes)
         if weight.dtype != F32 or not weight.is_constant or not self.tiles * n * k:
             raise Declined("needs constant f32 weights")
-        if (
-            form.tile == 4
-            and site.options.algorithm != self.name
-            and site.derived(weight, "round", lambda: are_round(weight.array))
-        ):
+        must_be_exact = form.tile == 4 and site.options.algorithm != self.name
+        if must_be_exact and site.derived(weight, "round", lambda: are_round(weight.array)):
             raise Declined("its sixths would round sums that these weights leave exact")
         fitting = int(BLOCK_SHARE * site.cpu.l2) // (4 * form.positions * (k + min(n, 64)))
         self.blocks = ceil_div(self.tiles, min(max(fitting, LEAST_BLOCK), LARGEST_BLOCK))
@@ -101,24 +98,21 @@ class Winograd(GemmConvolution):
         size = round_up(weight.shape[-1], product.traits.get("step", 1)) * product.traits["columns"]
 
         def build(site: Site, target: Tensor) -> None:
-            if product.flavor != "bf16":
-                transform(site, taps, target)
-                return
-            # Rounding comes once, after the transform. The f32 taps are not kept.
-            exact = pack_panels(site, Tensor.constant(weight.array), replace(product, flavor="f32"))
-            transform(site, exact, wide := Tensor.empty(target.shape, F32))
-            bf16.narrow(site, wide, target)
-
-        def transform(site: Site, taps: Tensor, target: Tensor) -> None:
+            source, positions = taps, target
+            if product.flavor == "bf16":  # Rounding comes once, after the transform. No f32 taps are kept.
+                source = pack_panels(site, Tensor.constant(weight.array), replace(product, flavor="f32"))
+                positions = Tensor.empty(target.shape, F32)
             args = {
                 "kernel": kernel,
-                "taps": taps,
-                "positions": target,
+                "taps": source,
+                "positions": positions,
                 "tap_bytes": 4 * size,
                 "position_count": form.positions,
-                "position_bytes": target.strides[1],
+                "position_bytes": positions.strides[1],
             }
             site.step(TRANSFORM_WEIGHTS, args, panels, target.size / 4)
+            if positions is not target:
+                bf16.narrow(site, positions, target)
 
         return self.site.prepared(taps, form, (panels, form.positions, round_up(size, 16)), build)
 
@@ -128,9 +122,8 @@ class Winograd(GemmConvolution):
         weights = self._transform_weights(step.panels.weights)
         panels, width = weights.shape[0], kernel.traits["columns"]
         # Threads take whole blocks where there are enough, and otherwise share a block's panels.
-        blocks = if_at_least(
-            self.blocks, 1 if panels == 1 else 2, smaller(round_up(self.blocks, site.threads), self.tiles), 1
-        )
+        even_blocks = smaller(round_up(self.blocks, site.threads), self.tiles)
+        blocks = if_at_least(self.blocks, 1 if panels == 1 else 2, even_blocks, 1)
         most = ceil_div(self.tiles, blocks)
         input_stride, product_stride = _odd_lines(4 * problem.k), round_up(4 * width)
         input_position, product_position = _odd_lines(most * input_stride), _odd_lines(most * product_stride)

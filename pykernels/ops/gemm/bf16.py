@@ -10,9 +10,7 @@ NARROW = Contract("narrow", 1, "pykernels.testing.gemm:check_narrow")
 BITS = np.dtype(np.uint16)  # NumPy has no bf16
 
 
-def narrow(site: Site, source: Tensor, target: Tensor) -> Tensor:
+def narrow(site: Site, source: Tensor, target: Tensor) -> None:
     """Both have a contiguous last axis."""
-    Loop.over(target, source).emit(
-        site, site.kernel("narrow.bf16"), (source.itemsize + target.itemsize) / site.rates.l2_bytes
-    )
-    return target
+    cycles = (source.itemsize + target.itemsize) / site.rates.l2_bytes
+    Loop.over(target, source).emit(site, site.kernel("narrow.bf16"), cycles)

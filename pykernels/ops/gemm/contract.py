@@ -43,9 +43,8 @@ def gemm_cycles(kernel: Kernel, problem: GemmProblem, cpu: Cpu) -> float:
         return problem.taps * (steps * per_step + rows / 2) + exposed + sums * traits.get("overhead", 0)
 
     whole, rest = divmod(problem.m, traits["rows"])
-    return ceil_div(problem.n, traits["columns"]) * (
-        whole * tile(traits["rows"]) + (tile(rest) if rest else 0)
-    )
+    per_panel = whole * tile(traits["rows"]) + (tile(rest) if rest else 0)
+    return ceil_div(problem.n, traits["columns"]) * per_panel
 
 
 GEMM = Contract("gemm", 1, "pykernels.testing.gemm:check_gemm", gemm_cycles)

@@ -62,12 +62,7 @@ class Weighted(Product):
 
     def expand(self, x: Value, weight: Value, bias: Value | None, residual: Value | None) -> Value | None:
         """Undoes the fusion of a residual that turns out to broadcast."""
-        if residual is None:
-            return None
-        assert x.spec
-        assert weight.spec
-        assert residual.spec
-        if residual.spec.shape == self.output_shape(x.spec.shape, weight.spec.shape):
+        if residual is None or residual.shape == self.output_shape(x.shape, weight.shape):
             return None
         y = apply(Binary("add"), apply(self.with_epilogue(Epilogue()), x, weight, bias, None), residual)
         for op in self.epilogue.unary_ops():

@@ -14,6 +14,14 @@ from pykernels.plan import Tensor, divides, sizes_in, split_last
 from pykernels.registry import Declined, Kernel
 
 
+def clear(site: Site, target: Tensor) -> Tensor:
+    return site.copy(Tensor.constant(np.zeros((), target.dtype)), target)
+
+
+def as_f32(site: Site, x: Tensor) -> Tensor:
+    return x if x.dtype == F32 else site.lower(Cast(F32), x)
+
+
 def _padded(site: Site, weight: Tensor, step: int) -> Tensor:
     """With zeros after its last axis, up to a multiple of `step`."""
     widths = ((0, 0),) * (weight.ndim - 1) + ((0, round_up(weight.shape[-1], step) - weight.shape[-1]),)
@@ -34,10 +42,8 @@ def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0)
     batch, depth = stepped.shape[:batch_rank], stepped.shape[batch_rank + 1 :]
     columns = weight.shape[batch_rank]
     whole, rest = split_last(columns, width)
-    shape, skip = (
-        (*batch, ceil_div(columns, width), *depth[:-1], width * step),
-        (slice(None),) * batch_rank,
-    )
+    shape = (*batch, ceil_div(columns, width), *depth[:-1], width * step)
+    skip = (slice(None),) * batch_rank
 
     def build(site: Site, target: Tensor) -> None:
         packed = target if target.dtype == weight.dtype else Tensor.empty(shape, weight.dtype)
@@ -48,7 +54,7 @@ def pack_panels(site: Site, weight: Tensor, kernel: Kernel, batch_rank: int = 0)
         if rest:
             # An open number of spare columns could be 0 or 1, which would pin it. So all are cleared.
             spare = 0 if sizes_in(rest) else rest
-            site.copy(Tensor.constant(np.zeros((), weight.dtype)), panels[*skip, whole, spare:])
+            clear(site, panels[*skip, whole, spare:])
             site.copy(stepped[*skip, whole * width :], panels[*skip, whole, :rest])
         if packed is not target:
             bf16.narrow(site, packed, target)
@@ -80,19 +86,15 @@ def pack_bias(site: Site, bias: Tensor | None, shape: tuple[int, ...], width: in
     padded = (*batch, round_up(columns, width))
     if bias is None:
         return Tensor.full(padded[-1:], 0, F32).broadcast_to(padded)
+
+    def fill(array: Array) -> None:
+        array[..., :columns] = bias.array.reshape(shape)
+
     if bias.is_constant:
-        return site.packed(
-            bias,
-            "bias",
-            padded,
-            F32,
-            lambda array: np.copyto(array[..., :columns], bias.array.reshape(shape)),
-        )
+        return site.packed(bias, "bias", padded, F32, fill)
     target = Tensor.empty(padded, F32)
-    site.copy(Tensor.constant(np.zeros((), F32)), target[..., columns:])
-    site.copy(
-        (bias if bias.dtype == F32 else site.lower(Cast(F32), bias)).reshape(shape), target[..., :columns]
-    )
+    clear(site, target[..., columns:])
+    site.copy(as_f32(site, bias).reshape(shape), target[..., :columns])
     return target
 
 
@@ -100,5 +102,5 @@ def in_panels(values: Array, width: int, axis: int = -1) -> Array:
     """Splits an axis into (panels, width), with zeros at the end."""
     axis %= values.ndim
     if spare := -values.shape[axis] % width:
-        values = np.pad(values, [(0, spare * (other == axis)) for other in range(values.ndim)])
+        values = np.pad(values, [(0, spare if other == axis else 0) for other in range(values.ndim)])
     return values.reshape(*values.shape[:axis], values.shape[axis] // width, width, *values.shape[axis + 1 :])

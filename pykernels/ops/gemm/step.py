@@ -58,6 +58,7 @@ class GemmStep:
         units = products * ceil_div(m, args["unit_rows"]) * ceil_div(panels, args["unit_panels"])
         if rows and products == 1:
             rows = rows._replace(args={"unit_rows": m // prod(rows.target.shape[:2]), "unit_panels": panels})
+        takes_all_panels = typical(args["unit_panels"] - panels) == 0
         site.step(
             GEMM_DRIVER,
             args,
@@ -66,9 +67,7 @@ class GemmStep:
             flops=2 * products * m * n * taps * (self.depth or k),
             scratch=scratch,
             rows=rows if products == 1 else None,
-            chunk_cycles=typical(panels * args["panel_bytes"]) / 128
-            if typical(args["unit_panels"] - panels) == 0
-            else 0,
+            chunk_cycles=typical(panels * args["panel_bytes"]) / 128 if takes_all_panels else 0,
         )
 
     def arguments(self, site: Site) -> tuple[Fields, int]:
@@ -126,25 +125,19 @@ class GemmStep:
             return {}
         operands, shape = self._operands(), self.c.shape[:-2]
         own_ranks = {"a": self.a.ndim - 1 if self.gather else 2, "bias": 1, "row_data": 1}
-        sizes, strides = coalesce(
-            shape,
-            [
-                x.broadcast_to((*shape, *x.shape[-own_ranks.get(name, 2) :])).strides
-                for name, x in operands.items()
-            ],
-        )
+        own_shapes = {name: x.shape[-own_ranks.get(name, 2) :] for name, x in operands.items()}
+        spread = [x.broadcast_to((*shape, *own_shapes[name])) for name, x in operands.items()]
+        sizes, strides = coalesce(shape, [x.strides for x in spread])
         if len(sizes) > MAX_BATCH_RANK:
             raise Declined(f"more than {MAX_BATCH_RANK} batch axes")
-        batch = [
-            dict(zip(("size", *operands), axis, strict=True)) for axis in zip(sizes, *strides, strict=True)
-        ]
+        names = ("size", *operands)
+        batch = [dict(zip(names, axis, strict=True)) for axis in zip(sizes, *strides, strict=True)]
         return {"batch_rank": len(sizes), "batch": batch}
 
     def _blocking(self, site: Site, panels: int, panel_bytes: int, steps: int) -> Fields:
         kernel, (_, n, k, taps) = self.decision.kernel, self.decision.problem
-        parts = (
-            ceil_div(typical(panel_bytes), site.cpu.l2 // 4) if self.splits_depth and not kernel.packer else 1
-        )
+        may_split = self.splits_depth and not kernel.packer
+        parts = ceil_div(typical(panel_bytes), site.cpu.l2 // 4) if may_split else 1
         block_taps, block_depth, block_steps = taps, larger(k, 1), steps
         if parts > 1 and self.gather:
             block_taps = ceil_div(taps, parts)
@@ -156,12 +149,10 @@ class GemmStep:
         row_bytes = max(typical(taps * (k * self.a.itemsize + POINTER_BYTES) + n * self.c.itemsize), 1)
         fitting = min(max(int(BLOCK_SHARE * site.cpu.l2) // row_bytes, LEAST_ROWS), MOST_ROWS)
         stays = typical(panels * panel_bytes) <= site.cpu.l2 // 2 or not self.splits_depth
-        ahead_bytes = (
-            kernel.traits["rows"] * self.a.strides[-2] // larger(steps, 1) if stays and not self.gather else 0
-        )
+        tile_bytes = kernel.traits["rows"] * self.a.strides[-2]
         return {
             "block_rows": round_up(fitting if stays else STREAMED_ROWS, kernel.traits["rows"]),
-            "ahead_bytes": ahead_bytes,
+            "ahead_bytes": tile_bytes // larger(steps, 1) if stays and not self.gather else 0,
             "block_taps": block_taps,
             "block_depth": block_depth,
             "block_bytes": panel_bytes * block_steps // larger(steps, 1),

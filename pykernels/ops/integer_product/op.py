@@ -62,13 +62,8 @@ class IntegerProduct(Op):
             floats = _centered(x, x_zero), _centered(weight, weight_zero)
             return apply(Cast(INT32), apply(self.op, *floats, None, None))
         if x_zero and not _is_known(x_zero, per_channel=False):
-            if (
-                isinstance(self.op, Conv)
-                and _has_fixed_sums(self.op, x.shape, weight.shape)
-                and (centered := _centered(weight, weight_zero).data) is not None
-            ):
-                sums = constant(_sums_within_image(self.op, x.shape, centered))
-                excess = apply(Binary("multiply"), apply(Cast(INT32), x_zero), sums)
+            if (sums := _fixed_sums(self.op, x.shape, weight, weight_zero)) is not None:
+                excess = apply(Binary("multiply"), apply(Cast(INT32), x_zero), constant(sums))
             else:
                 zeros = _spread(x_zero, x.shape, -1 if is_matmul else None)
                 excess = apply(self, zeros, weight, None, weight_zero)
@@ -97,23 +92,20 @@ def _centered(codes: Value, zero_point: Value | None) -> Value:
     return constant(op.reference(codes.data, one, zero_point.data if zero_point else None))
 
 
-def _has_fixed_sums(op: Conv, x: Shape, weight: Shape) -> bool:
-    """Where there is padding, they differ from pixel to pixel."""
+def _fixed_sums(op: Product, x: Shape, weight: Value, zero_point: Value | None) -> Array | None:
+    """For each output of a convolution, the sum of the weights that do not fall on padding, if that is
+    known beforehand. It broadcasts over the output."""
+    if not isinstance(op, Conv):
+        return None
     _, sizes, _ = split_shape(x, op.window.rank, op.channels_first)
-    return not sizes_in(sizes) or not any(
-        axis.before or axis.after for axis in op.window.axes(sizes, weight[1:-1])
-    )
-
-
-def _sums_within_image(op: Conv, x: Shape, weight: Array) -> Array:
-    """For each output, the sum of the weights that do not fall on padding. It broadcasts over the output."""
-    _, sizes, _ = split_shape(x, op.window.rank, op.channels_first)
-    axes = op.window.axes(sizes, weight.shape[1:-1])
-    if not any(axis.before or axis.after for axis in axes):
+    axes = op.axes(sizes, weight.shape[1:-1])
+    if not any(axis.before or axis.after for axis in axes):  # all pixels have the same sums
         sizes = tuple(axis.extent for axis in axes)
         op = replace(op, window=op.window._replace(padding=(0,) * 2 * len(axes)))
+    if sizes_in(sizes) or (centered := _centered(weight, zero_point).data) is None:
+        return None
     ones = np.ones(join_shape(1, sizes, 1, op.channels_first))
-    return replace(op, groups=1).product(ones, weight.sum(-1, float, keepdims=True)).astype(INT32)
+    return replace(op, groups=1).product(ones, centered.sum(-1, float, keepdims=True)).astype(INT32)
 
 
 def _is_known(zero_point: Value, per_channel: bool) -> bool:
@@ -123,7 +115,7 @@ def _is_known(zero_point: Value, per_channel: bool) -> bool:
 
 def _spread(zero_point: Value, shape: Shape, inner_axis: int | None) -> Value:
     """Over all of `shape`. For a matmul, only along its `inner_axis`: the result broadcasts over the rest."""
-    if inner_axis is not None and zero_point.spec:
-        own = (*[1] * (len(shape) - zero_point.spec.ndim), *zero_point.shape)
+    if inner_axis is not None:
+        own = (*[1] * (len(shape) - len(zero_point.shape)), *zero_point.shape)
         shape = tuple(shape[axis] if axis == inner_axis else own[axis] for axis in range(-len(own), 0))
     return apply(Broadcast(shape), zero_point)

@@ -67,9 +67,8 @@ class LinearAlgorithm(Algorithm):
         a = self.scheme.rows(self.a)
         y = site.output(gaps=site.outputs[0].shape[-1:] == (n,))
         residual = self.residual and site.matrix(self.residual)
-        self.scheme.emit(
-            self.step(a if self.batch else site.matrix(a), y.reshape((*self.batch, m, n)), residual)
-        )
+        a = a if self.batch else site.matrix(a)
+        self.scheme.emit(self.step(a, y.reshape((*self.batch, m, n)), residual))
         return y
 
 
@@ -83,9 +82,8 @@ class Packed(LinearAlgorithm):
         cycles = typical(prod(self.batch)) * self.scheme.select(weight, problem)
         if weight.is_constant:
             return cycles
-        return cycles + self.site.rates.cycles(
-            calls=2 * typical(prod(weight.shape[:-2])), moved_bytes=typical(weight.nbytes)
-        )
+        matrices, size = typical((prod(weight.shape[:-2]), weight.nbytes))
+        return cycles + self.site.rates.cycles(calls=2 * matrices, moved_bytes=size)
 
 
 class Unpacked(LinearAlgorithm):

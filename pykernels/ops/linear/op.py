@@ -12,13 +12,7 @@ from pykernels.plan import Shape
 class Linear(Weighted):
     """[..., I] times the transpose of a weight of [O, I]."""
 
-    @property
-    def label(self) -> str:
-        return "Linear"
-
-    @property
-    def takes_residual(self) -> bool:
-        return True
+    takes_residual = True
 
     def output_shape(self, x: Shape, weight: Shape) -> Shape:
         if len(weight) != 2:

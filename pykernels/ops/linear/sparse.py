@@ -25,7 +25,6 @@ class SparseLinear(LoneLayer):
 
     def stages(self, site: Site) -> tuple[list[Strip], Tensor]:
         (x, weight, bias, residual), y = self.inputs, site.output(gaps=True)
-
         entries = [enter(site, as_image(site, tensor)) for tensor in (x, residual) if tensor]
         planes = entries[0].output, weight, bias, residual and entries[1].output
         product = sparse_product(site, *planes, self.layer.epilogue)

@@ -88,16 +88,9 @@ class SparseInt8Linear(Algorithm):
     forms = (DynamicProduct,)
     name = NAME
 
-    def __init__(
-        self,
-        site: Site,
-        op: DynamicProduct,
-        x: Tensor,
-        weight: Tensor,
-        bias: Tensor | None,
-        residual: Tensor | None,
-    ) -> None:
-        self.site, self.layer, self.inputs = site, op, (x, weight, bias, residual)
+    def __init__(self, site: Site, op: DynamicProduct, *inputs: Tensor) -> None:
+        self.site, self.layer, self.inputs = site, op, inputs
+        x, weight, bias, residual = inputs
         require_zeros(site, x, weight)
         if op.channels.zero_point.any() or (bias and not bias.is_constant):
             raise Declined("needs symmetric weights and a constant bias")
@@ -108,11 +101,10 @@ class SparseInt8Linear(Algorithm):
         kernel = self.decision.kernel
         moved = ceil_div(rows, kernel.traits["lanes"]) * (words + outputs * (2 if residual else 1))
         block, problem = kernel.traits["block"], self.decision.problem
+        transfers = transposing_cycles(site, moved)
 
         def estimate(problem: DotProblem) -> float:
-            return lone_cycles(
-                site, rows, dot_cycles(kernel, problem, site.cpu), transposing_cycles(site, moved)
-            )
+            return lone_cycles(site, rows, dot_cycles(kernel, problem, site.cpu), transfers)
 
         self.cycles, fixed = estimate(problem), estimate(problem._replace(steps=(0, 0)))
         dense = dense_cycles(site, op, self.inputs)
@@ -124,7 +116,6 @@ class SparseInt8Linear(Algorithm):
         """The fields of a pk_strips_product."""
         site, kernel, (_, weight, bias, _) = self.site, self.decision.kernel, self.inputs
         block, bits, outputs = kernel.traits["block"], kernel.traits["index_bits"], weight.shape[0]
-
         channels = self.layer.channels
 
         def pack() -> Fields:
@@ -137,9 +128,8 @@ class SparseInt8Linear(Algorithm):
             rows, entries = (np.concatenate(parts) for parts in zip(*groups, strict=True))
             starts = np.cumsum([0, *(group[1].nbytes for group in groups)], dtype=np.int64)
             arrays = {"rows": rows, "entries": entries, "starts": starts}
-            return {"row_count": len(rows) // 2} | {
-                name: Tensor.constant(data) for name, data in arrays.items()
-            }
+            tensors = {name: Tensor.constant(data) for name, data in arrays.items()}
+            return {"row_count": len(rows) // 2, **tensors}
 
         def fill(table: Array) -> None:
             table["bias"][:outputs], table["scale"][:outputs] = bias.array if bias else 0, channels.scale
@@ -159,12 +149,13 @@ class SparseInt8Linear(Algorithm):
 
     def emit(self) -> Tensor:
         site, epilogue, (x, weight, _, residual) = self.site, self.layer.epilogue, self.inputs
-        (_, outputs, words, *_), rows, inputs = self.decision.problem, prod(x.shape[:-1]), weight.shape[1]
-        code_type = INT8 if self.decision.kernel.traits["signed"] else UINT8
+        kernel, problem = self.decision.kernel, self.decision.problem
+        rows, (outputs, inputs) = prod(x.shape[:-1]), weight.shape
+        code_type = INT8 if kernel.traits["signed"] else UINT8
         codes = empty_codes((rows, inputs), code_type)
         ranges = self.layer.quantizer(2).encode(site, x, codes).reshape((rows,))
         sources = [
-            Tensor(codes.buffer, (1, words, 1, rows), (0, 4, 0, inputs), F32),
+            Tensor(codes.buffer, (1, problem.words, 1, rows), (0, 4, 0, inputs), F32),
             range_field(ranges, "scale", F32).strided((1, 2, 1, rows), (0, 4, 0, ranges.strides[0])),
             *([as_image(site, residual)] if residual else []),
         ]
@@ -176,10 +167,10 @@ class SparseInt8Linear(Algorithm):
             empty_planes((1, outputs, 1, rows)),
             lambda share: fields | {"product": self._packed(share)},
             self.decision.cycles,
-            piece_cycles=2 * min(self.decision.problem.steps),
-            least_cycles=dot_cycles(self.decision.kernel, self.decision.problem._replace(pixels=1), site.cpu),
-            flops=32 * rows * min(self.decision.problem.steps),
-            weight_bytes=20 * min(self.decision.problem.steps),
+            piece_cycles=2 * min(problem.steps),
+            least_cycles=dot_cycles(kernel, problem._replace(pixels=1), site.cpu),
+            flops=32 * rows * min(problem.steps),
+            weight_bytes=20 * min(problem.steps),
             mixes_channels=True,
         )
         y = site.output(gaps=True)

@@ -12,7 +12,14 @@ import numpy as np
 
 from pykernels.native.memory import round_up
 from pykernels.ops.sparse.chains import Chain, covering, spans_behind
-from pykernels.ops.sparse.strips import LINE_PIXELS, Span, may_hold_pixels, place_windows, window
+from pykernels.ops.sparse.strips import (
+    LINE_PIXELS,
+    Span,
+    may_hold_pixels,
+    place_windows,
+    window,
+    window_strides,
+)
 from pykernels.plan import Buffer, Fields, Tensor, larger, smaller
 
 
@@ -26,9 +33,8 @@ class Divided(NamedTuple):
     def borders(self, part: int, span: Span) -> Iterator[tuple[int, int, int]]:
         """(owner, begin, end) of what other parts wrote of `span`."""
         for owner, (begin, end) in enumerate(self.written):
-            if owner != part and may_hold_pixels(
-                *(shared := (larger(begin, span[0]), smaller(end, span[1])))
-            ):
+            shared = larger(begin, span[0]), smaller(end, span[1])
+            if owner != part and may_hold_pixels(*shared):
                 yield owner, *shared
 
 
@@ -69,17 +75,9 @@ def divide_planes(chains: Sequence[Chain], kept: Collection[Buffer]) -> dict[Buf
     ]
     size = place_windows(lives, lasts)
     pools = Tensor.empty((reduce(larger, (last.output.shape[0] for last in lasts)), parts, size), np.uint8)
-    return {
-        buffer: Divided(
-            {
-                "start": pools[..., held.buffer.offset : held.buffer.offset + held.buffer.nbytes],
-                "image_stride": parts * size,
-                "part_stride": size,
-                "channel_stride": held.strides[0],
-                "pixel_stride": 4,
-            },
-            held.shape[0],
-            [*map(writers[buffer].span, range(parts))],
-        )
-        for buffer, held in windows.items()
-    }
+    divided = {}
+    for buffer, held in windows.items():
+        start = pools[..., held.buffer.offset : held.buffer.offset + held.buffer.nbytes]
+        operand = {"start": start, "image_stride": parts * size, "part_stride": size, **window_strides(held)}
+        divided[buffer] = Divided(operand, held.shape[0], [*map(writers[buffer].span, range(parts))])
+    return divided

@@ -34,11 +34,8 @@ class Chain(NamedTuple):
     def span(self, part: int) -> Span:
         """The pixels of the output that a part writes."""
         last = self.stages[-1]
-        return (
-            (0, last.pixels)
-            if self.by_channel
-            else cut_evenly((0, last.pixels), last.granule, self.parts, part)
-        )
+        whole = 0, last.pixels
+        return whole if self.by_channel else cut_evenly(whole, last.granule, self.parts, part)
 
 
 def image_bytes(tensor: Tensor) -> int:
@@ -47,7 +44,7 @@ def image_bytes(tensor: Tensor) -> int:
 
 def cut_evenly(span: Span, granule: int, count: int, index: int) -> Span:
     granules = ceil_div(span[1] - span[0], granule)
-    begin, end = (span[0] + -(-granules * i // count) * granule for i in (index, index + 1))
+    begin, end = (span[0] + ceil_div(granules * i, count) * granule for i in (index, index + 1))
     return smaller(begin, span[1]), smaller(end, span[1])
 
 
@@ -123,7 +120,7 @@ def _estimate(stages: Sequence[Strip], parts: int, by_channel: bool, threads: in
     cycles += sum(spill_cycles(size * images / threads, cpu) for size in whole) / rounds
     if images * parts == 1:  # one thread gathers what the others wrote, and they fetch its result
         cycles += sum(whole) * (1 - 1 / threads) / cpu.rates.crossing_bytes
-    cycles = cycles * -(-images * parts // threads) + barrier_cycles(min(threads, images * parts), cpu)
+    cycles = cycles * ceil_div(images * parts, threads) + barrier_cycles(min(threads, images * parts), cpu)
     return Chain(cycles, stages, parts, bands, by_channel)
 
 

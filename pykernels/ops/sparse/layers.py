@@ -7,8 +7,9 @@ from typing import Any
 from pykernels.ir import F32
 from pykernels.lowering import MAX_PLANES, Site
 from pykernels.native.memory import ceil_div, round_up
+from pykernels.ops.gemm.packing import pack_bias
 from pykernels.ops.sparse.contracts import SparseProblem, tiling
-from pykernels.ops.sparse.pattern import packed_bias, packed_product, pattern_of
+from pykernels.ops.sparse.pattern import TEAM, packed_product, pattern_of
 from pykernels.ops.sparse.strips import LINE_PIXELS, Span, Strip, empty_planes, walk
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.plan import Fields, Tensor, larger, typical
@@ -35,11 +36,9 @@ def activation_cycles(site: Site, epilogue: Epilogue, y: Tensor, kernel: Kernel)
 
 def group_size(share: int, channels: int) -> int:
     """How many outputs of a product are packed together. A thread's share is whole groups."""
-    return (
-        share
-        if share < channels
-        else round_up(ceil_div(share, ceil_div(share, MAX_GROUP_CHANNELS)), LINE_PIXELS)
-    )
+    if share < channels:
+        return share
+    return round_up(ceil_div(share, ceil_div(share, MAX_GROUP_CHANNELS)), LINE_PIXELS)
 
 
 def sparse_product(
@@ -57,7 +56,7 @@ def sparse_product(
         fields = {
             "kernel": kernel,
             **packed_product(site, weight, block, group, ceil_div(pattern.depth, tiles.depth_parts)),
-            "bias": packed_bias(site, weight, bias),
+            "bias": pack_bias(site, bias, (pattern.outputs,), TEAM),
             "lanes": kernel.traits["lanes"],
             "strip_vectors": tiles.strip_vectors,
         }
@@ -92,9 +91,8 @@ def planes_strip(
     (_, channels, height, width), lanes = y.shape, kernel.traits["lanes"]
     if larger(prod(x.shape[2:]), height * width) > MAX_PLANE_PIXELS:
         raise Declined(f"needs images of at most {MAX_PLANE_PIXELS} pixels")
-    columns, length = typical(
-        (ceil_div(width, lanes), height) if source_rows else (1, ceil_div(height * width, lanes))
-    )
+    walked = (ceil_div(width, lanes), height) if source_rows else (1, ceil_div(height * width, lanes))
+    columns, length = typical(walked)
     sizes = {"x_height": x.shape[2], "x_width": x.shape[3], "y_width": width}
     fields = {
         "planes": kernel,
@@ -122,6 +120,5 @@ def transfer(site: Site, x: Tensor, y: Tensor) -> Strip:
     fields = {"move": kernel, "pixels_are_rows": int(pixels_are_rows)}
     count = typical(prod(y.shape[2:])) * per_pixel
     cycles = site.rates.cycles(operations=3 * count) if flavor == "any" else transposing_cycles(site, count)
-    return Strip(
-        site, [x], y, lambda _: fields, cycles, site.rates.cycles(calls=12), mixes_channels="zip" in flavor
-    )
+    piece_cycles = site.rates.cycles(calls=12)
+    return Strip(site, [x], y, lambda _: fields, cycles, piece_cycles, mixes_channels="zip" in flavor)

@@ -105,15 +105,3 @@ def packed_product(site: Site, weight: Tensor, block: int, group_channels: int, 
         "depth_parts": parts,
         "part_depth": part_depth,
     }
-
-
-def packed_bias(site: Site, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """One value for each channel of whole teams."""
-    channels = weight.shape[0]
-    return site.packed(
-        bias or weight,
-        "sparse bias",
-        (round_up(channels, TEAM),),
-        np.float32,
-        lambda values: np.copyto(values[:channels], bias.array if bias else 0),
-    )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate, starmap
+from itertools import accumulate
 
 import numpy as np
 
@@ -11,7 +11,15 @@ from pykernels.native.library import core
 from pykernels.native.memory import round_up
 from pykernels.ops.sparse.borders import Divided, divide_planes, spans_read
 from pykernels.ops.sparse.chains import Chain, channel_share, cut_evenly, cut_into_chains, spans_behind
-from pykernels.ops.sparse.strips import LINE_PIXELS, Strip, may_hold_pixels, place_windows, walk, window
+from pykernels.ops.sparse.strips import (
+    LINE_PIXELS,
+    Strip,
+    may_hold_pixels,
+    place_windows,
+    walk,
+    window,
+    window_strides,
+)
 from pykernels.plan import Buffer, Fields, Step, Struct, Tensor, larger, smaller, typical
 
 STRIPS = core.driver("strips")
@@ -36,9 +44,8 @@ def _pieces(chain: Chain, part: int, windows: dict[Buffer, int]) -> Iterator[Pie
         for index, (stage, (_, end)) in enumerate(zip(stages, spans, strict=True)):
             buffer = stage.output.buffer
             windows[buffer] = larger(windows[buffer], round_up(end, LINE_PIXELS) - oldest[buffer])
-            channels = (
-                (part * share, (part + 1) * share) if chain.channel_parts(index) > 1 else (0, stage.channels)
-            )
+            is_divided = chain.channel_parts(index) > 1
+            channels = (part * share, (part + 1) * share) if is_divided else (0, stage.channels)
             if may_hold_pixels(done[index], end):
                 yield index, part, done[index], end * is_busy, channels[0], min(channels[1], stage.channels)
                 done[index] = larger(done[index], end)
@@ -55,12 +62,7 @@ def _place_windows(chain: Chain, pixels: dict[Buffer, int]) -> tuple[dict[Buffer
     lives = uses if chain.bands == 1 else [list(windows.values())]
     size = place_windows(lives, chain.stages)
     operands = {
-        buffer: {
-            "start": {"offset": w.buffer.offset},
-            "in_scratch": 1,
-            "channel_stride": w.strides[0],
-            "pixel_stride": 4,
-        }
+        buffer: {"start": {"offset": w.buffer.offset}, "in_scratch": 1, **window_strides(w)}
         for buffer, w in windows.items()
     }
     return operands, size
@@ -88,40 +90,28 @@ def _chain_step(chain: Chain, divided: dict[Buffer, Divided]) -> Step:
         strides = zip(("image_stride", "channel_stride", "pixel_stride"), walk(tensor), strict=True)
         return in_scratch.get(tensor.buffer) or {"start": tensor, **dict(strides)}
 
-    def describe(index: int, stage: Strip) -> Struct:
+    described: list[Fields] = []
+    for index, stage in enumerate(stages):
         share = channel_share(stage.channels, chain.channel_parts(index))
         tensors = {"x": [*map(operand, stage.inputs)], "y": operand(stage.output)}
-        return Struct("pk_strips_stage", tensors | stage.describe(share))
-
-    copies = [
-        {"x": [source.operand], "y": source.operand, "move": stages[0].site.kernel("move.any")}
-        for source in sources.values()
-    ]
+        described.append(tensors | stage.describe(share))
+    for planes, _, _ in sources.values():
+        described.append({"x": [planes], "y": planes, "move": stages[0].site.kernel("move.any")})
     args = {
-        "stages": [
-            *starmap(describe, enumerate(stages)),
-            *(Struct("pk_strips_stage", copy) for copy in copies),
-        ],
+        "stages": [Struct("pk_strips_stage", fields) for fields in described],
         "pieces": Struct("pk_strips_piece[]", [piece for part in parts for piece in part]),
         "part_starts": np.array([0, *accumulate(map(len, parts))], np.int64),
         "parts": chain.parts,
     }
-    images, records = stages[-1].output.shape[0], list(dict.fromkeys(stage.record for stage in stages))
+    records = list(dict.fromkeys(stage.site.record for stage in stages))
     if len(records) > 1:
+        note = f"runs in a chain of {len(records)} nodes, in {chain.bands} band(s) per thread"
         for record in records:
-            record.notes.append(
-                f"runs in a chain of {len(records)} nodes, in {chain.bands} band(s) per thread"
-            )
-    cycles, flops = sum(stage.cycles for stage in stages), sum(stage.flops for stage in stages)
-    return Step(
-        STRIPS,
-        args,
-        images * chain.parts,
-        typical(images) * cycles,
-        images * flops,
-        scratch=scratch,
-        nodes=records,
-    )
+            record.notes.append(note)
+    images = stages[-1].output.shape[0]
+    cycles = typical(images) * sum(stage.cycles for stage in stages)
+    flops = images * sum(stage.flops for stage in stages)
+    return Step(STRIPS, args, images * chain.parts, cycles, flops, scratch=scratch, nodes=records)
 
 
 def emit_stages(builder: Builder, stages: Sequence[Strip], kept: Collection[Buffer] = ()) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 from math import prod
 
 from pykernels.ir import F32
-from pykernels.lowering import NodeRecord, Site
+from pykernels.lowering import Site
 from pykernels.native.memory import ceil_div, round_up
 from pykernels.plan import Buffer, Fields, Tensor, clamped, larger, place_buffers, sizes_in, smaller, typical
 
@@ -42,6 +42,11 @@ def window(channels: int, span: int, pixels: int) -> Tensor:
     stride = plane_stride(span)
     buffer = Buffer(round_up(channels, CHANNEL_MULTIPLE) * stride + plane_stride(pixels))
     return Tensor(buffer, (channels,), (stride,), F32)
+
+
+def window_strides(held: Tensor) -> Fields:
+    """Those of a pk_strips_operand."""
+    return {"channel_stride": held.strides[0], "pixel_stride": 4}
 
 
 def place_windows(lives: Sequence[list[Tensor]], stages: Iterable["Strip"]) -> int:
@@ -82,10 +87,6 @@ class Strip:
     def __post_init__(self) -> None:
         self.pixels = prod(self.output.shape[2:])
         self.granule = self.output.shape[3] if self.source_rows else LINE_PIXELS
-
-    @property
-    def record(self) -> NodeRecord:
-        return self.site.record
 
     @property
     def channels(self) -> int:

@@ -27,9 +27,8 @@ def prune(weight: Any, sparsity: float, block: Any = 1) -> Array:
     matrix = array.astype(working_dtype(array.dtype), order="C").reshape(len(array), prod(array.shape[1:]))
     rows, columns = (np.arange(n) // size for n, size in zip(matrix.shape, (*sizes, 1), strict=False))
     numbers = rows[:, None] * (columns.max(initial=0) + 1) + columns
-    power = np.bincount(numbers.ravel(), np.square(matrix, dtype=float).ravel()) / np.bincount(
-        numbers.ravel()
-    )
+    energy = np.bincount(numbers.ravel(), np.square(matrix, dtype=float).ravel())
+    power = energy / np.bincount(numbers.ravel())
     dropped = np.zeros(len(power), bool)
     dropped[np.argsort(power, kind="stable")[: round(fraction * len(power))]] = True
     matrix[dropped[numbers]] = 0

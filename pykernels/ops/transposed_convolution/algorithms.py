@@ -34,7 +34,8 @@ class TransposedAlgorithm(Algorithm):
     ) -> None:
         assert isinstance(op.base, ConvTranspose)
         self.site, self.conv, self.weight, self.bias = site, op.base, weight, bias
-        self.x, self.scheme = x.transpose(op.base.forward.order), Scheme.of(site, op, bias)
+        self.x, self.scheme = x.transpose(op.base.order), Scheme.of(site, op, bias)
+        self.axes = op.base.axes(self.x.shape[1:-1], weight.shape[1:-1])
         check_fits(prod(site.outputs[0].shape) * x.itemsize, "its result")  # before any table is made
         self.estimate()
 
@@ -49,14 +50,14 @@ class SubConvolutions(TransposedAlgorithm):
 
     def estimate(self) -> None:
         site, x, weight = self.site, self.x, self.weight
-        phases = prod(axis[0].number for axis in split_axes(self.conv, x.shape, weight.shape))
+        phases = prod(axis[0].number for axis in split_axes(self.conv, self.axes, weight.shape[0]))
         problem = GemmProblem(prod(x.shape[:-1]), phases * weight.shape[0], weight.shape[-1])
         self.cycles = self.scheme.select(weight, problem) * prod(weight.shape[1:-1]) / phases
         self.cycles += site.rates.cycles(moved_bytes=typical(prod(site.outputs[0].shape)) * x.itemsize)
         site.record.decisions.pop()  # each convolution makes its own
 
     def emit(self) -> Tensor:
-        site, order = self.site, self.conv.forward.order
+        site, order = self.site, self.conv.order
         y = site.output(order, gaps=True)
         for part in sub_convolutions(site, self.conv, self.scheme.shared(self.x), self.weight):
             op, bias = self.scheme.part(part.op, part.copies), self.bias and part.per_channel(site, self.bias)
@@ -71,19 +72,17 @@ class Blocks(TransposedAlgorithm):
 
     def estimate(self) -> None:
         x, weight = self.x, self.weight
-        axes = self.conv.axes(x.shape[1:-1], weight.shape[1:-1])
         if self.conv.groups > 1 or any(
             (axis.kernel, axis.extent, axis.before, axis.output)
             != (axis.stride, axis.stride, 0, axis.input * axis.stride)
-            for axis in axes
+            for axis in self.axes
         ):
             raise Declined("needs one group, a kernel as large as the stride, and no padding")
         problem = GemmProblem(x.shape[-2], weight.shape[-2] * weight.shape[0], weight.shape[-1])
         self.decision = select_gemm(self.site, weight, problem)
         lines = typical(prod(x.shape[:-2]))
-        self.cycles = (
-            lines * prod(weight.shape[1:-2]) * (self.decision.cycles + self.site.rates.cycles(calls=4))
-        )
+        per_product = self.decision.cycles + self.site.rates.cycles(calls=4)
+        self.cycles = lines * prod(weight.shape[1:-2]) * per_product
         if 2 * weight.nbytes > self.site.cpu.l2:
             self.cycles += lines * weight.nbytes / self.site.rates.l3_bytes
 
@@ -97,7 +96,7 @@ class Blocks(TransposedAlgorithm):
         panels = pack_panels(site, part.weight.reshape((*taps, n, k)), kernel, len(taps))
         bias = self.bias and part.per_channel(site, self.bias)[:n]
         bias = pack_bias(site, bias, (n,), kernel.traits["columns"])
-        y = site.output(order := self.conv.forward.order)
+        y = site.output(order := self.conv.order)
         c = y.transpose(order).reshape((*batch, width, n))
         GemmStep(self.decision, x, Panels(panels, bias), c, epilogue=self.conv.epilogue).emit(site)
         return y
@@ -125,25 +124,20 @@ class OverlapAdd(TransposedAlgorithm):
         x, weight = self.x, self.weight
         if x.dtype != F32 or x.ndim != 4 or self.conv.groups > 1 or weight.shape[0] > MAX_OVERLAPPED_CHANNELS:
             raise Declined(f"needs f32, 2-D, and one group of at most {MAX_OVERLAPPED_CHANNELS} outputs")
-        axes = self.conv.axes(x.shape[1:-1], weight.shape[1:-1])
-        if not all(axis.stride < axis.kernel == axis.extent <= 2 * axis.stride for axis in axes):
+        if not all(axis.stride < axis.kernel == axis.extent <= 2 * axis.stride for axis in self.axes):
             raise Declined("needs a kernel of one to two strides, with no dilation")
-        self.recipes = [Recipe(_overlaps, (axis,), axis.output) for axis in axes]
+        self.recipes = [Recipe(_overlaps, (axis,), axis.output) for axis in self.axes]
         for recipe in self.recipes:
             typical(recipe).table()  # which may decline
         problem = GemmProblem(prod(x.shape[:-1]), prod(weight.shape[:-1]), weight.shape[-1])
-        self.cycles = select_gemm(self.site, weight, problem).cycles
-        self.cycles += (
-            typical(problem.m) * problem.n * self.site.rates.cycles(operations=1.2, moved_bytes=x.itemsize)
-        )
+        per_sum = self.site.rates.cycles(operations=1.2, moved_bytes=x.itemsize)
+        adding = typical(problem.m) * problem.n * per_sum
+        self.cycles = select_gemm(self.site, weight, problem).cycles + adding
         self.site.record.decisions.pop()
 
     def emit(self) -> Tensor:
-        site, order, window = (
-            self.site,
-            self.conv.forward.order,
-            Window(self.weight.shape[1:-1], (1, 1), (0,) * 4),
-        )
+        site, order = self.site, self.conv.order
+        window = Window(self.weight.shape[1:-1], (1, 1), (0,) * 4)
         blocks = site.lower(ConvTranspose(window), self.x, self.weight, None, None)
         y = Tensor.empty([site.outputs[0].shape[axis] for axis in order], F32)
         resample(site, blocks, y, *self.recipes)

@@ -32,7 +32,7 @@ class TransposedConvolution(WindowedLayer):
             whole_numbers(output_padding, f"{name}: output_padding", 0, rank),
             epilogue=Epilogue.parse(activation, name),
         )
-        super().__init__(op, op.forward, weight, bias, options)
+        super().__init__(op, weight, bias, options)
 
 
 class ConvTranspose1d(TransposedConvolution):

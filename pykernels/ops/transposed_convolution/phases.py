@@ -6,7 +6,7 @@ Nothing here depends on the element type.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from pykernels.native.memory import ceil_div
 from pykernels.ops.convolution.op import Conv
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.ops.window.geometry import Axis, Window
-from pykernels.plan import Shape, Tensor, larger, smaller
+from pykernels.plan import Tensor, larger, smaller
 
 MAX_JOINED_CHANNELS = 32  # with more, one phase fills a product's vectors alone
 
@@ -71,14 +71,11 @@ def split_axis(axis: Axis, joins: bool) -> list[Phases]:
     for tap in range(axis.kernel):
         taps_by_origin[(tap * dilation - axis.before) % stride].append(tap)
     found, common = [], gcd(stride, dilation)
-    for origin, (*others, last) in taps_by_origin.items():
-        steps, start = (
-            max(ceil_div(axis.output - origin, stride), 0),
-            (origin + axis.before - last * dilation) // stride,
-        )
-        found.append(
-            Phases(axis, 1, origin, steps, start, dilation // common, 1 + len(others), last, stride // common)
-        )
+    input_spacing, tap_spacing = dilation // common, stride // common
+    for origin, taps_seen in taps_by_origin.items():
+        steps, last = max(ceil_div(axis.output - origin, stride), 0), taps_seen[-1]
+        start = (origin + axis.before - last * dilation) // stride
+        found.append(Phases(axis, 1, origin, steps, start, input_spacing, len(taps_seen), last, tap_spacing))
     return found
 
 
@@ -125,24 +122,21 @@ def _weight_of(site: Site, weight: Tensor, phases: tuple[Phases, ...]) -> Tensor
     return site.reshape(view, (prod(counts) * outputs, *taps, inputs))
 
 
-def split_axes(op: ConvTranspose, x: Shape, weight: Shape) -> list[list[Phases]]:
-    """For a channels-last input shape."""
-    return [
-        split_axis(axis, op.groups == 1 and (weight[0] <= MAX_JOINED_CHANNELS or axis.kernel == axis.stride))
-        for axis in op.axes(x[1:-1], weight[1:-1])
-    ]
+def split_axes(op: ConvTranspose, axes: Sequence[Axis], outputs: int) -> list[list[Phases]]:
+    is_narrow = outputs <= MAX_JOINED_CHANNELS
+    return [split_axis(axis, op.groups == 1 and (is_narrow or axis.kernel == axis.stride)) for axis in axes]
 
 
 def sub_convolutions(site: Site, op: ConvTranspose, x: Tensor, weight: Tensor) -> Iterator[SubConvolution]:
     """`x` is channels-last. Convolve each, with its `per_channel` bias, and `deliver` the result."""
-    x, split = site.dense_rows(x), split_axes(op, x.shape, weight.shape)
+    x, axes = site.dense_rows(x), op.axes(x.shape[1:-1], weight.shape[1:-1])
+    split = split_axes(op, axes, weight.shape[0])
     live = [[each for each in axis if each.steps and each.inputs] for axis in split]
-    combinations, axes = list(itertools.product(*live)), [axis[0].axis for axis in split]
+    combinations = list(itertools.product(*live))
     covered = prod(sum(min(each.steps * each.number, each.axis.output) for each in axis) for axis in live)
     if covered < prod(axis.output for axis in axes):  # the bias goes everywhere first
-        combinations.insert(
-            0, tuple(Phases(axis._replace(stride=1), 1, 0, axis.output, 0, 1, 0, 0, 0) for axis in axes)
-        )
+        tapless = (Phases(axis._replace(stride=1), 1, 0, axis.output, 0, 1, 0, 0, 0) for axis in axes)
+        combinations.insert(0, tuple(tapless))
     for phases in combinations:
         inputs, strides, before, after = zip(*(each.geometry() for each in phases), strict=True)
         window = Window(strides, tuple(each.dilation for each in phases), before + after)

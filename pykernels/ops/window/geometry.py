@@ -25,6 +25,10 @@ class Axis(NamedTuple):
     def extent(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
 
+    @property
+    def is_pointwise(self) -> bool:
+        return (self.kernel, self.stride, self.before, self.after) == (1, 1, 0, 0)
+
 
 class Window(NamedTuple):
     """`padding` is every axis's leading amount, then every trailing one; or "same", or "same_lower"
@@ -48,10 +52,8 @@ class Window(NamedTuple):
             if len(padding) not in (1, rank, 2 * rank):
                 raise ArgumentError(f"{what}: padding is {padding}; expected 1, {rank} or {2 * rank} numbers")
             padding *= 2 * rank // len(padding)
-        strides, dilations = (
-            whole_numbers(stride, f"{what}: stride", 1, rank),
-            whole_numbers(dilation, f"{what}: dilation", 1, rank),
-        )
+        strides = whole_numbers(stride, f"{what}: stride", 1, rank)
+        dilations = whole_numbers(dilation, f"{what}: dilation", 1, rank)
         return cls(strides, dilations, padding, bool(ceil_mode))
 
     @property
@@ -137,26 +139,23 @@ def join_shape(batch: int, sizes: Sequence[int], channels: int, channels_first: 
 
 def axis_fields(axes: Sequence[Axis], x: Tensor, y: Tensor, count_padding: bool = False) -> Fields:
     """The depth, height and width pk_axis for channels-last tensors of one to three spatial axes."""
-    missing = 3 - len(axes)
-    described = zip(
-        (Axis(),) * missing + tuple(axes),
-        (0,) * missing + x.strides[1:-1],
-        (0,) * missing + y.strides[1:-1],
-        strict=True,
-    )
-    return {
-        name: (
-            *axis[:6],
-            x_stride,
-            y_stride,
-            *((-axis.before, axis.input + axis.after) if count_padding else (0, axis.input)),
-        )
-        for name, (axis, x_stride, y_stride) in zip(("depth", "height", "width"), described, strict=True)
-    }
+    fields = {}
+    for name, i in (("depth", -3), ("height", -2), ("width", -1)):
+        is_present = -i <= len(axes)
+        axis, strides = (axes[i], (x.strides[i - 1], y.strides[i - 1])) if is_present else (Axis(), (0, 0))
+        counted = (-axis.before, axis.input + axis.after) if count_padding else (0, axis.input)
+        fields[name] = (*axis[:6], *strides, *counted)
+    return fields
 
 
 def window_rows(axes: Sequence[Axis], x: Tensor, y: Tensor) -> Rows | None:
     return Rows(x, y, {}, axes[0].extent, axes[0].stride, axes[0].before) if len(axes) == 2 else None
+
+
+def tap_slices(axes: Sequence[Axis], tap: Shape, counts: Sequence[int]) -> Iterator[slice]:
+    """Where a tap falls along each padded axis, in so many windows."""
+    for axis, t, count in zip(axes, tap, counts, strict=True):
+        yield slice(t * axis.dilation, t * axis.dilation + count * axis.stride, axis.stride)
 
 
 def tap_views(x: Array, axes: Sequence[Axis], fill: float) -> Iterator[tuple[Shape, Array]]:
@@ -167,9 +166,4 @@ def tap_views(x: Array, axes: Sequence[Axis], fill: float) -> Iterator[tuple[Sha
     ]
     padded = np.pad(x, [(0, 0), *pads, (0, 0)], constant_values=fill)
     for tap in itertools.product(*(range(axis.kernel) for axis in axes)):
-        starts = [t * axis.dilation for t, axis in zip(tap, axes, strict=True)]
-        seen = [
-            slice(start, start + axis.output * axis.stride, axis.stride)
-            for start, axis in zip(starts, axes, strict=True)
-        ]
-        yield tap, padded[:, *seen]
+        yield tap, padded[:, *tap_slices(axes, tap, [axis.output for axis in axes])]

@@ -80,9 +80,8 @@ def emit_window(
     unit_rows = balanced_unit(tile_rows, problem.output_height, site.threads)
     height = axes[-2].output if len(axes) > 1 else 1
     strips = problem.output_height // height * ceil_div(height, unit_rows)
-    unit_channels = round_up(
-        ceil_div(problem.channels, 1 if typical(strips) >= 2 * site.threads else site.threads), lanes
-    )
+    channel_parts = 1 if typical(strips) >= 2 * site.threads else site.threads
+    unit_channels = round_up(ceil_div(problem.channels, channel_parts), lanes)
     call = {
         "channels": problem.channels,
         "low": epilogue.low,
@@ -106,12 +105,8 @@ def emit_window(
         "unit_channels": unit_channels,
         "activation": epilogue.activation_args(site, y.dtype),
     }
-    rows = window_rows(axes, x, y)
-    rows = rows and rows._replace(
-        args={"unit_rows": 1, "unit_channels": problem.channels}, multiple=tile_rows
-    )
-    units, flops = (
-        strips * ceil_div(problem.channels, unit_channels),
-        (2 if weights else 1) * y.size * problem.taps,
-    )
+    if rows := window_rows(axes, x, y):
+        rows = rows._replace(args={"unit_rows": 1, "unit_channels": problem.channels}, multiple=tile_rows)
+    units = strips * ceil_div(problem.channels, unit_channels)
+    flops = (2 if weights else 1) * y.size * problem.taps
     site.step(WINDOW_DRIVER, args, units, group * decision.cycles, flops=group * flops, rows=rows)

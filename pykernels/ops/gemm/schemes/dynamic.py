@@ -74,9 +74,8 @@ class DynamicScheme(Scheme):
         return INT8 if shortlist(self.site.registry, CONTRACTS[INT8], self.site.cpu).usable else UINT8
 
     def select(self, weight: Tensor, problem: GemmProblem, in_runs: bool = False) -> float:
-        self.decision = self.site.select(
-            CONTRACTS[self.code_type], problem._replace(k=round_up(problem.k, 4))
-        )
+        problem = problem._replace(k=round_up(problem.k, 4))
+        self.decision = self.site.select(CONTRACTS[self.code_type], problem)
         return self.decision.cycles
 
     def rows(self, x: Tensor) -> Tensor:
@@ -102,24 +101,20 @@ class DynamicScheme(Scheme):
         padded = empty_codes((codes.shape[0], *sizes, codes.shape[-1]), codes.dtype)
         if padded.shape == codes.shape:
             return Images(codes if codes.is_dense() else site.copy(codes, padded), axes)
-        site.copy(
-            range_field(self.op.ranges, "zero_point", codes.dtype)[:, *[None] * (codes.ndim - 1)], padded
-        )
+        zero_points = range_field(self.op.ranges, "zero_point", codes.dtype)
+        site.copy(zero_points[:, *[None] * (codes.ndim - 1)], padded)
         site.copy(codes, padded[:, *(slice(axis.before, axis.before + axis.input) for axis in axes)])
         return Images.padded(padded, axes)
 
     def pack(self, weight: Tensor, batch_rank: int) -> Panels:
         kernel = self.decision.kernel
         zeros = pack_bias(self.site, None, (self.decision.problem.n,), kernel.traits["columns"])
-        return Panels(
-            pack_panels(self.site, weight, kernel, batch_rank), zeros, self._columns(weight, batch_rank)
-        )
+        weights = pack_panels(self.site, weight, kernel, batch_rank)
+        return Panels(weights, zeros, self._columns(weight, batch_rank))
 
     def finish(self, step: GemmStep) -> GemmStep:
-        params = {
-            "range_stride": self.ranges.strides[0],
-            "has_zero_points": bool(self.op.channels.zero_point.any()),
-        }
+        has_zero_points = bool(self.op.channels.zero_point.any())
+        params = {"range_stride": self.ranges.strides[0], "has_zero_points": has_zero_points}
         return replace(step, row_data=self.ranges, params=Struct("pk_dynamic_params", params))
 
     def _for_each_pixel(self, ranges: Tensor, pixels: int) -> Tensor:
@@ -138,17 +133,14 @@ class DynamicScheme(Scheme):
 
         def fill(words: Array) -> None:
             sums = weight.array.sum(tuple(range(batch_rank + 1, weight.ndim)), np.int32)
-            fields = channels.arrays | {
-                "sum": sums,
-                "bias": known.array if known else np.zeros(sums.size, F32),
-            }
+            biases = known.array if known else np.zeros(sums.size, F32)
+            fields = channels.arrays | {"sum": sums, "bias": biases}
             fill_columns(words.reshape(groups, -1).view(column_layout(lanes)), **fields)
 
         shape = (groups, ceil_div(n, width), width // lanes, len(COLUMN_FIELDS), lanes)
         columns = site.packed(weight, ("columns", channels.digest, site.digest(known)), shape, F32, fill)
         if bias is not known:
             columns = site.copy(columns, Tensor.empty(shape, F32))
-            site.copy(
-                pack_bias(site, bias, (groups, n), width).reshape((*shape[:3], lanes)), columns[..., 1, :]
-            )
+            padded = pack_bias(site, bias, (groups, n), width)
+            site.copy(padded.reshape((*shape[:3], lanes)), columns[..., 1, :])
         return columns.reshape((*weight.shape[:batch_rank], shape[1], prod(shape[2:])))

@@ -15,6 +15,7 @@ from pykernels.plan import Tensor, divides, typical
 from pykernels.registry import Decision, Declined, Kernel, Registry, kept_by_registry, select
 
 NO_BF16 = "stays f32: this CPU has no bf16 dot products"
+SECOND_LAYOUT = "would need the weights packed a second way"
 MOST_PAIRED_COLUMNS = 128
 TYPICAL_ROWS = 16  # a tile that suits so few rows is nearly as good for many
 
@@ -28,9 +29,8 @@ def select_gemm(site: Site, weight: Tensor, problem: GemmProblem, may_round: boo
     question = (site.registry, tuple(contracts), site.cpu, site.options.kernel)
     decision = _select_among(*question, typical(problem))
     if weight.ndim == 2 and weight.is_constant and weight.nbytes > site.cpu.l2 // 2 and not decision.forced:
-        decision = _with_layout(
-            decision, _select_among(*question, GemmProblem(TYPICAL_ROWS, *weight.shape)).kernel
-        )
+        usual = _select_among(*question, GemmProblem(TYPICAL_ROWS, *weight.shape))
+        decision = _with_layout(decision, usual.kernel)
     if "gemm.bf16" in contracts and not any(kernel.flavor == "bf16" for kernel, _ in decision.ranked):
         site.record.note_once(NO_BF16)
     return site.adopt(decision, problem)
@@ -45,33 +45,25 @@ def _select_among(
         with suppress(Declined):
             decisions.append(select(registry, contract, problem, cpu, forced))
     best = min(decisions, key=lambda one: (not one.forced, -one.kernel.traits.get("priority", 0), one.cycles))
-    return best._replace(
-        ranked=tuple(sorted((pair for one in decisions for pair in one.ranked), key=lambda pair: pair[1]))
-    )
+    ranked = sorted((pair for one in decisions for pair in one.ranked), key=lambda pair: pair[1])
+    return best._replace(ranked=tuple(ranked))
 
 
-def _with_layout(decision: Decision, typical: Kernel) -> Decision:
+def _layout(kernel: Kernel) -> tuple[object, ...]:
+    return kernel.contract, kernel.isa, kernel.traits["columns"]
+
+
+def _with_layout(decision: Decision, usual: Kernel) -> Decision:
     """A large linear layer meets many row counts. One layout for all of them saves packing it again."""
-    layout = (typical.contract, typical.isa, typical.traits["columns"])
-    same = [
-        pair
-        for pair in decision.ranked
-        if (pair[0].contract, pair[0].isa, pair[0].traits["columns"]) == layout
-    ]
+    same = [pair for pair in decision.ranked if _layout(pair[0]) == _layout(usual)]
     if not same or decision.kernel.traits.get("priority"):
         return decision
-    others = [
-        (pair[0], "would need the weights packed a second way")
-        for pair in decision.ranked
-        if pair not in same and pair[1] <= same[0][1]
-    ]
-    ranked = tuple(pair for pair in decision.ranked if pair in same or pair[1] > same[0][1])
+    kernel, cycles = same[0]
+    ranked = tuple(pair for pair in decision.ranked if pair in same or pair[1] > cycles)
+    passed_over = [pair[0] for pair in decision.ranked if pair not in ranked]
+    excluded = (*((other, SECOND_LAYOUT) for other in passed_over), *decision.excluded)
     return decision._replace(
-        contract=typical.contract,
-        kernel=same[0][0],
-        cycles=same[0][1],
-        ranked=ranked,
-        excluded=(*others, *decision.excluded),
+        contract=usual.contract, kernel=kernel, cycles=cycles, ranked=ranked, excluded=excluded
     )
 
 

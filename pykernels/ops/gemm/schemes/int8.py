@@ -37,6 +37,13 @@ def _initial(sums: Array, width: int) -> Tensor:
     return aligned_constant(panels.reshape(*sums.shape[:-1], -1))
 
 
+def _repeated_panels(weights: Tensor, width: int, initial: int, columns: Tensor) -> Panels:
+    """Every sum starts from `initial`, and all panels share one panel's column data."""
+    count = weights.shape[-2]
+    sums = Tensor.full((count * width,), initial, INT32)
+    return Panels(weights, sums, columns.broadcast_to((count, columns.size)))
+
+
 def _with_params(step: GemmStep, params: Fields) -> GemmStep:
     if step.gather and not step.gather["padding"].any():
         params = params | {"zeros": step.gather["padding"]}
@@ -69,9 +76,8 @@ class Int8Scheme(Scheme):
         axes = (*outer, width._replace(after=larger(last_end - width.input, 0)))
         amounts = ((0, 0), *((axis.before, axis.after) for axis in axes), (0, 0))
         x = with_sign(self.site, x, self.source.is_signed)
-        padded = Tensor.empty(
-            [size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True)], x.dtype
-        )
+        shape = [size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True)]
+        padded = Tensor.empty(shape, x.dtype)
         self.site.lower(Pad(amounts, value=self.source.zero_point), x, into=padded)
         return Images.padded(padded, axes)._replace(fill=self.source.zero_point)
 
@@ -123,9 +129,8 @@ class Int8Scheme(Scheme):
         # Codes that needed no change are packed where they lie, and so once for all kernels of a width.
         narrow = weight if split.narrow is codes else Tensor.constant(split.narrow)
         sums = codes.sum((-2, -1), np.int64) - taps * self.depth * zero_points.astype(np.int64)
-        return self._panels(
-            pack_panels(self.site, narrow, kernel, batch_rank), sums, split.factors, split.outliers
-        )
+        weights = pack_panels(self.site, narrow, kernel, batch_rank)
+        return self._panels(weights, sums, split.factors, split.outliers)
 
     def _pack_at_run_time(self, weight: Tensor, batch_rank: int) -> tuple[Panels, bool]:
         site, kernel, taps = self.site, self.decision.kernel, self.decision.problem.taps
@@ -136,16 +141,10 @@ class Int8Scheme(Scheme):
         count, width = weights.shape[-2], kernel.traits["columns"]
         if self.repeats_panel:
             (_, _, columns), needs_row_sums = self._panels(weights, factors, factors, {})
-            first = (
-                int(self.op.integer_bias().item())
-                - self.source.zero_point * int(factors[0]) * taps * self.depth
-            )
+            weight_sum = int(factors[0]) * taps * self.depth
+            initial = int(self.op.integer_bias().item()) - self.source.zero_point * weight_sum
             assert columns
-            panels = Panels(
-                weights,
-                Tensor.full((count * width,), first, INT32),
-                columns.broadcast_to((count, columns.size)),
-            )
+            panels = _repeated_panels(weights, width, initial, columns)
         else:
             panels, needs_row_sums = self._panels(weights, factors * taps * pinned(self.depth), factors, {})
         if self.source.zero_point:
@@ -162,12 +161,10 @@ class Int8Scheme(Scheme):
         self, decision: Decision, a: Tensor, weights: Tensor, batch: Shape, gather: Fields | None = None
     ) -> Tensor:
         """[*batch, M, N] of int32, with nothing added."""
-        count, width = weights.shape[-2], decision.kernel.traits["columns"]
+        width = decision.kernel.traits["columns"]
         zeros = np.zeros(width)
         columns = aligned_constant(pack_column_data(width, zeros, zeros, zeros, {}))
-        panels = Panels(
-            weights, Tensor.full((count * width,), 0, INT32), columns.broadcast_to((count, columns.size))
-        )
+        panels = _repeated_panels(weights, width, 0, columns)
         sums = Tensor.empty((*batch, *decision.problem[:2]), INT32)
         step = GemmStep(decision, a, panels, sums, gather=gather)
         _with_params(step, {"output": OUTPUT_INT32}).emit(self.site)

@@ -21,7 +21,7 @@ ROW_SUM_COLUMNS = 24  # what the row sums cost, in output columns
 
 def row_factors(zero_point: Array, is_unsigned: bool) -> Array:
     """What each channel's weights lack, once their codes are read as int8 with unsigned ones less 128."""
-    return 128 * is_unsigned - zero_point.astype(np.int64)
+    return (128 if is_unsigned else 0) - zero_point.astype(np.int64)
 
 
 Outliers = dict[tuple[int, ...], list[tuple[int, int, Array]]]  # by panel: taps back, bytes back, weights
@@ -75,9 +75,6 @@ def split_weights(codes: Array, zero_point: Array, width: int, depth: int) -> Sp
         return SplitWeights(signed, {}, 0 * factors)
     centered = signed + factors.astype(np.int16)[..., None, None]
     narrow = centered.clip(-128, 127)
-    outliers = find_outliers(centered - narrow, width, depth)
-    return (
-        SplitWeights(signed, {}, factors)
-        if outliers is None
-        else SplitWeights(narrow.astype(INT8), outliers, 0 * factors)
-    )
+    if (outliers := find_outliers(centered - narrow, width, depth)) is None:
+        return SplitWeights(signed, {}, factors)
+    return SplitWeights(narrow.astype(INT8), outliers, 0 * factors)

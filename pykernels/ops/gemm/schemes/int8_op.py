@@ -44,13 +44,8 @@ class Int8Product(QuantizedProduct):
     @cached_property
     def name_of_packing(self) -> Hashable:
         """Covers all that is folded into packed weights."""
-        target_scale = self.target and float(self.target.scale)
-        return (
-            self.channels.digest,
-            float(self.source.scale),
-            self.source.with_sign(False).zero_point,
-            target_scale,
-        )
+        source = float(self.source.scale), self.source.with_sign(False).zero_point
+        return self.channels.digest, source, self.target and float(self.target.scale)
 
     def scales(self) -> Array:
         """What multiplies the sums."""
@@ -70,13 +65,12 @@ class Int8Product(QuantizedProduct):
         return values.reshape(() if values.size == 1 else (-1, *[1] * (rank - 1 - axis % rank)))
 
     def centered(self, weight: Array) -> Array:
-        return weight - self._along(
-            self.channels.zero_point.astype(np.int16), self.op.weight_axis, weight.ndim
-        )
+        zero_point = self.channels.zero_point.astype(np.int16)
+        return weight - self._along(zero_point, self.op.weight_axis, weight.ndim)
 
-    def _shape(self, x: Spec, weight: Spec) -> Shape:
-        shape = self.output_shape(x.shape, weight.shape)
-        count = weight.shape[self.op.weight_axis] if weight.ndim > 1 else 1
+    def _shape(self, x: Shape, weight: Shape) -> Shape:
+        shape = self.output_shape(x, weight)
+        count = weight[self.op.weight_axis] if len(weight) > 1 else 1
         for name, values in self.channels.arrays.items():
             if values.size not in (1, count):
                 raise ArgumentError(f"{name} has {values.size} values; expected 1 or {count}")
@@ -87,7 +81,6 @@ class Int8Product(QuantizedProduct):
         is_matmul = self.op.weight_axis < 0
         axes = (max(weight.ndim - 2, 0),) if is_matmul else tuple(range(1, weight.ndim))
         growth = np.maximum(abs(self.scales()), 1) if self.target else 1
-
         with np.errstate(all="ignore"):
             room = (SUM_LIMIT / growth - abs(self.integer_bias())) / self.source.reach  # for the weights' sum
         return 255 * prod(weight.shape[axis] for axis in axes) < float(room.min(initial=np.inf)) or (
@@ -98,7 +91,7 @@ class Int8Product(QuantizedProduct):
         return self.groups > 1 and weight[-1] == 1
 
     def infer(self, x: Spec, weight: Spec, bias: Spec | None, residual: Spec | None) -> Spec:
-        shape = self._shape(x, weight)
+        shape = self._shape(x.shape, weight.shape)
         if self.channels.scale is None and not self._fits(weight):
             raise ArgumentError(f"with a weight of shape {weight.shape}, the sums could overflow int32")
         return Spec(shape, self.dtype)
@@ -114,18 +107,17 @@ class Int8Product(QuantizedProduct):
         if self.target is None:
             return self.epilogue.reference(sums.astype(F32) * scales + real_bias.astype(F32))
         codes = self.target.requantize(sums + integer_bias, scales)
-        return (
-            codes if self.addition is None or residual is None else self.addition.reference(codes, residual)
-        )
+        if self.addition and residual is not None:
+            return self.addition.reference(codes, residual)
+        return codes
 
     def expand(self, x: Value, weight: Value, bias: Value | None, residual: Value | None) -> Value | None:
         """Undoes as much of the fusion as the shapes and magnitudes rule out."""
-        assert x.spec
         assert weight.spec
-        shape, fits = self._shape(x.spec, weight.spec), self._fits(weight.spec)
-        needs_float = self.is_depthwise(weight.spec.shape) and (not self.target or weight.data is None)
-        if self.addition and residual and residual.spec:
-            if fits and not needs_float and residual.spec.shape == shape:
+        shape, fits = self._shape(x.shape, weight.shape), self._fits(weight.spec)
+        needs_float = self.is_depthwise(weight.shape) and (not self.target or weight.data is None)
+        if self.addition and residual:
+            if fits and not needs_float and residual.shape == shape:
                 return None
             return apply(self.addition, apply(replace(self, addition=None), x, weight, None, None), residual)
         if self.channels.scale is None or (fits and not needs_float):

@@ -63,7 +63,7 @@ class Spans(NamedTuple):
 def panel_layout(blocks: Blocks, width: int) -> np.dtype[np.void]:
     """One span of a panel, as the lowbit contract describes it."""
     fields = [("words", np.uint32, (Spans.of(blocks).words, width)), ("scale", F32, (width,))]
-    return np.dtype([("zero_point", UINT8, (width,))] * (blocks.zero_point is not None) + fields)
+    return np.dtype(fields if blocks.zero_point is None else [("zero_point", UINT8, (width,)), *fields])
 
 
 def fill_panels(panels: Array, blocks: Blocks, packed: Array) -> None:
@@ -117,9 +117,8 @@ def rounded_in_spans(x: Array, length: int, terms: int) -> Array:
     """The numbers that the codes of the rows `x` stand for."""
     spans = in_blocks(x.astype(F32), length, length)
     peak = abs(spans).max(-1, keepdims=True)
-    scale = np.maximum(
-        ((peak * np.float32(2 / 127)).view(np.int32) & 0x7F800000).view(F32), np.finfo(F32).tiny
-    )
+    power_of_two = ((peak * np.float32(2 / 127)).view(np.int32) & 0x7F800000).view(F32)
+    scale = np.maximum(power_of_two, np.finfo(F32).tiny)
     finest = np.maximum(scale.astype(np.float64) / 128 ** (terms - 1), np.finfo(F32).tiny)
     rounded = np.where(scale < MAX_SCALE, np.rint(spans / finest) * finest, np.nan)
     return rounded.reshape(len(x), -1)[:, : x.shape[1]]
@@ -154,9 +153,8 @@ class LowBitScheme(Scheme):
     def select(self, weight: Tensor, problem: GemmProblem, in_runs: bool = False) -> float:
         blocks, (m, n, _, _) = self.op.blocks, problem
         self.spans = spans = Spans.of(blocks)
-        question = LowBitProblem(
-            m, n, spans.per_row * spans.room * blocks.terms, blocks.zero_point is not None
-        )
+        depth = spans.per_row * spans.room * blocks.terms
+        question = LowBitProblem(m, n, depth, blocks.zero_point is not None)
         decision = self.site.select(f"lowbit.uint{blocks.bits}", question)
         self.decision = decision._replace(problem=GemmProblem(m, n, spans.per_row))
         return decision.cycles
