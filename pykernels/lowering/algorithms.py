@@ -10,9 +10,8 @@ class Algorithm:
     """`__init__(site, op, *inputs)` picks kernels and sets `cycles`, or raises Declined. It adds no steps."""
 
     op: ClassVar[type[Op]]
-    forms: ClassVar[
-        tuple[type[Op], ...]
-    ] = ()  # if not just `op`: the operators with that `base` that it takes
+    # If not just `op`: the operators with that `base` that it takes.
+    forms: ClassVar[tuple[type[Op], ...]] = ()
     name: ClassVar[str]
     key: ClassVar[str]
     cycles: float
@@ -32,17 +31,14 @@ class Algorithm:
 
 
 def all_algorithms(registry: Registry) -> list[type[Algorithm]]:
-    found = [
-        item for item in registry.items("operators") if issubclass(item, Algorithm) and "name" in vars(item)
-    ]
-    return sorted(found, key=lambda algorithm: algorithm.name)
+    algorithms = [item for item in registry.items("operators") if issubclass(item, Algorithm)]
+    return sorted((each for each in algorithms if "name" in vars(each)), key=lambda each: each.name)
 
 
 @kept_by_registry
 def _algorithms_for(registry: Registry, form: type[Op], base: type[Op]) -> list[type[Algorithm]]:
-    return [
-        each for each in all_algorithms(registry) if each.op is base and issubclass(form, each.forms or base)
-    ]
+    for_base = [each for each in all_algorithms(registry) if each.op is base]
+    return [each for each in for_base if issubclass(form, each.forms or base)]
 
 
 def algorithms_for(registry: Registry, op: Op) -> list[type[Algorithm]]:

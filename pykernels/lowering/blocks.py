@@ -64,12 +64,8 @@ def simplify(
     order = sorted(range(len(shape)), key=lambda axis: -abs(typical(strides[leader][axis])))
     sizes, merged = coalesce([shape[i] for i in order], [[walk[i] for i in order] for walk in strides], equal)
     dims = list(map(Dim, sizes, *merged))[::-1]
-    if (
-        dims
-        and dims[0][1:] == (itemsize, itemsize, 0)
-        and not sizes_in(dims[0].size)
-        and dims[0].size * itemsize <= BLOCK_BYTES
-    ):
+    is_run = dims and dims[0][1:] == (itemsize, itemsize, 0)
+    if is_run and not sizes_in(dims[0].size) and dims[0].size * itemsize <= BLOCK_BYTES:
         return dims[1:], dims[0].size * itemsize
     return dims, itemsize
 

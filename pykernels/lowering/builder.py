@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-from pykernels.ir import Op, Spec, Target, node_key
+from pykernels.ir import Node, Op, Spec, Target, node_key
 from pykernels.lowering.algorithms import Algorithm
 from pykernels.plan import Fault, PythonStep, Step, Tensor
 from pykernels.registry import Decision
@@ -42,3 +42,8 @@ class Builder(Target):
     records: list[NodeRecord] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     copies: dict[Hashable, Tensor] = field(default_factory=dict)
+
+    def record_node(self, node: Node) -> NodeRecord:
+        outputs = [value.spec for value in node.outputs if value.spec]
+        self.records.append(NodeRecord(node.name, node.op, node.input_specs, outputs, node.rewrites))
+        return self.records[-1]

@@ -42,11 +42,8 @@ def choose_algorithm(
     best, *others = sorted(offers, key=lambda offer: (-is_forced(offer), offer[0].cycles))
     for other in others:
         ratio = other[0].cycles / max(best[0].cycles, 1)
-        why = (
-            "another was asked for"
-            if is_forced(best) > is_forced(other)
-            else f"estimated {ratio:.2f}x the time"
-        )
+        is_overruled = is_forced(best) > is_forced(other)
+        why = "another was asked for" if is_overruled else f"estimated {ratio:.2f}x the time"
         record.rejected.append((other[0].name, why))
     record.algorithm = record.algorithm or type(best[0])
     record.decisions += best[1]
@@ -54,11 +51,8 @@ def choose_algorithm(
 
 
 def _packed_layout(kernel: Kernel) -> Hashable:
-    return (
-        kernel.contract,
-        kernel.packer,
-        *(kernel.traits.get(name) for name in ("lanes", "columns", "step", "block", "signed_input")),
-    )
+    traits = ("lanes", "columns", "step", "block", "signed_input")
+    return kernel.contract, kernel.packer, *map(kernel.traits.get, traits)
 
 
 def little_kernels(record: NodeRecord) -> dict[Kernel, Kernel]:

@@ -60,9 +60,8 @@ def _as_planes(dims: Sequence[Dim], element: int) -> Blocking | None:
         others = without(dims, dim)
         along, suffix = Side.of([dim], BLOCK_BYTES // MAX_PLANES // element), f"{planes}_x{8 * element}"
         if dim.y == element:
-            return Blocking(
-                f"unzip{suffix}", Side.of(_contiguous(others, "x", element, planes), planes), along
-            )
+            across = _contiguous(others, "x", element, planes)
+            return Blocking(f"unzip{suffix}", Side.of(across, planes), along)
         if length(across := _contiguous(others, "y", element, planes)) == planes:
             return Blocking(f"zip{suffix}", along, Side.of(across, planes))
     return None
@@ -116,11 +115,8 @@ def _as_runs(dims: Sequence[Dim], element: int) -> Blocking:
     most = BLOCK_BYTES // element
     across = Side.of([columns], larger(READ_STREAMS, most // larger(rows.size, 1)) if crosses else most)
     down = Side.of([rows], (most // 4 if typical(across.length) < 8 else most) // across.length)
-    if (
-        (columns.x, columns.y) == (0, element)
-        and element in (1, 2, 4, 8)
-        and typical(columns.size) > MAX_PLANES
-    ):
+    repeats = (columns.x, columns.y) == (0, element)
+    if repeats and element in (1, 2, 4, 8) and typical(columns.size) > MAX_PLANES:
         return Blocking("fill", down, across)
     is_run = typical((columns.x, columns.y)) == (element, element)
     return Blocking("any", down, across, operations=0 if is_run else 2)
@@ -136,6 +132,13 @@ def _choose(shape: Shape, x_strides: Shape, y_strides: Shape, itemsize: int, cpu
     return describe(dims, element, blocking or _as_runs(dims, element), cpu.rates)
 
 
+def _repeated(move: Move, source: Tensor, target: Tensor, axes: Sequence[int]) -> Move:
+    """With further loops around it, along `axes`. The last of them is the slowest."""
+    added = [Dim(target.shape[axis], source.strides[axis], target.strides[axis]) for axis in axes]
+    loops = (*move.args["loops"], *added)
+    return move._replace(args=move.args | {"rank": len(loops), "loops": loops}, units=length(loops))
+
+
 def _by_rows(source: Tensor, target: Tensor, registry: Registry, cpu: Cpu) -> Rows | None:
     """Lets a large image's change of layout start a chain, if each of its rows is one block."""
     if target.ndim != 4 or 2 * typical(target.nbytes) < cpu.l2 or not target.is_dense() or 0 in target.shape:
@@ -143,12 +146,8 @@ def _by_rows(source: Tensor, target: Tensor, registry: Registry, cpu: Cpu) -> Ro
     row = _choose(target.shape[2:], source.strides[2:], target.strides[2:], target.itemsize, cpu)
     if typical(row.units) > 1 or row.units > 1:
         return None
-    loops = (
-        *row.args["loops"],
-        *(Dim(target.shape[i], source.strides[i], target.strides[i]) for i in (1, 0)),
-    )
     kernel = select(registry, row.contract, None, cpu).kernel
-    return Rows(source, target, row.args | {"kernel": kernel, "rank": len(loops), "loops": loops})
+    return Rows(source, target, _repeated(row, source, target, (1, 0)).args | {"kernel": kernel})
 
 
 def _in_loops(source: Tensor, target: Tensor, cpu: Cpu) -> Move | None:
@@ -163,11 +162,10 @@ def _in_loops(source: Tensor, target: Tensor, cpu: Cpu) -> Move | None:
     if not outer or 0 in typical(shape):
         return None
     move = _choose(shape, source.strides, target.strides, target.itemsize, cpu)
-    added = [Dim(target.shape[axis], source.strides[axis], target.strides[axis]) for axis in reversed(outer)]
-    loops = (*move.args["loops"], *added)
-    if move.args["call"]["streams"] or len(loops) > MAX_RANK:  # streams need every loop to be aligned
+    if move.args["call"]["streams"]:  # streams need every loop to be aligned
         return None
-    return move._replace(args=move.args | {"rank": len(loops), "loops": loops}, units=length(loops))
+    move = _repeated(move, source, target, outer[::-1])
+    return move if move.args["rank"] <= MAX_RANK else None
 
 
 def plan_copy(

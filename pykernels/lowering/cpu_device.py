@@ -37,11 +37,7 @@ class Lowering:
     def run(self) -> Schedule:
         nodes = self.graph.nodes()
         for node in nodes:
-            for value, place in zip(
-                node.inputs,
-                node.op.placements(*node.input_specs),
-                strict=False,
-            ):
+            for value, place in zip(node.inputs, node.op.placements(*node.input_specs), strict=False):
                 if value and place:
                     self.parts.setdefault(value, (node.outputs[0], place))
         for node in nodes:
@@ -57,14 +53,10 @@ class Lowering:
 
     def _lower(self, node: Node) -> None:
         note_origin(node)
-        outputs = [value.spec for value in node.outputs if value.spec]
-        record = NodeRecord(node.name, node.op, node.input_specs, outputs, node.rewrites)
-        self.builder.records.append(record)
-        site = Site(self.builder, record, partial(self._destination, node))
+        site = Site(self.builder, self.builder.record_node(node), partial(self._destination, node))
+        inputs = [self._tensor(value) if value else None for value in node.inputs]
         try:
-            results = site.lower_own(
-                node.op, [self._tensor(value) if value else None for value in node.inputs]
-            )
+            results = site.lower_own(node.op, inputs)
         except Error as error:
             raise blame(node, error) from None
         self.tensors.update(zip(node.outputs, results, strict=True))
@@ -77,11 +69,9 @@ class Lowering:
         if value not in self.parts:
             return None
         whole, place = self.parts[value]
-        assert whole.spec
-        assert value.spec
-        if whole.spec.dtype != value.spec.dtype:
+        if whole.dtype != value.dtype:
             return None
-        memory = self.wholes.get(whole) or Tensor.empty(whole.spec.shape, whole.spec.dtype, order)
+        memory = self.wholes.get(whole) or Tensor.empty(whole.shape, whole.dtype, order)
         if not fits(memory[place], order, gaps):
             return None
         self.wholes[whole] = memory

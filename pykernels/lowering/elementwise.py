@@ -59,15 +59,12 @@ def exact_stages(fused: FusedLoop, function: str, a: Operand, b: Operand) -> Ope
         wide = F32 if dtype.kind == "f" else INT32
         y = exact_stages(fused, function, cast_stages(fused, a, wide), cast_stages(fused, b, wide))
         return y if function in TESTS else cast_stages(fused, y, dtype)
-    as_unsigned = dtype.kind in "ub" or (dtype.kind == "i" and function in SIGNLESS)
-    name = f"{SAME_IF_UNSIGNED.get(function, function)}_{unsigned(dtype)}" if as_unsigned else None
-    return fused.apply(
-        f"binary.{name or f'{function}_{flavor(dtype)}'}",
-        a,
-        b,
-        dtype=BOOL if function in TESTS else dtype,
-        operations=60 if function in WIDE_ONLY and "shift" not in function else dtype.itemsize / 2,
-    )
+    if dtype.kind in "ub" or (dtype.kind == "i" and function in SIGNLESS):
+        contract = f"binary.{SAME_IF_UNSIGNED.get(function, function)}_{unsigned(dtype)}"
+    else:
+        contract = f"binary.{function}_{flavor(dtype)}"
+    operations = 60 if function in WIDE_ONLY and "shift" not in function else dtype.itemsize / 2
+    return fused.apply(contract, a, b, dtype=BOOL if function in TESTS else dtype, operations=operations)
 
 
 def where_stages(fused: FusedLoop, condition: Operand, a: Operand, b: Operand) -> Operand:
@@ -88,9 +85,8 @@ def cast_stages(fused: FusedLoop, x: Operand, dtype: DType) -> Operand:
         source, target = _integer_hop(source, dtype)
     else:
         target = _float_hop(source, dtype)
-    return cast_stages(
-        fused, fused.apply(f"cast.{flavor(source)}_to_{flavor(target)}", x, dtype=target), dtype
-    )
+    hopped = fused.apply(f"cast.{flavor(source)}_to_{flavor(target)}", x, dtype=target)
+    return cast_stages(fused, hopped, dtype)
 
 
 def _integer_hop(source: DType, goal: DType) -> tuple[DType, DType]:

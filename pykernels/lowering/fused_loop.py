@@ -1,6 +1,6 @@
 """Runs any number of elementwise kernels in one pass over memory, in turn on each L1-sized block."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,14 +67,12 @@ class FusedLoop:
         y = self.site.output(order, gaps=bool(shape) and typical(shape[order[-1]]) >= 8)
         loop = self._loop(y, sources)
         stages = self._assign_places(loop, sources)
-        cycles = self.site.rates.cycles(
-            sum(stage.operations / stage.kernel.traits["lanes"] for stage in self._stages)
-        )
+        operations = sum(stage.operations / stage.kernel.traits["lanes"] for stage in self._stages)
         traffic = sum(typical(x.nbytes) for x in (y, *sources)) / typical(y.size) / self.site.rates.l2_bytes
         unit = block = loop.unit(self.site.threads)
         if len(stages) > 1:
             block = loop.extent(TEMPORARY_BYTES // max(stage["output_bytes"] for stage in stages))
-        loop.emit_stages(self.site, stages, max(cycles, traffic), unit, block)
+        loop.emit_stages(self.site, stages, max(self.site.rates.cycles(operations), traffic), unit, block)
         return y
 
     def _loop(self, y: Tensor, sources: Sequence[Tensor]) -> Loop:
@@ -116,21 +114,18 @@ class FusedLoop:
             if joins_rows and not is_flat[place]:
                 kernel, repeats = self.site.kernel(f"spread.x{8 * x.itemsize}"), not loop.strides[place][-2]
                 places[_identity(x)] = add(kernel, [place], x.itemsize, repeats_row=int(repeats))
-        last_reader = {
-            x.stage: index
-            for index, stage in enumerate(self._stages)
-            for x in stage.inputs
-            if isinstance(x, Temporary)
-        }
-        for index, stage in enumerate(self._stages):
-            inputs = [places[x.stage if isinstance(x, Temporary) else _identity(x)] for x in stage.inputs]
+        reads = [[_identity(x) for x in stage.inputs] for stage in self._stages]
+        last_reader = {key: index for index, keys in enumerate(reads) for key in keys if type(key) is int}
+        for index, (kernel, _, dtype, params, _) in enumerate(self._stages):
+            inputs = [places[key] for key in reads[index]]
             is_last = index == len(self._stages) - 1
-            places[index] = add(
-                stage.kernel, inputs, stage.dtype.itemsize, is_last, params=list(stage.params)
-            )
+            places[index] = add(kernel, inputs, dtype.itemsize, is_last, params=list(params))
             free += [places[writer] for writer, reader in last_reader.items() if reader == index]
         return stages
 
 
-def _identity(x: Tensor) -> tuple[Any, ...]:
+def _identity(x: Operand) -> Hashable:
+    """For a temporary, the number of its stage."""
+    if isinstance(x, Temporary):
+        return x.stage
     return x.buffer, x.itemsize, identity((x.offset, x.shape, x.strides))

@@ -51,9 +51,8 @@ class Loop(NamedTuple):
     def over(cls, target: Tensor, *sources: Tensor) -> "Loop":
         """Walks `target` in memory order, in as few axes as all the tensors allow."""
         tensors, order = [target, *(source.broadcast_to(target.shape) for source in sources)], target.order
-        shape, strides = coalesce(
-            [target.shape[axis] for axis in order], [[t.strides[axis] for axis in order] for t in tensors]
-        )
+        walks = [[tensor.strides[axis] for axis in order] for tensor in tensors]
+        shape, strides = coalesce([target.shape[axis] for axis in order], walks)
         if len(shape) > MAX_RANK:
             raise UnsupportedError(f"{len(shape)} axes remain after merging; the limit is {MAX_RANK}")
         while len(shape) < 2:

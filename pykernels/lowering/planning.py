@@ -17,9 +17,8 @@ class UnusedChoice(ArgumentError):
 def make_schedule(
     graph: Graph, specs: Sequence[Spec], strides: Sequence[Shape], builder: Builder
 ) -> Schedule:
-    schedule = find_device(builder.registry, builder.options.device).plan(
-        specialize(graph, specs), strides, builder
-    )
+    device = find_device(builder.registry, builder.options.device)
+    schedule = device.plan(specialize(graph, specs), strides, builder)
     if schedule.steps:
         _check_forced_choices(builder)
     return schedule
@@ -30,14 +29,11 @@ def _check_forced_choices(builder: Builder) -> None:
     kernel, algorithm, records = builder.options.kernel, builder.options.algorithm, builder.records
     rejections = dict.fromkeys(pair for record in records for pair in record.rejected)
     if algorithm and not any(record.algorithm and record.algorithm.name == algorithm for record in records):
-        reasons = [reason for name, reason in rejections if name == algorithm] or [
-            "it is for another operator"
-        ]
-        raise UnusedChoice(f"algorithm {algorithm} cannot apply: {'; '.join(reasons)}")
+        reasons = "; ".join(reason for name, reason in rejections if name == algorithm)
+        raise UnusedChoice(f"algorithm {algorithm} cannot apply: {reasons or 'it is for another operator'}")
     if kernel and not any(decision.forced for record in records for decision in record.decisions):
-        raise UnusedChoice(
-            f"kernel {kernel} cannot apply: {_why_unused(builder.registry.find('kernels', kernel), builder)}"
-        )
+        reasons = _why_unused(builder.registry.find("kernels", kernel), builder)
+        raise UnusedChoice(f"kernel {kernel} cannot apply: {reasons}")
 
 
 def _why_unused(kernel: Kernel, builder: Builder) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pykernels.ir import Graph, Node, Op, Spec, Value
-from pykernels.lowering.builder import Builder, NodeRecord
+from pykernels.lowering.builder import Builder
 from pykernels.lowering.device import find_device
 from pykernels.lowering.site import Site
 from pykernels.plan import Schedule, Shape
@@ -31,11 +31,7 @@ class Region(Op):
     @staticmethod
     def site_for(site: Site, node: Node) -> Site:
         """Gives one of the region's nodes its own entry in `explain`."""
-        outputs = [value.spec for value in node.outputs if value.spec]
-        site.builder.records.append(
-            record := NodeRecord(node.name, node.op, node.input_specs, outputs, node.rewrites)
-        )
-        return Site(site.builder, record)
+        return Site(site.builder, site.builder.record_node(node))
 
 
 MakeRegion = Callable[[list[Node], list[Value], list[Value]], Region]
@@ -47,9 +43,8 @@ def _group(nodes: Sequence[Node], refused: Mapping[Node, str]) -> list[list[Node
     groups = defaultdict(list)
     for node in nodes:
         sources = [value.producer for value in node.inputs if value and value.producer]
-        returns[node] = max(
-            (returns[source] + (node in refused and source not in refused) for source in sources), default=0
-        )
+        counts = [returns[source] + (node in refused and source not in refused) for source in sources]
+        returns[node] = max(counts, default=0)
         if node not in refused:
             groups[returns[node]].append(node)
     return list(groups.values())

@@ -55,9 +55,8 @@ class Site:
 
     def select(self, contract: str, problem: Any = None) -> Decision:
         """The best kernel of a contract such as "gemm.f32". Raises Declined if there is none."""
-        return self.adopt(
-            select(self.registry, contract, typical(problem), self.cpu, self.options.kernel), problem
-        )
+        decision = select(self.registry, contract, typical(problem), self.cpu, self.options.kernel)
+        return self.adopt(decision, problem)
 
     def adopt(self, decision: Decision, problem: Any) -> Decision:
         """Records a decision for the typical `problem`, and pins what its kernel is specialized for."""
@@ -83,9 +82,8 @@ class Site:
         """Adds a native step. `details` are further fields of Step."""
         if not plainly_equal(units, 0):
             little = little_kernels(self.record) if self.cpu.little_cores else {}
-            self.builder.steps.append(
-                Step(driver, args, units, typical(cycles), nodes=[self.record], little=little, **details)
-            )
+            step = Step(driver, args, units, typical(cycles), nodes=[self.record], little=little, **details)
+            self.builder.steps.append(step)
 
     def python_step(self, function: Callable[..., None], *tensors: Tensor) -> None:
         pin_all()  # `function` may have captured sizes
@@ -112,18 +110,13 @@ class Site:
         """`tensor` itself if it is dense in `order`; otherwise a copy, which later nodes share."""
         if tensor.is_dense(order):
             return tensor
-        key = identity(
-            (tensor.shape, tensor.strides, tensor.dtype, tensor.offset, tuple(order or range(tensor.ndim)))
-        )
+        shape, dtype, copies = tensor.shape, tensor.dtype, self.builder.copies
         if tensor.is_constant and order is None:
-            return self.packed(
-                tensor, "dense", tensor.shape, tensor.dtype, lambda packed: np.copyto(packed, tensor.array)
-            )
-        if (tensor.buffer, key) not in self.builder.copies:
-            self.builder.copies[tensor.buffer, key] = self.copy(
-                tensor, Tensor.empty(tensor.shape, tensor.dtype, order)
-            )
-        return self.builder.copies[tensor.buffer, key]
+            return self.packed(tensor, "dense", shape, dtype, lambda packed: np.copyto(packed, tensor.array))
+        view = identity((shape, tensor.strides, dtype, tensor.offset))
+        if (key := (tensor.buffer, view, tuple(order or range(tensor.ndim)))) not in copies:
+            copies[key] = self.copy(tensor, Tensor.empty(shape, dtype, order))
+        return copies[key]
 
     def dense_rows(self, tensor: Tensor) -> Tensor:
         """`tensor`, copied only if its last axis is not contiguous."""
@@ -186,14 +179,10 @@ class Site:
 
     def lower(self, op: Op, *inputs: Tensor | None, into: Tensor | None = None) -> Any:
         """Lowers another operator as part of this node. Its result is written `into` a tensor, if given."""
-        nested = Site(
-            self.builder,
-            self.record,
-            lambda _, order, gaps: into if into and fits(into, order, gaps) else None,
-        )
-        nested.outputs = as_list(
-            op.infer(*(tensor and Spec(tensor.shape, tensor.dtype) for tensor in inputs))
-        )
+        nested = Site(self.builder, self.record)
+        nested._destinations = lambda _, order, gaps: into if into and fits(into, order, gaps) else None
+        specs = [tensor and Spec(tensor.shape, tensor.dtype) for tensor in inputs]
+        nested.outputs = as_list(op.infer(*specs))
         results = nested.lower_own(op, inputs)
         if into:
             return self.copy(results[0], into)

@@ -35,10 +35,8 @@ def emit_encode(site: Site, flavor: str, x: Tensor, call: Fields, **tensors: Ten
         "parts": parts,
         **tensors,
     }
-    cycles = typical(groups * rows) * site.rates.cycles(
-        typical(length) / kernel.traits["lanes"] * OPERATIONS_PER_VECTOR[flavor] + 40
-    )
-    site.step(ENCODE_DRIVER, args, groups * parts, cycles)
+    per_row = site.rates.cycles(typical(length) / kernel.traits["lanes"] * OPERATIONS_PER_VECTOR[flavor] + 40)
+    site.step(ENCODE_DRIVER, args, groups * parts, typical(groups * rows) * per_row)
 
 
 def _parts(site: Site, x: Tensor) -> int:
@@ -80,14 +78,8 @@ class DynamicQuantize(Op):
 
     kept: int = -1
     dtype: DType = UINT8
-
-    @property
-    def label(self) -> str:
-        return "dynamic_quantize"
-
-    @property
-    def output_count(self) -> int:
-        return 3
+    label = "dynamic_quantize"
+    output_count = 3
 
     def _parameter_shape(self, x: Shape) -> Shape:
         return x[: self.kept] + (1,) * len(x[self.kept :]) if self.kept else ()

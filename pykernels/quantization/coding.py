@@ -38,13 +38,8 @@ class Coding(NamedTuple):
     def with_sign(self, signed: bool) -> "Coding":
         """For the same values in codes of that sign, which differ in their top bit if at all."""
         shift = 128 * (self.is_signed - signed)
-        return Coding(
-            self.scale,
-            self.zero_point + shift,
-            INT8 if signed else UINT8,
-            self.low + shift,
-            self.high + shift,
-        )
+        dtype = INT8 if signed else UINT8
+        return Coding(self.scale, self.zero_point + shift, dtype, self.low + shift, self.high + shift)
 
     def clamped(self, low: float, high: float) -> "Coding":
         """The target that a clamp of the real values, ahead of this one, amounts to."""

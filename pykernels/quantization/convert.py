@@ -50,9 +50,8 @@ class Conversion(Elementwise):
 
     def check(self, shape: Shape, codes: DType, scale: Spec, zero_point: Spec | None) -> None:
         if codes not in CODE_TYPES:
-            raise DTypeError(
-                f"the codes have dtype {codes}; expected one of {', '.join(map(str, CODE_TYPES))}"
-            )
+            names = ", ".join(map(str, CODE_TYPES))
+            raise DTypeError(f"the codes have dtype {codes}; expected one of {names}")
         require_float(scale)
         check_parameter_shape("scale", scale.shape, shape, self.axis, self.block_size)
         if zero_point is None:
@@ -71,9 +70,8 @@ class Conversion(Elementwise):
         def placed(parameter: Operand) -> Operand:
             if not isinstance(parameter, Tensor) or parameter.ndim > 1:
                 return parameter
-            return parameter.reshape(
-                (parameter.size, *[1] * (rank - 1 - self.axis % rank)) if parameter.size > 1 else ()
-            )
+            shape = (parameter.size, *[1] * (rank - 1 - self.axis % rank)) if parameter.size > 1 else ()
+            return parameter.reshape(shape)
 
         if x.dtype == F64:
             steps = exact_stages(fused, "divide", x, cast_stages(fused, placed(scale), F64))
@@ -119,9 +117,8 @@ class Conversion(Elementwise):
         return y
 
     def spread(self, parameter: Array | None, shape: Shape) -> Array:
-        return spread(
-            np.zeros((), int) if parameter is None else parameter, shape, self.axis, self.block_size
-        )
+        parameter = np.zeros((), int) if parameter is None else parameter
+        return spread(parameter, shape, self.axis, self.block_size)
 
 
 @dataclass(frozen=True)

@@ -144,7 +144,6 @@ class Binary(WithEpilogue, Elementwise):
                 return Unary("square").stages(fused, binary("subtract", a, b))
             case "prelu" if a.dtype.kind != "f":
                 zero = scalar(0, a.dtype)
-                return binary(
-                    "add", binary("multiply", binary("minimum", a, zero), b), binary("maximum", a, zero)
-                )
+                below = binary("multiply", binary("minimum", a, zero), b)
+                return binary("add", below, binary("maximum", a, zero))
         return binary(self.function.replace("logical", "bitwise"), a, b)

@@ -143,10 +143,8 @@ class CodeBinary(CodeOperator, Elementwise):
             source.reach * abs(abs(multiplier) * self.scale - float(source.scale) / float(self.target.scale))
             for source, multiplier in zip(self.sources, self.multipliers, strict=True)
         )
-        return (
-            sum(errors) < MAX_ADDITION_ERROR
-            and self.scale * 510 * max(map(abs, self.multipliers)) < SUM_LIMIT
-        )
+        largest_sum = self.scale * 510 * max(map(abs, self.multipliers))
+        return sum(errors) < MAX_ADDITION_ERROR and largest_sum < SUM_LIMIT
 
     def reference(self, a: Array, b: Array) -> Array:
         a, b = self.sources[0].centered(a), self.sources[1].centered(b)
@@ -156,12 +154,10 @@ class CodeBinary(CodeOperator, Elementwise):
     def params(self) -> Fields:
         """A pk_code_params."""
         fields = code_params(self.sources, self.target, self.scale)
-        if not self.is_sum:
-            return fields
-        return fields | {
-            "terms": list(self.multipliers),
-            "bias": -int(np.dot(fields["terms"], self.multipliers)),
-        }
+        if self.is_sum:
+            fields["bias"] = -int(np.dot(fields["terms"], self.multipliers))
+            fields["terms"] = list(self.multipliers)
+        return fields
 
     def stages(self, fused: FusedLoop, a: Operand, b: Operand) -> Operand:
         params = parameter_operand(struct_bytes("pk_code_params", self.params()))

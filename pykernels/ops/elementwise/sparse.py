@@ -32,9 +32,8 @@ class PlaneLoop:
             raise Declined("needs float32 throughout")
         kernel, y = self.site.kernel(contract), empty_planes(self.shape)
         fields, operands = {"map": kernel, "params": list(params)}, [x.broadcast_to(y.shape) for x in inputs]
-        cycles = self.site.rates.cycles(
-            typical(prod(y.shape[1:])) / kernel.traits["lanes"] * (operations + 5)
-        )
+        vectors = typical(prod(y.shape[1:])) / kernel.traits["lanes"]
+        cycles = self.site.rates.cycles(vectors * (operations + 5))
         self.stages.append(Strip(self.site, operands, y, lambda _: fields, cycles, 5 * y.shape[1]))
         return y
 

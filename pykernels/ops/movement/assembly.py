@@ -25,34 +25,29 @@ LEAST_JOINED_RUN, LEAST_JOINED_ROWS = 256, 64  # bytes, and rows for each thread
 def output_around(site: Site, parts: Sequence[Tensor]) -> Tensor:
     """The output, in the memory order of a part that was written in place, or else of the largest."""
     shape = site.outputs[0].shape
-    nbytes = prod(shape) * parts[0].itemsize
-    model = max(parts, key=lambda part: (typical(part.buffer.nbytes - nbytes) == 0, typical(part.size)))
-    # A part that lies in the output has its strides, even along the part's own unit axes.
-    return site.output(
-        (model.strided(shape, model.strides) if typical(model.buffer.nbytes - nbytes) == 0 else model).order,
-        gaps=True,
-    )
+    in_place = [part for part in parts if typical(part.buffer.nbytes - prod(shape) * part.itemsize) == 0]
+    model = max(in_place or parts, key=lambda part: typical(part.size))
+    if in_place:  # it has the output's strides, even along its own unit axes
+        model = model.strided(shape, model.strides)
+    return site.output(model.order, gaps=True)
 
 
 def _join_rows(site: Site, parts: Sequence[Tensor], y: Tensor, axis: int) -> bool:
     """Concatenates in one step, if each part gives one long run to each of many rows."""
     rows = prod(y.shape[outer] for outer in y.order[: y.order.index(axis)])
+    if len(parts) > MAX_JOINED_PARTS or typical(rows) < LEAST_JOINED_ROWS * site.threads:
+        return False
     views = [x.transpose(y.order).try_reshape((rows, x.size // rows)) for x in (y, *parts)]
-    usable = [
-        x for x in views if x and x.is_dense_along(-1) and typical(x.nbytes // rows) >= LEAST_JOINED_RUN
-    ]
-    if (
-        len(usable) < len(views)
-        or len(parts) > MAX_JOINED_PARTS
-        or typical(rows) < LEAST_JOINED_ROWS * site.threads
-    ):
+    usable = [x for x in views if x and x.is_dense_along(-1)]
+    if len(usable) < len(views):
         return False
     target, *sources = usable
-    if any(x.nbytes // rows < JOIN_KERNEL_RUN for x in sources):
+    runs = [x.nbytes // rows for x in sources]
+    if min(typical(runs)) < LEAST_JOINED_RUN or any(run < JOIN_KERNEL_RUN for run in runs):
         return False
-    call = {"y_row": target.strides[0], "part_count": len(sources)}
-    runs = {"x_rows": [x.strides[0] for x in sources], "bytes": [x.nbytes // rows for x in sources]}
-    args = {"kernel": site.kernel("join.any"), "call": call | runs, "y": target, "x": sources}
+    x_rows = [x.strides[0] for x in sources]
+    call = {"y_row": target.strides[0], "part_count": len(sources), "x_rows": x_rows, "bytes": runs}
+    args = {"kernel": site.kernel("join.any"), "call": call, "y": target, "x": sources}
     site.step(JOIN_DRIVER, args, rows, typical(y.nbytes) / site.rates.moved_bytes)
     return True
 
@@ -60,10 +55,7 @@ def _join_rows(site: Site, parts: Sequence[Tensor], y: Tensor, axis: int) -> boo
 @dataclass(frozen=True)
 class Concatenate(Movement):
     axis: int
-
-    @property
-    def selects_from(self) -> int:
-        return sys.maxsize
+    selects_from = sys.maxsize
 
     def infer(self, *parts: Spec) -> Spec:
         if not parts:

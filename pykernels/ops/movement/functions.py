@@ -78,13 +78,11 @@ def broadcast_to(x: Any, shape: Any, *, out: Any = None) -> Any:
 
 @sized_operator_cache
 def _slice(parts: tuple[Any, ...], *_types: type) -> Slice:
-    is_slice = [type(part) is tuple and len(part) == 4 and part[0] is SLICE for part in parts]
-    return Slice.of(
-        tuple(
-            SLICE(*part[1:]) if marked else part
-            for part, marked in zip(size_of(parts), is_slice, strict=True)
-        )
-    )
+    index = list(size_of(parts))
+    for place, part in enumerate(parts):
+        if type(part) is tuple and len(part) == 4 and part[0] is SLICE:
+            index[place] = SLICE(*index[place][1:])
+    return Slice.of(tuple(index))
 
 
 def slice(x: Any, index: Any, *, out: Any = None) -> Any:

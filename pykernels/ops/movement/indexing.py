@@ -39,12 +39,8 @@ def _lookup(x: Tensor, indices: Tensor, shape: Shape, indexed: slice, listed: sl
     have the selection's axes up to the last listed one, and then their coordinates."""
     strides = (*x.strides[: indexed.start], *[0] * len(shape[listed]), *x.strides[indexed.stop :])
     spread = indices[..., *[None] * (len(shape) - listed.stop), :]
-    return Lookup(
-        x.strided(shape, strides),
-        spread.broadcast_to((*shape, indices.shape[-1])),
-        x.shape[indexed],
-        x.strides[indexed],
-    )
+    spread = spread.broadcast_to((*shape, indices.shape[-1]))
+    return Lookup(x.strided(shape, strides), spread, x.shape[indexed], x.strides[indexed])
 
 
 def _grid(shape: Shape) -> list[Array]:
@@ -161,9 +157,8 @@ class GatherND(Indexed):
 
     def lookup(self, x: Tensor, indices: Tensor) -> Lookup:
         batch, shape = self.batch_rank, self.selected_shape(x.shape, indices.shape)
-        return _lookup(
-            x, indices, shape, slice(batch, batch + indices.shape[-1]), slice(batch, indices.ndim - 1)
-        )
+        indexed = slice(batch, batch + indices.shape[-1])
+        return _lookup(x, indices, shape, indexed, slice(batch, indices.ndim - 1))
 
 
 @dataclass(frozen=True)
@@ -172,10 +167,7 @@ class Scatter(Movement):
 
     gather: Indexed
     reduction: str | None = None  # a key of REDUCTIONS; without one, the last update of a place stays
-
-    @property
-    def selects_from(self) -> int:
-        return 0
+    selects_from = 0
 
     @property
     def why_not_native(self) -> str | None:

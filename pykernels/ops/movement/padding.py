@@ -82,9 +82,8 @@ class Pad(Movement):
         return np.asarray(np.pad(x, np.maximum(self.amounts, 0), mode, **options))
 
     def placements(self, x: Spec) -> list[tuple[slice, ...]]:
-        return (
-            [] if any(amount < 0 for pair in self.amounts for amount in pair) else [self._interior(x.shape)]
-        )
+        crops = any(amount < 0 for pair in self.amounts for amount in pair)
+        return [] if crops else [self._interior(x.shape)]
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
         x = x[self._crop(x.shape)]

@@ -168,14 +168,12 @@ class Split(Movement):
 
     def _pieces(self, shape: Shape) -> list[tuple[slice, ...]]:
         axis = axis_within(self.axis, len(shape))
-        if not isinstance(self.sizes, tuple):
-            sizes = [shape[axis] // max(self.sizes, 1)] * self.sizes
-        else:
+        if isinstance(self.sizes, tuple):
             sizes = [shape[axis] - sum(self.sizes) - 1 if size == -1 else size for size in self.sizes]
+        else:
+            sizes = [shape[axis] // max(self.sizes, 1)] * self.sizes
         if not sizes or any(size < 0 for size in sizes) or sum(sizes) != shape[axis]:
-            wanted = (
-                f"{self.sizes} equal pieces" if not isinstance(self.sizes, tuple) else f"sizes {self.sizes}"
-            )
+            wanted = f"sizes {self.sizes}" if isinstance(self.sizes, tuple) else f"{self.sizes} equal pieces"
             raise ArgumentError(f"axis {axis} of the shape {shape} cannot be split into {wanted}")
         return pieces(axis, sizes)
 

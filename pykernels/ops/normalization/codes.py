@@ -38,23 +38,19 @@ class CodeSoftmax(CodeOperator):
         (coarse, fine), axis = self.tables(), self.op.axis
         distances = x.max(axis, keepdims=True).astype(int) - x
         exponentials = (coarse[distances // 16] * fine[distances % 16]).astype(np.int64)
-        return self.target.requantize(
-            exponentials, self.scale / exponentials.sum(axis, keepdims=True).astype(F32)
-        )
+        totals = exponentials.sum(axis, keepdims=True).astype(F32)
+        return self.target.requantize(exponentials, self.scale / totals)
 
     def params(self) -> Array:
         coarse, fine = self.tables()
         codes = code_params(self.sources, self.target, float(self.scale))
-        return struct_bytes(
-            "pk_code_softmax_params", {"codes": codes, "coarse": coarse.tolist(), "fine": fine.tolist()}
-        )
+        fields = {"codes": codes, "coarse": coarse.tolist(), "fine": fine.tolist()}
+        return struct_bytes("pk_code_softmax_params", fields)
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
         axis = self.op.axis % x.ndim
-        order, shape = (
-            (*(other for other in x.order if other != axis), axis),
-            (x.size // x.shape[axis], x.shape[axis]),
-        )
+        order = (*(other for other in x.order if other != axis), axis)
+        shape = (x.size // x.shape[axis], x.shape[axis])
         x, y = site.dense(x, order), site.output(order)
         rows, results = (tensor.transpose(order).reshape(shape) for tensor in (x, y))
         map_lines(site, "softmax", 36, rows, results, self.params())

@@ -26,9 +26,8 @@ def log_softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
 
 @operator_cache
 def _norm(name: str, axis: Any, epsilon: Any, has_weight: bool) -> Callable[..., Any]:
-    op = LayerNorm(
-        whole_number(axis, f"{name}: axis"), real_number(epsilon, f"{name}: epsilon"), name == "rms_norm"
-    )
+    axis = whole_number(axis, f"{name}: axis")
+    op = LayerNorm(axis, real_number(epsilon, f"{name}: epsilon"), rms=name == "rms_norm")
     if op.epsilon < 0:
         raise ArgumentError(f"{name}: epsilon is {epsilon}; expected zero or more")
 

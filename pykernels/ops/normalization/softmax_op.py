@@ -28,9 +28,8 @@ class Softmax(Op):
     def reference(self, x: Array) -> Array:
         shifted = widened(x) - x.max(self.axis, keepdims=True, initial=-np.inf)
         powers, is_peak = np.exp(shifted), shifted == 0
-        others = (powers - is_peak).sum(self.axis, keepdims=True) + (
-            is_peak.sum(self.axis, keepdims=True) - 1
-        )
+        ties = is_peak.sum(self.axis, keepdims=True) - 1
+        others = (powers - is_peak).sum(self.axis, keepdims=True) + ties
         return np.asarray(shifted - np.log1p(others) if self.log else powers / (1 + others))
 
     def expand(self, x: Value) -> Value | None:
@@ -48,19 +47,13 @@ class Softmax(Op):
         return apply(subtract, shifted, apply(Unary("log1p"), others))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        kernel, order = site.kernel(f"softmax.{'log_' * self.log}{flavor(x.dtype)}"), x.order
+        kernel, order = site.kernel(f"softmax.{'log_' if self.log else ''}{flavor(x.dtype)}"), x.order
         cube, y = as_cube(site, x.transpose(order), order.index(self.axis % x.ndim)), site.output(order)
         target, turned = y.transpose(order).reshape(cube.shape), side_by_side(site, cube, 16)
         result = target if turned is cube else Tensor.empty(turned.shape, x.dtype)
         # One thread does small copies, and fetching their rows would cost another more than it saves.
-        emit_lines(
-            site,
-            kernel,
-            turned,
-            result,
-            16,
-            one_thread=turned is not cube and typical(x.nbytes) < site.cpu.l2 // 4,
-        )
+        one_thread = turned is not cube and typical(x.nbytes) < site.cpu.l2 // 4
+        emit_lines(site, kernel, turned, result, 16, one_thread=one_thread)
         if result is not target:
             site.copy(result.transpose((2, 1, 0)), target)
         return y

@@ -26,27 +26,19 @@ class ByWindows(Algorithm):
 
     def __init__(self, site: Site, op: Pool, x: Tensor) -> None:
         self.site, self.pool, self.x = site, op, x.transpose(op.order)
-        self.axes = op.window.axes(self.x.shape[1:-1], op.kernel)
+        self.axes = op.axes(self.x)
         problem = WindowProblem.of(self.axes, self.x.shape[0], self.x.shape[-1])
         self.decision = site.select(f"pool.{op.mode}_{flavor(x.dtype)}", problem)
         self.cycles = self.decision.cycles
         if not self.x.is_dense_along(-1):
-            self.cycles += site.rates.cycles(
-                moved_bytes=typical(x.size + prod(site.outputs[0].shape)) * x.itemsize
-            )
+            moved = typical(x.size + prod(site.outputs[0].shape))
+            self.cycles += site.rates.cycles(moved_bytes=moved * x.itemsize)
 
     def emit(self) -> Tensor:
         site, op = self.site, self.pool
         x, y = site.dense_rows(self.x), site.output(op.order, gaps=True)
-        emit_window(
-            site,
-            self.decision,
-            self.axes,
-            x,
-            y.transpose(op.order),
-            op.epilogue,
-            count_padding=op.count_padding,
-        )
+        target = y.transpose(op.order)
+        emit_window(site, self.decision, self.axes, x, target, op.epilogue, count_padding=op.count_padding)
         return y
 
 
@@ -57,7 +49,7 @@ class ByRuns(Algorithm):
 
     def __init__(self, site: Site, op: Pool, x: Tensor) -> None:
         images = x.transpose(op.order)
-        self.axes = op.window.axes(images.shape[1:-1], op.kernel)
+        self.axes = op.axes(images)
         while len(self.axes) > 1 and coincide(self.axes[-1], Axis(*[self.axes[-1].input] * 2)):
             self.axes = self.axes[:-1]
         if len(self.axes) == op.window.rank:
@@ -70,27 +62,23 @@ class ByRuns(Algorithm):
         problem = WindowProblem.of(self.axes, count, run)
         self.site, self.pool, self.x = site, op, x
         self.decision = site.select(f"pool.{op.mode}_{flavor(x.dtype)}", problem)
-        self.cycles = self.decision.cycles + site.rates.cycles(
-            moved_bytes=0 if x.is_dense(self.order) else typical(x.nbytes)
-        )
+        moved_bytes = 0 if x.is_dense(self.order) else typical(x.nbytes)
+        self.cycles = self.decision.cycles + site.rates.cycles(moved_bytes=moved_bytes)
 
     def emit(self) -> Tensor:
         site, op, order, (count, *_, run) = self.site, self.pool, self.order, self.shape
-        x, y = site.dense(self.x, order), site.output(order)
-        source = x.transpose(order).reshape(self.shape)
+        x = site.dense(self.x, order).transpose(order).reshape(self.shape)
+        y = site.output(order)
         target = y.transpose(order).reshape((count, *(axis.output for axis in self.axes), run))
-        emit_window(
-            site, self.decision, self.axes, source, target, op.epilogue, count_padding=op.count_padding
-        )
+        emit_window(site, self.decision, self.axes, x, target, op.epilogue, count_padding=op.count_padding)
         return y
 
 
 @lru_cache(maxsize=128)
 def _sums(axis: Axis, count_padding: bool) -> tuple[Table, Array]:
     """A table that sums each window with exact weights, and the number that divides each sum."""
-    taps = (
-        np.arange(axis.output)[:, None] * axis.stride + np.arange(axis.kernel) * axis.dilation - axis.before
-    )
+    starts = np.arange(axis.output) * axis.stride - axis.before
+    taps = starts[:, None] + np.arange(axis.kernel) * axis.dilation
     inside = (taps >= 0) & (taps < axis.input)
     if not inside.any(1).all():
         raise Declined("needs a pixel in every window")
@@ -123,7 +111,7 @@ class ByLines(Algorithm):
     op, name = Pool, "lines"
 
     def __init__(self, site: Site, op: Pool, x: Tensor) -> None:
-        kernel = site.kernel(f"resample.{'max_' * (op.mode == 'max')}lines_{flavor(x.dtype)}")
+        kernel = site.kernel(f"resample.{'max_lines' if op.mode == 'max' else 'lines'}_{flavor(x.dtype)}")
         images, lanes = x.transpose(op.order), kernel.traits["lanes"]
         self.is_planar = not images.is_dense_along(-1)
         channels = 1 if self.is_planar else images.shape[-1]
@@ -131,7 +119,7 @@ class ByLines(Algorithm):
             raise Declined(
                 f"needs 1-D or 2-D images, planar or of up to {lanes // 2} channels, and no activation"
             )
-        self.axes = (Axis(), *op.window.axes(images.shape[1:-1], op.kernel))[-2:]
+        self.axes = (Axis(), *op.axes(images))[-2:]
         if any(axis.output * axis.kernel > MAX_TABLE_TAPS for axis in typical(self.axes)):
             raise Declined("its tables would be too large")
         self.site, self.pool, self.x, self.kernel = site, op, x, kernel
@@ -159,12 +147,7 @@ class ByLines(Algorithm):
         if self.is_planar:
             order = (order[0], order[-1], *order[1:-1])
         x, y = site.dense(self.x, order), site.output(order)
-        emit_resample(
-            site,
-            self.kernel,
-            x.transpose(order).reshape((count, down.input, across.input, channels)),
-            y.transpose(order).reshape((count, down.output, across.output, channels)),
-            self._tables(down, across, channels),
-            self.cycles,
-        )
+        source = x.transpose(order).reshape((count, down.input, across.input, channels))
+        target = y.transpose(order).reshape((count, down.output, across.output, channels))
+        emit_resample(site, self.kernel, source, target, self._tables(down, across, channels), self.cycles)
         return y

@@ -28,14 +28,8 @@ class ArgmaxPool(Op):
     """
 
     pool: Pool
-
-    @property
-    def label(self) -> str:
-        return "argmax_pool"
-
-    @property
-    def output_count(self) -> int:
-        return 2
+    label = "argmax_pool"
+    output_count = 2
 
     def infer(self, x: Spec) -> tuple[Spec, Spec]:
         maxima = self.pool.infer(x)
@@ -44,7 +38,7 @@ class ArgmaxPool(Op):
     def reference(self, x: Array) -> tuple[Array, Array]:
         order, maxima = self.pool.order, self.pool.reference(x)
         x, best = x.transpose(order), maxima.transpose(order)
-        axes = self.pool.window.axes(x.shape[1:-1], self.pool.kernel)
+        axes = self.pool.axes(x)
         numbers = np.arange(prod(x.shape[1:-1])).reshape(1, *x.shape[1:-1], 1)
         indices = np.full(best.shape, -1)
         for (_, seen), (_, pixel) in zip(tap_views(x, axes, 0), tap_views(numbers, axes, -1), strict=True):
@@ -55,14 +49,16 @@ class ArgmaxPool(Op):
         order, images = self.pool.order, x.transpose(self.pool.order)
         if prod(images.shape[1:-1]) >= 2**31:
             raise Declined("an image has 2^31 pixels or more")
-        axes = self.pool.window.axes(images.shape[1:-1], self.pool.kernel)
+        axes = self.pool.axes(images)
         problem = WindowProblem.of(axes, images.shape[0], images.shape[-1])
-        decision, indices = (
-            site.select(f"argmax_pool.{flavor(x.dtype)}", problem),
-            site.output(order, index=1),
-        )
+        decision = site.select(f"argmax_pool.{flavor(x.dtype)}", problem)
+        indices = site.output(order, index=1)
         emit_window(site, decision, axes, site.dense_rows(images), indices.transpose(order), Epilogue())
         return site.lower(self.pool, x), indices
+
+
+def _flat_images(shape: Shape) -> Shape:
+    return shape[0], prod(shape[1:-1]), shape[-1]
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ class Unpool(Op):
     def reference(self, x: Array, indices: Array) -> Array:
         order = channels_last(len(self.sizes), self.channels_first)
         x, indices = x.transpose(order), indices.transpose(order)
-        flat = (len(x), prod(x.shape[1:-1]), x.shape[-1])
+        flat = _flat_images(x.shape)
         zeros = np.zeros((len(x), prod(self.sizes), x.shape[-1]), x.dtype)
         y = Scatter(GatherElements(1)).reference(zeros, indices.reshape(flat), x.reshape(flat))
         return y.reshape(len(x), *self.sizes, x.shape[-1]).transpose(np.argsort(order))
@@ -91,13 +87,7 @@ class Unpool(Op):
     def lower(self, site: Site, x: Tensor, indices: Tensor) -> Tensor:
         order = channels_last(len(self.sizes), self.channels_first)
         y = site.copy(Tensor.constant(np.zeros((), x.dtype)), site.output(order))
-        updates, places, images = (
-            site.reshape(tensor, (tensor.shape[0], prod(tensor.shape[1:-1]), tensor.shape[-1]))
-            for tensor in (
-                x.transpose(order),
-                native_indices(site, indices).transpose(order),
-                y.transpose(order),
-            )
-        )
-        GatherElements(1).lookup(images, places).scatter(site, updates)
+        images = [tensor.transpose(order) for tensor in (x, native_indices(site, indices), y)]
+        updates, places, pixels = (site.reshape(each, _flat_images(each.shape)) for each in images)
+        GatherElements(1).lookup(pixels, places).scatter(site, updates)
         return y

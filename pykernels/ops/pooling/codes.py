@@ -11,7 +11,6 @@ from pykernels.native.cpu import Cpu
 from pykernels.native.memory import Array, ceil_div
 from pykernels.ops.pooling.op import Pool
 from pykernels.ops.window.codes import Averaging
-from pykernels.ops.window.geometry import tap_views
 from pykernels.ops.window.step import WindowProblem
 from pykernels.plan import Tensor
 from pykernels.registry import Contract, Kernel
@@ -30,33 +29,21 @@ class CodePool(Averaging):
         op, target = self.op, self.target
         if op.mode == "max":
             return np.asarray(np.clip(op.reference(x.astype(F32)), target.low, target.high).astype(x.dtype))
-        x = self.sources[0].centered(x).transpose(op.order)
-        axes = op.window.axes(x.shape[1:-1], op.kernel)
-        padded = [axis._replace(input=axis.before + axis.input + axis.after, before=0) for axis in axes]
-        counted = padded if op.count_padding else axes
-        ones = np.ones((1, *(axis.input for axis in counted), 1), F32)
-        sums, counts = (
-            np.sum([seen for _, seen in taps], 0)
-            for taps in (tap_views(x, axes, 0), tap_views(ones, counted, 0))
-        )
+        sums, counts = op.sums_and_counts(self.sources[0].centered(x).transpose(op.order))
         return target.requantize(sums, self.scale / np.maximum(counts, 1)).transpose(np.argsort(op.order))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
         op, y = self.op, site.output(self.op.order, gaps=True)
         x = site.dense_rows(x.transpose(op.order))
-        axes = op.window.axes(x.shape[1:-1], op.kernel)
-        self.emit_pool(site, op.mode, axes, x, y.transpose(op.order), op.count_padding)
+        self.emit_pool(site, op.mode, op.axes(x), x, y.transpose(op.order), op.count_padding)
         return y
 
 
 def pool_cycles(kernel: Kernel, problem: WindowProblem, cpu: Cpu) -> float:
     vectors = ceil_div(problem.channels, 4 * kernel.traits["lanes"])
     per_tap = 1.4 if "kernel_width" in kernel.traits else 3
-    return (
-        problem.output_height
-        * problem.output_width
-        * cpu.rates.cycles(vectors * (problem.taps * per_tap + 4) + 8)
-    )
+    per_pixel = cpu.rates.cycles(vectors * (problem.taps * per_tap + 4) + 8)
+    return problem.output_height * problem.output_width * per_pixel
 
 
 POOL_OF_CODES = Contract("pool.*_codes", 1, "pykernels.testing.int8:check_pool", pool_cycles)

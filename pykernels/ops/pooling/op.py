@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pykernels.ir import Spec, require_float
+from pykernels.ir import F32, Spec, require_float
 from pykernels.native.memory import Array
 from pykernels.ops.unary.epilogue import WithEpilogue
-from pykernels.ops.window.geometry import Window, channels_last, join_shape, split_shape, tap_views
-from pykernels.plan import Shape
+from pykernels.ops.window.geometry import Axis, Window, channels_last, join_shape, split_shape, tap_views
+from pykernels.plan import Shape, Tensor
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,23 @@ class Pool(WithEpilogue):
         outputs = [axis.output for axis in self.window.axes(sizes, self.kernel)]
         return Spec(join_shape(batch, outputs, channels, self.channels_first), x.dtype)
 
+    def axes(self, images: Array | Tensor) -> Sequence[Axis]:
+        """For images that have been transposed to `order`."""
+        return self.window.axes(images.shape[1:-1], self.kernel)
+
+    def sums_and_counts(self, images: Array) -> tuple[Any, Any]:
+        """What an average divides, for images that have been transposed to `order`."""
+        counted = axes = self.axes(images)
+        if self.count_padding:
+            counted = [axis._replace(input=axis.before + axis.input + axis.after, before=0) for axis in axes]
+        ones = np.ones((1, *(axis.input for axis in counted), 1), F32)
+        sums = sum(seen for _, seen in tap_views(images, axes, 0))
+        return sums, sum(seen for _, seen in tap_views(ones, counted, 0))
+
     def reference(self, x: Array) -> Array:
         x = x.transpose(self.order).astype(np.promote_types(x.dtype, np.float32))
-        axes = self.window.axes(x.shape[1:-1], self.kernel)
-        y: Any
         if self.mode == "max":
-            y = reduce(np.maximum, (seen for _, seen in tap_views(x, axes, -np.inf)))
+            y = reduce(np.maximum, (seen for _, seen in tap_views(x, self.axes(x), -np.inf)))
         else:
-            padded = [axis._replace(input=axis.before + axis.input + axis.after, before=0) for axis in axes]
-            counted = padded if self.count_padding else axes
-            ones = np.ones((1, *(axis.input for axis in counted), 1), x.dtype)
-            y = sum(seen for _, seen in tap_views(x, axes, 0)) / sum(
-                seen for _, seen in tap_views(ones, counted, 0)
-            )
+            y = np.divide(*self.sums_and_counts(x))
         return self.epilogue.reference(y.transpose(np.argsort(self.order)))

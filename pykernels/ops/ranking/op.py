@@ -48,9 +48,8 @@ class TopK(Op):
         places = Tensor.empty((*rows.shape[:-1], self.count), INT64)
         args = {"x": rows, "places": places, "length": rows.shape[-1], "count": self.count}
         args |= {"kind": ord(x.dtype.kind), "bytes": x.itemsize, "largest": int(self.largest)}
-        cycles = site.rates.cycles(
-            typical(4 * rows.size + 40 * places.size * typical(self.count).bit_length())
-        )
+        operations = 4 * rows.size + 40 * places.size * typical(self.count).bit_length()
+        cycles = site.rates.cycles(typical(operations))
         site.step(TOP_K, args, places.size // self.count, cycles, scratch=ENTRY_BYTES * self.count)
         return places.moveaxis(-1, self.axis % x.ndim)
 
@@ -69,11 +68,8 @@ class Suppress(Op):
     foldable = False
 
     def infer(self, boxes: Spec, scores: Spec) -> Spec:
-        if (
-            scores.ndim != 3
-            or boxes.shape != (*scores.shape[::2], 4)
-            or not boxes.dtype == scores.dtype == F32
-        ):
+        shapes_fit = scores.ndim == 3 and boxes.shape == (*scores.shape[::2], 4)
+        if not shapes_fit or not boxes.dtype == scores.dtype == F32:
             raise ArgumentError(
                 f"the boxes are {boxes.dtype} {boxes.shape} and the scores {scores.dtype} {scores.shape}; "
                 "expected float32 [B, N, 4] and [B, C, N]"

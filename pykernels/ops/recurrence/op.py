@@ -39,16 +39,14 @@ class Recurrence(Op):
         return slice(self.sequence_count, self.sequence_count + self.output_count)
 
     def _shaped_cell(self, inputs: Sequence[Spec | Tensor]) -> Graph:
-        return specialize(
-            self.cell, [Spec(x.shape[i < self.sequence_count :], x.dtype) for i, x in enumerate(inputs)]
-        )
+        items = [Spec(x.shape[1:], x.dtype) for x in inputs[: self.sequence_count]]
+        others = [Spec(x.shape, x.dtype) for x in inputs[self.sequence_count :]]
+        return specialize(self.cell, [*items, *others])
 
     def infer(self, *inputs: Spec) -> list[Spec]:
         for old, new in zip(inputs[self._states], self._shaped_cell(inputs).outputs, strict=True):
             if new.spec and new.spec[:2] != old[:2]:
-                raise ArgumentError(
-                    f"a state is {old.dtype} {old.shape}; expected {new.dtype} {new.spec.shape}"
-                )
+                raise ArgumentError(f"a state is {old.dtype} {old.shape}; expected {new.dtype} {new.shape}")
         return [Spec((inputs[0].shape[0], *x.shape), x.dtype) for x in inputs[self._states]]
 
     def reference(self, *inputs: Array) -> list[Array]:
@@ -56,9 +54,8 @@ class Recurrence(Op):
         operands = list(inputs)
         for t in range(len(inputs[0]))[:: -1 if self.backwards else 1]:
             operands[: self.sequence_count] = [x[t] for x in inputs[: self.sequence_count]]
-            for history, y in zip(
-                histories, specialize(self.cell, [*map(Spec.of, operands)]).outputs, strict=True
-            ):
+            folded = specialize(self.cell, [*map(Spec.of, operands)])
+            for history, y in zip(histories, folded.outputs, strict=True):
                 history[t] = y.data
             operands[self._states] = [history[t] for history in histories]
         return histories
@@ -84,9 +81,8 @@ class Recurrence(Op):
         planned = CpuDevice().plan(cell, strides, builder)
         steps = planned.steps
         if not all(isinstance(step, Step) for step in steps):
-            raise Declined(
-                next(f"its {x.op.label} {x.notes[-1]}" for x in builder.records if x.slow and x.op)
-            )
+            causes = (f"its {x.op.label} {x.notes[-1]}" for x in builder.records if x.slow and x.op)
+            raise Declined(next(causes))
         if builder.faults or len(steps) > MAX_STEPS:
             raise Declined(f"its cell checks indices, or has over {MAX_STEPS} steps")
         site.record.decisions += [decision for record in builder.records for decision in record.decisions]

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from pykernels.ir import Spec, axes_within
+from pykernels.ir import Spec
 from pykernels.lowering import Algorithm, Loop, Site
 from pykernels.native.memory import Array
 from pykernels.ops.reduction.op import Reduce
@@ -33,38 +33,28 @@ def map_lines(
 ) -> None:
     """Runs a kernel that takes whole rows of the matrix `x`. `operations` are for a vector of bytes."""
     kernel, (rows, length) = site.kernel(f"codes.{flavor}"), x.shape
-    loop = Loop(
-        [y, x, parameter_operand(params)], [rows, length], [[y.strides[0], 0], list(x.strides), [0, 0]]
-    )
-    unit = (larger(1, UNIT_ELEMENTS // length), length)
-    loop.emit(
-        site,
-        kernel,
-        site.rates.cycles(operations) / min(4 * kernel.traits["lanes"], typical(length)),
-        floats,
-        unit,
-    )
+    strides = [[y.strides[0], 0], list(x.strides), [0, 0]]
+    loop = Loop([y, x, parameter_operand(params)], [rows, length], strides)
+    cycles = site.rates.cycles(operations) / min(4 * kernel.traits["lanes"], typical(length))
+    loop.emit(site, kernel, cycles, floats, unit=(larger(1, UNIT_ELEMENTS // length), length))
 
 
 @dataclass(frozen=True)
 class CodeMean(Averaging):
     op: Reduce
 
-    def _axes(self, rank: int) -> Shape:
-        return tuple(range(rank)) if self.op.axes is None else axes_within(self.op.axes, rank)
-
     def _length(self, shape: Shape) -> int:
-        return prod(shape[axis] for axis in self._axes(len(shape)))
+        return prod(shape[axis] for axis in self.op.reduced_axes(len(shape)))
 
     def applies(self, *inputs: Spec) -> bool:
         return self.holds(self._length(inputs[0].shape))
 
     def reference(self, x: Array) -> Array:
-        sums = self.sources[0].centered(x).sum(self._axes(x.ndim), keepdims=self.op.keepdims)
+        sums = self.sources[0].centered(x).sum(self.op.reduced_axes(x.ndim), keepdims=self.op.keepdims)
         return self.target.requantize(sums, self.scale / np.float32(self._length(x.shape)))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        axes, length = self._axes(x.ndim), self._length(x.shape)
+        axes, length = self.op.reduced_axes(x.ndim), self._length(x.shape)
         kept = [axis for axis in x.order if axis not in axes]
         # In memory order: the axes before the first reduced one, those reduced, and the rest.
         first = next((i for i, axis in enumerate(x.order) if axis in axes and x.shape[axis] > 1), x.ndim)
@@ -91,13 +81,8 @@ class ArgReduceOfCodes(Algorithm):
     def __init__(self, site: Site, op: ArgReduce, x: Tensor) -> None:
         length = x.shape[op.axis]
         rows = x.moveaxis(op.axis, -1).try_reshape((x.size // length, length))
-        if (
-            x.dtype not in BYTES
-            or not rows
-            or rows.strides[1] != 1
-            or length > MAX_LENGTH
-            or rows.shape[0] < MIN_ROWS
-        ):
+        is_codes = x.dtype in BYTES
+        if not (is_codes and rows) or rows.strides[1] != 1 or length > MAX_LENGTH or rows.shape[0] < MIN_ROWS:
             raise Declined(f"needs at least {MIN_ROWS} contiguous rows of up to {MAX_LENGTH} 8-bit codes")
         self.site, self.rows = site, rows
         sign, direction = 0x80 * (x.dtype == INT8), 0xFF * (op.function == "argmin")

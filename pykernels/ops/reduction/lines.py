@@ -21,13 +21,10 @@ LEAST_TURNED_ROWS = 256
 def as_cube(site: Site, x: Tensor, axis: int) -> Tensor:
     """x as [outer, length, inner] around `axis`, with the innermost of these contiguous."""
     shape = (prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :]))
-    cube = x.try_reshape(shape)
-    if (
-        cube
-        and cube.is_dense_along(2)
-        and (cube.is_dense_along(1) if shape[2] == 1 else cube.strides[1] > x.itemsize)
-    ):
-        return cube
+    if (cube := x.try_reshape(shape)) and cube.is_dense_along(2):
+        is_usable = cube.is_dense_along(1) if shape[2] == 1 else cube.strides[1] > x.itemsize
+        if is_usable:
+            return cube
     return site.dense(x).reshape(shape)
 
 
@@ -52,16 +49,21 @@ def emit_lines(
     **call: Any,
 ) -> None:
     """Works along the middle axis of a cube. That axis of y is as long, or has one result per segment."""
-    (outer, length, inner), by_rows = x.shape, x.shape[2] == 1
-    x_block, x_step, x_stride = (
-        (0, x.itemsize if typical(length) <= 1 and length <= 1 else x.strides[1], x.strides[0])
-        if by_rows
-        else x.strides
-    )
-    y_block, y_step, y_stride = (0, y.strides[1], y.strides[0]) if by_rows else y.strides
-    blocks, count = (1, outer) if by_rows else (outer, inner)
+    outer, length, inner = x.shape
+    lanes = kernel.traits["lanes"]
+    if inner == 1:  # one block, whose lines are rows
+        blocks, count, vectors = 1, outer, outer * (ceil_div(length, lanes) + 1)
+        x_block, x_step, x_stride = 0, x.strides[1], x.strides[0]
+        y_block, y_step, y_stride = 0, y.strides[1], y.strides[0]
+        if typical(length) <= 1 and length <= 1:
+            x_step = x.itemsize
+        unit_count = clamped(UNIT_ELEMENTS // larger(length, 1), 1, MOST_UNIT_ROWS)
+    else:
+        blocks, count, vectors = outer, inner, outer * length * ceil_div(inner, lanes)
+        x_block, x_step, x_stride = x.strides
+        y_block, y_step, y_stride = y.strides
+        unit_count = UNIT_COLUMNS
     segments = y.shape[1] if segment_length else 1
-    unit_count = clamped(UNIT_ELEMENTS // larger(length, 1), 1, MOST_UNIT_ROWS) if by_rows else UNIT_COLUMNS
     unit_count = count if one_thread else unit_count
     call |= {"count": count, "length": length, "x_stride": x_stride, "x_step": x_step}
     args = {
@@ -79,11 +81,5 @@ def emit_lines(
         "unit_count": unit_count,
         "flushes": int(kernel.family == "softmax"),  # whose powers of ordinary inputs may be subnormal
     }
-    lanes = kernel.traits["lanes"]
-    vectors = outer * (ceil_div(length, lanes) + 1 if by_rows else length * ceil_div(inner, lanes))
-    site.step(
-        LINES,
-        args,
-        blocks * segments * ceil_div(count, unit_count),
-        site.rates.cycles(typical(vectors) * operations_per_vector),
-    )
+    units = blocks * segments * ceil_div(count, unit_count)
+    site.step(LINES, args, units, site.rates.cycles(typical(vectors) * operations_per_vector))

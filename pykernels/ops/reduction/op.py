@@ -99,7 +99,7 @@ class Reduce(Op):
     def selects_from(self) -> int:
         return 1 if self.function in ("min", "max") else 0
 
-    def _axes(self, rank: int) -> Shape:
+    def reduced_axes(self, rank: int) -> Shape:
         return tuple(range(rank)) if self.axes is None else axes_within(self.axes, rank)
 
     def _dtype(self, given: DType) -> DType:
@@ -108,27 +108,21 @@ class Reduce(Op):
 
     def infer(self, x: Spec) -> Spec:
         require_kind("fiub" if self.promotes else DEFINITIONS[self.function][1], x)
-        axes = self._axes(x.ndim)
-        return Spec(
-            tuple(
-                1 if axis in axes else size
-                for axis, size in enumerate(x.shape)
-                if self.keepdims or axis not in axes
-            ),
-            self._dtype(x.dtype),
-        )
+        axes = self.reduced_axes(x.ndim)
+        kept = [axis for axis in range(x.ndim) if self.keepdims or axis not in axes]
+        return Spec(tuple(1 if axis in axes else x.shape[axis] for axis in kept), self._dtype(x.dtype))
 
     def reference(self, x: Array) -> Array:
         reference = DEFINITIONS[self.function][0]
         x = x if x.dtype.kind == "f" else x.astype(self._dtype(x.dtype), copy=False)
-        return np.asarray(reference(widened(x), axis=self._axes(x.ndim), keepdims=self.keepdims))
+        return np.asarray(reference(widened(x), axis=self.reduced_axes(x.ndim), keepdims=self.keepdims))
 
     def fold_sizes(self, x: Array) -> Array | None:
         function: Any = {"sum": np.sum, "prod": np.prod}.get(self.function)
-        return function and np.asarray(function(x, self._axes(x.ndim), keepdims=self.keepdims), object)
+        return function and np.asarray(function(x, self.reduced_axes(x.ndim), keepdims=self.keepdims), object)
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        axes, order = self._axes(x.ndim), x.order
+        axes, order = self.reduced_axes(x.ndim), x.order
         kept = [axis for axis in range(x.ndim) if self.keepdims or axis not in axes]
         y_order = [kept.index(axis) for axis in order if axis in kept]
         y = site.output(y_order)
@@ -156,13 +150,8 @@ class Reduce(Op):
             is_last = axis == axes[-1]
             shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
             result = y if is_last and y.dtype == dtype else Tensor.empty(shape, dtype)
-            _reduce_cube(
-                site,
-                function,
-                side_by_side(site, as_cube(site, x, axis), 4),
-                result,
-                divisor if is_last else 1,
-            )
+            cube = side_by_side(site, as_cube(site, x, axis), 4)
+            _reduce_cube(site, function, cube, result, divisor if is_last else 1)
             function, x = OF_PARTS.get(function, function), result
         if divides:
             x = site.lower(Binary("divide"), x, Tensor.full((), count, dtype), into=x)
@@ -189,9 +178,7 @@ def _reduce_cube(site: Site, function: str, x: Tensor, y: Tensor, divisor: float
         emit_lines(site, kernel, x, y.reshape((outer, 1, inner)), 3, scale=divisor)
         return
     # Kernels write the results of neighbouring lines side by side.
-    parts = Tensor.empty(
-        (outer, ceil_div(length, segment), inner), y.dtype, (2, 1, 0) if inner == 1 else None
-    )
+    order = (2, 1, 0) if inner == 1 else (0, 1, 2)
+    parts = Tensor.empty((outer, ceil_div(length, segment), inner), y.dtype, order)
     emit_lines(site, kernel, x, parts, 3, segment_length=segment, scale=1)
-    parts = parts.transpose((2, 1, 0)) if inner == 1 else parts
-    _reduce_cube(site, OF_PARTS.get(function, function), parts, y, divisor)
+    _reduce_cube(site, OF_PARTS.get(function, function), parts.transpose(order), y, divisor)

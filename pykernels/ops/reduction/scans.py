@@ -42,9 +42,8 @@ class ArgReduce(Op):
     def reference(self, x: Array) -> Array:
         find = np.argmax if self.function == "argmax" else np.argmin
         if self.last:
-            return np.asarray(
-                x.shape[self.axis] - 1 - find(np.flip(x, self.axis), self.axis, keepdims=self.keepdims)
-            )
+            from_end = find(np.flip(x, self.axis), self.axis, keepdims=self.keepdims)
+            return np.asarray(x.shape[self.axis] - 1 - from_end)
         return np.asarray(find(x, self.axis, keepdims=self.keepdims))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
@@ -58,9 +57,8 @@ class ArgReduce(Op):
         cube, y = as_cube(site, x.transpose(order), order.index(axis)), site.output(y_order)
         cube = side_by_side(site, cube, 16)
         found = y.transpose(y_order).reshape((cube.shape[0], 1, cube.shape[2]))
-        emit_lines(
-            site, kernel, cube, found, 8, scale=1 if self.function == "argmax" else -1, last=int(self.last)
-        )
+        sign = 1 if self.function == "argmax" else -1
+        emit_lines(site, kernel, cube, found, 8, scale=sign, last=int(self.last))
         return y
 
 

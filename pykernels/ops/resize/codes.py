@@ -49,52 +49,41 @@ class CodeResize(CodeOperator):
         sums, blends = self.sources[0].centered(x), self.op.recipes(x.shape)
         for axis, blend in blends.items():
             lines, (first, second, weight) = np.moveaxis(sums, axis, -1), _blend_rows(blend).T
-            sums = np.moveaxis(
-                lines[..., first] * (WHOLE_WEIGHT - weight) + lines[..., second] * weight, -1, axis
-            )
+            blended = lines[..., first] * (WHOLE_WEIGHT - weight) + lines[..., second] * weight
+            sums = np.moveaxis(blended, -1, axis)
         return self.target.requantize(sums, self.scale(len(blends)))
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
         blends, order = self.op.recipes(x.shape), x.order
         # Rows run along the axes that stay, so some of those must be the fastest.
         if order[-1] in blends:
-            order = (
-                *(axis for axis in order if axis in blends),
-                *(axis for axis in order if axis not in blends),
-            )
+            order = tuple(sorted(order, key=lambda axis: axis not in blends))
         y = site.output(order)
         x, result = site.dense(x, order).transpose(order), y.transpose(order)
         passes = [(order.index(axis), blend) for axis, blend in blends.items()]
-        params = struct_bytes(
-            "pk_code_params", code_params(self.sources, self.target, self.scale(len(passes)))
-        )
-        *early, last = min(
-            passes, passes[::-1], key=lambda passes: _cost(*typical((x.shape, passes)), site.cpu.l2)
-        )
-        if not early:
-            _blend(site, x, result, *last, params)
+        fields = code_params(self.sources, self.target, self.scale(len(passes)))
+        params = struct_bytes("pk_code_params", fields)
+        if len(passes) == 1:
+            _blend(site, x, result, *passes[0], params)
             return y
-        axis, blend = early[0]
+        passes = min(passes, passes[::-1], key=lambda each: _cost(*typical((x.shape, each)), site.cpu.l2))
+        (axis, blend), last = passes
         sums = Tensor.empty((*x.shape[:axis], blend.outputs, *x.shape[axis + 1 :]), F32)
         first, second = _blend(site, x, sums, axis, blend, params), _blend(site, sums, result, *last, params)
-        if _can_chain([*early, last]):
+        if _can_chain(passes):
+            rows = (prod(x.shape[:axis]), blend.outputs)
+            middle, target = (t.reshape((*rows, prod(t.shape[axis + 1 :]))) for t in (sums, result))
             # The first pass reads its input's rows at no fixed stride, so nothing may chain into it.
-            middle, target = (
-                t.reshape((prod(x.shape[:axis]), blend.outputs, prod(t.shape[axis + 1 :])))
-                for t in (sums, result)
-            )
-            first.rows = Rows(
-                parameter_operand(params), middle, {"unit_rows": 1, "unit_columns": middle.shape[2]}
-            )
-            second.rows = Rows(
-                middle, target, {"unit_rows": last[1].outputs, "unit_columns": target.shape[2]}
-            )
+            nothing = parameter_operand(params)
+            first.rows = Rows(nothing, middle, {"unit_rows": 1, "unit_columns": middle.shape[2]})
+            unit = {"unit_rows": last[1].outputs, "unit_columns": target.shape[2]}
+            second.rows = Rows(middle, target, unit)
         return y
 
 
 def _can_chain(passes: list[tuple[int, Recipe]]) -> bool:
     """Whether each row of the first pass's sums gives one row of the result."""
-    return len(passes) == 2 and passes[0][0] + 1 == passes[1][0]
+    return passes[0][0] + 1 == passes[1][0]
 
 
 def _cost(shape: Shape, passes: list[tuple[int, Recipe]], cache_bytes: int) -> int:
@@ -119,12 +108,9 @@ def _blend(site: Site, x: Tensor, y: Tensor, axis: int, blend: Recipe, params: A
         [0, rows.strides[0], 0],
         [0, 0, 0],
     ]
-    Loop([y.reshape(shape), x, rows, parameter_operand(params)], shape, strides).emit(
-        site,
-        kernel,
-        site.rates.cycles(5) / min(kernel.traits["lanes"], typical(columns)),
-        unit=(UNIT_ELEMENTS // smaller(columns, UNIT_COLUMNS), UNIT_COLUMNS),
-    )
+    loop = Loop([y.reshape(shape), x, rows, parameter_operand(params)], shape, strides)
+    cycles = site.rates.cycles(5) / min(kernel.traits["lanes"], typical(columns))
+    loop.emit(site, kernel, cycles, unit=(UNIT_ELEMENTS // smaller(columns, UNIT_COLUMNS), UNIT_COLUMNS))
     step = site.builder.steps[-1]
     assert isinstance(step, Step)
     return step

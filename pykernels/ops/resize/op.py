@@ -8,7 +8,7 @@ import numpy as np
 
 from pykernels.errors import ArgumentError
 from pykernels.ir import Op, Spec, axes_within, require_float
-from pykernels.lowering import Site
+from pykernels.lowering import Site, scalar
 from pykernels.native.memory import Array, check_fits
 from pykernels.ops.resize.sampling import (
     COORDINATES,
@@ -133,15 +133,13 @@ class Resize(Op):
         check_fits(prod(site.outputs[0].shape) * x.itemsize, "its result")  # before the tables are made
         if not (recipes := self.recipes(x.shape)):
             return x
-        is_nearest = self.sampling.mode == "nearest"
-        y = (
-            pick_nearest(site, x, self.sampling, self.changes(x.shape))
-            if is_nearest
-            else interpolate(site, x, recipes)
-        )
+        if self.sampling.mode == "nearest":
+            y = pick_nearest(site, x, self.sampling, self.changes(x.shape))
+        else:
+            y = interpolate(site, x, recipes)
         for axis, recipe in recipes.items() if self.crops else ():
             lines, (begin, end) = y.moveaxis(axis, 0), (computed(_inside, recipe, side) for side in (0, 1))
             for outside in (lines[:begin], lines[end:]):
                 if outside.size:
-                    site.copy(Tensor.constant(np.array(self.outside_value).astype(x.dtype)), outside)
+                    site.copy(scalar(self.outside_value, x.dtype), outside)
         return y

@@ -119,9 +119,8 @@ def _filter(sampling: Sampling, distance: Array) -> Array:
         return np.where(distance < 1, 1 - distance, 0)
     a = sampling.cubic_coefficient
     near = (distance - 1) * (((a + 2) * distance - 1) * distance - 1)
-    return np.asarray(
-        np.where(distance <= 1, near, a * (distance - 1) * (distance - 2) ** 2 * (distance < 2))
-    )
+    far = a * (distance - 1) * (distance - 2) ** 2 * (distance < 2)
+    return np.asarray(np.where(distance <= 1, near, far))
 
 
 @lru_cache(maxsize=128)

@@ -80,10 +80,10 @@ def line_fields(down: Recipe, across: Recipe, channels: int, lanes: int) -> Fiel
 
 def image_fields(x: Tensor, y: Tensor) -> Fields:
     """For tensors of [N, H, W, C]."""
-    strides = dict(
-        zip(("x_row", "x_column", "y_row", "y_column"), x.strides[1:3] + y.strides[1:3], strict=True)
-    )
-    return {"columns": y.shape[2], "input_columns": x.shape[2], "channels": x.shape[3]} | strides
+    fields = {"columns": y.shape[2], "input_columns": x.shape[2], "channels": x.shape[3]}
+    fields["x_row"], fields["x_column"] = x.strides[1:3]
+    fields["y_row"], fields["y_column"] = y.strides[1:3]
+    return fields
 
 
 def scratch_bytes(fields: Fields) -> int:
@@ -159,10 +159,9 @@ def pick_nearest(site: Site, x: Tensor, sampling: Sampling, stretches: dict[int,
             gathered[axis] = Tensor.table((stretch.output,), np.int64, _picks, sampled(sampling, stretch))
     y = site.output(order, gaps=True)
     # Gathers along slow axes move long runs. So they come first if they shrink, and otherwise last.
-    shrinking = [
-        axis for axis in order if axis in gathered and typical(gathered[axis].size - x.shape[axis]) < 0
-    ]
-    axes = shrinking + [axis for axis in reversed(order) if axis in gathered and axis not in shrinking]
+    axes = [axis for axis in order if axis in gathered]
+    shrinking = [axis for axis in axes if typical(gathered[axis].size - x.shape[axis]) < 0]
+    axes = shrinking + [axis for axis in reversed(axes) if axis not in shrinking]
     for axis in axes:
         shape = (*x.shape[:axis], gathered[axis].size, *x.shape[axis + 1 :])
         target = y if axis == axes[-1] and max(repeats) == 1 else Tensor.empty(shape, x.dtype, order)

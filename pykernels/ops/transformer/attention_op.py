@@ -73,23 +73,16 @@ class Attention(Op):
         # The output follows q in memory. Where heads were split off by a transposition, joining them is free.
         order = (*(axis for axis in q.order if axis != q.ndim - 1), q.ndim - 1)
         y = site.output(order) if q.dtype == F32 else Tensor.empty(site.outputs[0].shape, F32, order)
-        operands = {
-            name: site.dense_rows(site.lower(Cast(F32), x)) for name, x in zip("qkv", (q, k, v), strict=True)
-        }
+        inputs = {"q": q, "k": k, "v": v}
+        operands = {name: site.dense_rows(site.lower(Cast(F32), x)) for name, x in inputs.items()}
         operands["y"], keys = y, k.shape[-2]
         if mask:
             operands["mask"] = _additive(site, mask, keys).broadcast_to((*q.shape[:-1], keys))
         if q.shape[:-2] != k.shape[:-2]:
             operands = _grouped(operands, joins_queries=q.shape[-2] == 1 and not self.causal)
-        emit_attention(
-            site,
-            operands,
-            self._scale(q.shape[-1]),
-            self.causal_offset + 1 if self.causal else keys,
-            self.guarded,
-            only_adds=self.only_adds,
-            clears_nan=self.clears_nan,
-        )
+        visible = self.causal_offset + 1 if self.causal else keys
+        flags = {"only_adds": self.only_adds, "clears_nan": self.clears_nan}
+        emit_attention(site, operands, self._scale(q.shape[-1]), visible, self.guarded, **flags)
         return y if q.dtype == F32 else site.lower(Cast(q.dtype), y, into=site.output(order))
 
 
@@ -119,8 +112,7 @@ def _grouped(operands: dict[str, Tensor], joins_queries: bool) -> dict[str, Tens
         if name in ("k", "v"):
             grouped[name] = x if joins_queries else x[..., None, :, :].broadcast_to((*heads, *x.shape[-2:]))
         else:
-            split = x.strided(
-                (*heads, *x.shape[-2:]), (*x.strides[:-3], heads[-1] * x.strides[-3], *x.strides[-3:])
-            )
+            strides = (*x.strides[:-3], heads[-1] * x.strides[-3], *x.strides[-3:])
+            split = x.strided((*heads, *x.shape[-2:]), strides)
             grouped[name] = split[..., 0, :] if joins_queries else split
     return grouped

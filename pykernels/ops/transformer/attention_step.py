@@ -1,6 +1,5 @@
 """Describes attention to its driver: the kernels, the blocks of keys and queries, and the scratch."""
 
-from itertools import accumulate
 from math import prod
 
 import numpy as np
@@ -47,14 +46,12 @@ def emit_attention(
     mix, mix_cycles = _gemm(site, GemmProblem(tile_rows, width, block))
     score_columns, mix_columns = score.traits["columns"], mix.traits["columns"]
     block_keys, padded_width = round_up(block, score_columns), round_up(width, mix_columns)
-    floats = (
-        block_keys * depth,
-        block_keys * padded_width,
-        tile_rows * block_keys,
-        unit_rows * padded_width,
-        4 * unit_rows,
-    )
-    *offsets, scratch = accumulate(round_up(4 * count) for count in floats)
+    # The parts of the scratch, which starts with the packed keys.
+    packed_v_offset = round_up(4 * block_keys * depth)
+    scores_offset = packed_v_offset + round_up(4 * block_keys * padded_width)
+    totals_offset = scores_offset + round_up(4 * tile_rows * block_keys)
+    statistics_offset = totals_offset + round_up(4 * unit_rows * padded_width)
+    scratch = statistics_offset + round_up(16 * unit_rows)
     weigh = site.kernel("attention.f32")
     args = {
         "score": score,
@@ -85,23 +82,15 @@ def emit_attention(
         "key_starts": computed(_multiples, score_columns, operands["k"].strides[-2]),
         "packed_starts": computed(_multiples, depth, 4 * score_columns),
         "zeros": np.zeros(max(score_columns, mix_columns), np.float32),
-        **dict(
-            zip(
-                ("packed_v_offset", "scores_offset", "totals_offset", "statistics_offset"),
-                offsets,
-                strict=True,
-            )
-        ),
+        "packed_v_offset": packed_v_offset,
+        "scores_offset": scores_offset,
+        "totals_offset": totals_offset,
+        "statistics_offset": statistics_offset,
     }
     seen = clamped(visible + queries // 2, 0, keys)  # by the average query
     pairs = prod(heads) * queries * seen
     tiles = typical(pairs) / typical(tile_rows * block)
     softmax_cycles = site.rates.cycles(operations=16 * typical(tile_rows * block) / weigh.traits["lanes"])
-    site.step(
-        ATTENTION_DRIVER,
-        args,
-        prod(heads) * ceil_div(queries, unit_rows),
-        tiles * (score_cycles + mix_cycles + softmax_cycles),
-        flops=2 * pairs * (depth + width),
-        scratch=scratch,
-    )
+    units = prod(heads) * ceil_div(queries, unit_rows)
+    cycles = tiles * (score_cycles + mix_cycles + softmax_cycles)
+    site.step(ATTENTION_DRIVER, args, units, cycles, flops=2 * pairs * (depth + width), scratch=scratch)

@@ -53,10 +53,6 @@ class Rotary(Op):
         if pairs:
             rows = Loop.over(*(t[..., 0] for t in (y, x, site.dense_rows(cos), site.dense_rows(sin))))
             loop = Loop(rows.tensors, [*rows.shape, pairs], [[*walk, x.itemsize] for walk in rows.strides])
-            loop.emit(
-                site,
-                kernel,
-                site.rates.cycles(10) / kernel.traits["lanes"],
-                unit=(loop.unit(site.threads)[0], pairs),
-            )
+            cycles = site.rates.cycles(10) / kernel.traits["lanes"]
+            loop.emit(site, kernel, cycles, unit=(loop.unit(site.threads)[0], pairs))
         return y

@@ -43,7 +43,7 @@ class Epilogue(NamedTuple):
 
     def then(self, op: Unary, clamp_only: bool = False) -> "Epilogue | None":
         """This followed by `op` on floats, or None if one epilogue cannot do both."""
-        if op.function == "clamp" and not self.activation:
+        if op.is_clamp and not self.activation:
             low, high = (min(max(bound, op.params[0]), op.params[1]) for bound in self[:2])
             return Epilogue(low, high)
         # Beside a product, exp would flush the subnormals that it makes of ordinary inputs.
@@ -55,10 +55,8 @@ class Epilogue(NamedTuple):
 
     def unary_ops(self) -> list[Unary]:
         """The same work as separate operators."""
-        clamp = (
-            [Unary("clamp", (self.low, self.high))] if (self.low, self.high) != (-math.inf, math.inf) else []
-        )
-        return clamp + [op for op in (self.activation, self.affine) if op]
+        clamp = None if self[:2] == (-math.inf, math.inf) else Unary("clamp", self[:2])
+        return [op for op in (clamp, self.activation, self.affine) if op]
 
     def reference(self, y: Array) -> Array:
         for op in self.unary_ops():

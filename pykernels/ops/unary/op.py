@@ -37,12 +37,12 @@ class Unary(Elementwise):
     def infer(self, x: Spec) -> Spec:
         definition = DEFINITIONS[self.function]
         require_kind(definition.kinds, x)
-        if self.function == "clamp":
+        if self.is_clamp:
             self._bounds(x.dtype)
         return Spec(x.shape, BOOL if definition.is_test else x.dtype)
 
     def reference(self, x: Array) -> Array:
-        params = self._bounds(x.dtype) if self.function == "clamp" else self.params
+        params = self._bounds(x.dtype) if self.is_clamp else self.params
         return DEFINITIONS[self.function].reference(widened(x), *params)
 
     def fold_sizes(self, x: Array) -> Array | None:
@@ -73,9 +73,8 @@ class Unary(Elementwise):
         float32, so those of doubles become operands."""
 
         def binary(function: str, a: Operand | float, b: Operand | float) -> Operand:
-            return exact_stages(
-                fused, function, *(scalar(v, x.dtype) if isinstance(v, int | float) else v for v in (a, b))
-            )
+            operands = (scalar(v, x.dtype) if isinstance(v, int | float) else v for v in (a, b))
+            return exact_stages(fused, function, *operands)
 
         def exponential(power: Operand) -> Operand:
             curve = binary("multiply", Unary("expm1").stages(fused, power), self.params[0])
