@@ -152,12 +152,8 @@ def _by_rows(source: Tensor, target: Tensor, registry: Registry, cpu: Cpu) -> Ro
 
 def _in_loops(source: Tensor, target: Tensor, cpu: Cpu) -> Move | None:
     """An open size that is now 0 or 1 becomes an outermost loop, which is right for any other number too."""
-    now = typical(target.shape)
-    outer = [
-        axis
-        for axis, (size, stride) in enumerate(zip(target.shape, target.strides, strict=True))
-        if now[axis] <= 1 and sizes_in(size) and typical(stride) != target.itemsize
-    ]
+    short = [axis for axis, size in enumerate(target.shape) if sizes_in(size) and typical(size) <= 1]
+    outer = [axis for axis in short if typical(target.strides[axis]) != target.itemsize]
     shape = tuple(1 if axis in outer else size for axis, size in enumerate(target.shape))
     if not outer or 0 in typical(shape):
         return None

@@ -86,6 +86,7 @@ class Loop(NamedTuple):
         self, site: Site, stages: list[Fields], cycles_per_element: float, unit: Extent, block: Extent
     ) -> None:
         *outer, rows, columns = self.shape
+        operands = zip(self.tensors, self.strides, strict=True)
         args = {
             "rank": len(self.shape),
             "shape": self.shape,
@@ -94,10 +95,7 @@ class Loop(NamedTuple):
             "block_rows": block[0],
             "block_columns": block[1],
             "operand_count": len(self.tensors),
-            "operands": [
-                {"start": tensor, "strides": walk}
-                for tensor, walk in zip(self.tensors, self.strides, strict=True)
-            ],
+            "operands": [{"start": tensor, "strides": walk} for tensor, walk in operands],
             "stage_count": len(stages),
             "stages": stages,
         }

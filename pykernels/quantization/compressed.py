@@ -99,10 +99,8 @@ def compress(
     (rows, depth), middle = codes.shape, 1 << bits - 1
     block = min(block or depth, depth)
     shift, shape = middle if codes.dtype.kind == "i" else 0, (rows, ceil_div(depth, block))
-    scale, zero_point = (
-        np.broadcast_to(x.reshape(rows if x.size > 1 else 1, -1), shape)
-        for x in (scale.astype(F32, copy=False), (zero_point.astype(np.int16) + shift).astype(UINT8))
-    )
+    parameters = scale.astype(F32, copy=False), (zero_point.astype(np.int16) + shift).astype(UINT8)
+    scale, zero_point = (np.broadcast_to(x.reshape(rows if x.size > 1 else 1, -1), shape) for x in parameters)
     blocks = Blocks(bits, depth, block, scale, zero_point if (zero_point != middle).any() else None)
     fields = in_blocks(codes.view(UINT8) + shift, block, round_up(block, 8 // bits))
     return Decompress(blocks, op.dtype), pack_fields(fields.reshape(*shape, -1, 8 // bits), bits)

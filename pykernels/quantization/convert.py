@@ -77,15 +77,10 @@ class Conversion(Elementwise):
             steps = exact_stages(fused, "divide", x, cast_stages(fused, placed(scale), F64))
             return self._codes_of_doubles(fused, steps, placed(zero_point or scalar(0, self.dtype)))
         real, codes = (x.dtype, self.dtype) if x.dtype.kind == "f" else (self.dtype, x.dtype)
-        return fused.apply(
-            f"codes.{self.name.lower()}_{flavor(real)}_x{8 * codes.itemsize}",
-            x,
-            cast_stages(fused, placed(scale), F32),
-            placed(zero_point or scalar(0, codes)),
-            dtype=self.dtype,
-            params=(-code_range(codes)[0] if codes.itemsize < 4 else 0, *code_range(codes, self.bits)),
-            operations=8,
-        )
+        contract = f"codes.{self.name.lower()}_{flavor(real)}_x{8 * codes.itemsize}"
+        scale, zero_point = cast_stages(fused, placed(scale), F32), placed(zero_point or scalar(0, codes))
+        params = (-code_range(codes)[0] if codes.itemsize < 4 else 0, *code_range(codes, self.bits))
+        return fused.apply(contract, x, scale, zero_point, dtype=self.dtype, params=params, operations=8)
 
     def _codes_of_doubles(self, fused: FusedLoop, steps: Operand, zero_point: Operand) -> Operand:
         steps = fused.apply("unary.round_float64", steps, dtype=F64, params=(0, 0, 1, -0.0))

@@ -127,9 +127,8 @@ class Binary(WithEpilogue, Elementwise):
                 return replace(self, function="multiply").stages(fused, Unary("square").stages(fused, a), a)
         if a.dtype in FLAVORS and not definition.is_test:
             contract = f"binary.{function}_{flavor(a.dtype)}"
-            return fused.apply(
-                contract, a, b, dtype=a.dtype, params=self.epilogue[:2], operations=definition.operations
-            )
+            clamp, operations = self.epilogue[:2], definition.operations
+            return fused.apply(contract, a, b, dtype=a.dtype, params=clamp, operations=operations)
         y = self._exact_stages(fused, a, b)
         for op in self.epilogue.unary_ops():
             y = op.stages(fused, y)

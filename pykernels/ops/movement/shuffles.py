@@ -34,11 +34,10 @@ class Regrouping(NamedTuple):
 
 
 class Shuffle(Movement):
+    swaps_layout = False
+
     def regrouping(self, shape: Shape) -> Regrouping:
         raise NotImplementedError
-
-    def output_order(self, x: Tensor) -> Shape | None:
-        return x.order
 
     def infer(self, x: Spec) -> Spec:
         return Spec(self.regrouping(x.shape).shape, x.dtype)
@@ -48,7 +47,7 @@ class Shuffle(Movement):
         return x.reshape(plan.factors).transpose(plan.perm).reshape(plan.shape)
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
-        plan, y = self.regrouping(x.shape), site.output(self.output_order(x), gaps=True)
+        plan, y = self.regrouping(x.shape), site.output(None if self.swaps_layout else x.order, gaps=True)
         moved = x.reshape(plan.factors).transpose(plan.perm)
         site.copy(moved, y.reshape(moved.shape))
         return y
@@ -66,9 +65,6 @@ class BlockShuffle(Shuffle):
     order: str = "dcr"  # deep channels count (row, column, channel); "crd" counts (channel, row, column)
     channels_first: bool = False
     swaps_layout: bool = False  # the output has the other layout
-
-    def output_order(self, x: Tensor) -> Shape | None:
-        return None if self.swaps_layout else x.order
 
     def _deep(self, channels_first: bool) -> str:
         return _image("ijc" if self.order == "dcr" else "cij", "h", "w", channels_first)

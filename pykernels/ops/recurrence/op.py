@@ -101,21 +101,13 @@ def _repeat(site: Site, cell: Schedule, cursors: Sequence[Tensor], length: int) 
         {"step": step, "units": step.units, "threads": threads, "chunks": chunks}
         for step, (threads, chunks) in zip(steps, shares, strict=True)
     ]
+    args = {"step_count": len(steps), "steps": entries, "cursor_count": len(cursors)}
+    flops, scratch = sum(step.flops for step in steps), reduce(larger, (step.scratch for step in steps))
+    details = {"scratch": scratch, "inner_threads": max(typical(threads) for threads, _ in shares)}
     per_call = int(CYCLES_PER_CALL // (cycles + 1)) + 1
     for first, end in pairwise([*range(0, typical(length), per_call), length]):
-        args = {
-            "positions": end - first,
-            "step_count": len(steps),
-            "steps": entries,
-            "cursor_count": len(cursors),
-            "cursors": [{"start": x[first], "stride": x.strides[0]} for x in cursors],
-        }
-        site.step(
-            REPEAT,
-            args,
-            1,
-            typical(end - first) * cycles,
-            flops=(end - first) * sum(step.flops for step in steps),
-            inner_threads=max(typical(threads) for threads, _ in shares),
-            scratch=reduce(larger, (step.scratch for step in steps)),
-        )
+        # Indexing records the guard that an open length reaches `first`.
+        starts = [{"start": x[first], "stride": x.strides[0]} for x in cursors]
+        count = end - first
+        call = args | {"positions": count, "cursors": starts}
+        site.step(REPEAT, call, 1, typical(count) * cycles, flops=count * flops, **details)

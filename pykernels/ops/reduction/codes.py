@@ -81,8 +81,8 @@ class ArgReduceOfCodes(Algorithm):
     def __init__(self, site: Site, op: ArgReduce, x: Tensor) -> None:
         length = x.shape[op.axis]
         rows = x.moveaxis(op.axis, -1).try_reshape((x.size // length, length))
-        is_codes = x.dtype in BYTES
-        if not (is_codes and rows) or rows.strides[1] != 1 or length > MAX_LENGTH or rows.shape[0] < MIN_ROWS:
+        is_usable = x.dtype in BYTES and rows and rows.strides[1] == 1 and length <= MAX_LENGTH
+        if not rows or not is_usable or rows.shape[0] < MIN_ROWS:
             raise Declined(f"needs at least {MIN_ROWS} contiguous rows of up to {MAX_LENGTH} 8-bit codes")
         self.site, self.rows = site, rows
         sign, direction = 0x80 * (x.dtype == INT8), 0xFF * (op.function == "argmin")

@@ -128,10 +128,8 @@ class Reduce(Op):
         y = site.output(y_order)
         # Neighbours in memory that are both reduced, or both kept, become one axis.
         moving = [axis for axis in order if x.shape[axis] != 1]
-        runs = [
-            (is_reduced, math.prod(x.shape[axis] for axis in run))
-            for is_reduced, run in groupby(moving, axes.__contains__)
-        ]
+        groups = groupby(moving, axes.__contains__)
+        runs = [(is_reduced, math.prod(x.shape[axis] for axis in run)) for is_reduced, run in groups]
         runs = runs if any(is_reduced for is_reduced, _ in runs) else [(True, 1), *runs]
         x = site.reshape(x.transpose(order), [size for _, size in runs])
         reduced = [axis for axis, (is_reduced, _) in enumerate(runs) if is_reduced]

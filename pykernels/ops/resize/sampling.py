@@ -95,11 +95,9 @@ class Table(NamedTuple):
         heaviest = np.arange(len(weights))[:, None], weights.argmax(1)[:, None]
         sharing = weights == 0
         sharing[heaviest] = True
-        return cls(
-            np.where(sharing, indices[heaviest], indices),
-            np.where(sharing, weights[heaviest] / sharing.sum(1, keepdims=True), weights),
-            np.zeros(len(indices), bool) if outside is None else outside,
-        )
+        indices = np.where(sharing, indices[heaviest], indices)
+        weights = np.where(sharing, weights[heaviest] / sharing.sum(1, keepdims=True), weights)
+        return cls(indices, weights, np.zeros(len(indices), bool) if outside is None else outside)
 
 
 class Recipe(NamedTuple):

@@ -18,11 +18,9 @@ def _in_type_of(x: Any, other: Any) -> Any:
 
 @sized_operator_cache
 def _attention(causal_offset: Any, scale: Any, causal: Any) -> Callable[..., Any]:
-    op = Attention(
-        None if scale is None else real_number(scale, "attention: scale"),
-        flag(causal, "attention: causal"),
-        whole_number(causal_offset, "attention: causal_offset", is_size=True),
-    )
+    scale = None if scale is None else real_number(scale, "attention: scale")
+    causal = flag(causal, "attention: causal")
+    op = Attention(scale, causal, whole_number(causal_offset, "attention: causal_offset", is_size=True))
     return lambda q, k, v, *mask: record(op, q, k, v, _in_type_of(q, *mask) if mask else None)
 
 

@@ -84,10 +84,8 @@ class Unary(Elementwise):
             case "isnan":
                 return binary("not_equal", x, x)
             case "isinf":
-                below, above = (
-                    binary("equal", x, limit if wanted else np.nan)
-                    for limit, wanted in zip((-np.inf, np.inf), self.params, strict=True)
-                )
+                below = binary("equal", x, -np.inf if self.params[0] else np.nan)
+                above = binary("equal", x, np.inf if self.params[1] else np.nan)
                 return exact_stages(fused, "bitwise_or", below, above)
             case "logical_not" | "bitwise_not":
                 return binary("bitwise_xor", x, -1)
