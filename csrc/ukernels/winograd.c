@@ -1,5 +1,5 @@
 #include "pykernels/contracts/winograd.h"
-#include "pykernels/simd/float_parts.h"
+#include "winograd_parts.h"
 
 // F(4, 3) evaluates at 0, +-A, +-B and infinity. With points near 1 and near each other's inverse, it rounds
 // far less than with the usual 1 and 2. F(2, 3) evaluates at 0, +-1 and infinity.
@@ -12,8 +12,6 @@ PK_INLINE int span_of(method form) { return form == F2_STRIDE2 ? 5 : tile_of(for
 
 enum { MAX_SPAN = 6 };
 typedef vf32 line[MAX_SPAN];
-
-PK_INLINE vf32 scaled_plus(float factor, vf32 x, vf32 y) { return vfma(vsplat(factor), x, y); }
 
 PK_INLINE void transform_weights(method form, const line g, line u) {
     if (form == F2_STRIDE2) {
@@ -70,10 +68,6 @@ PK_INLINE uint32_t live_bits(int64_t begin, int64_t end) {
     return begin < end ? (1u << end) - (1u << begin) : 0;
 }
 
-// The most that the energy of a tile's peaks may be, over that of a window. At this ratio, the errors that
-// leak into an output are about 2e-4 of its usual size.
-#define MOST_CONTRAST 4e3f
-
 // Weighs every window against the tile. A tiny value has no energy, but its window is not blank.
 static __attribute__((noinline)) pk_winograd_windows judge_windows(const pk_winograd_call *call,
                                                                    float total) {
@@ -99,28 +93,18 @@ static __attribute__((noinline)) pk_winograd_windows judge_windows(const pk_wino
             PK_UNROLLED(tap, 9) energy += energies[i + tap / 3][j + tap % 3];
             if (!(nonzero_pixels >> (8 * i + j) & 0x070707))
                 windows.blank |= 1 << (4 * i + j);
-            else if (!(energy * MOST_CONTRAST - total >= 0))
+            else if (!(energy * PK_WINOGRAD_CONTRAST - total >= 0))
                 windows.swamped |= 1 << (4 * i + j);
         }
     }
     return windows;
 }
 
-// Lane i has the sum of all the lanes of x[i % 4].
-PK_INLINE vf32 sums_of_four(const vf32 *x) {
-    const vi32 is_odd = (vlane_numbers() & 1) != 0, is_high = (vlane_numbers() & 2) != 0;
-    const vf32 low = vselect(is_odd, x[1], x[0]) + vswap_lanes(vselect(is_odd, x[0], x[1]), 1);
-    const vf32 high = vselect(is_odd, x[3], x[2]) + vswap_lanes(vselect(is_odd, x[2], x[3]), 1);
-    vf32 sums = vselect(is_high, high, low) + vswap_lanes(vselect(is_high, low, high), 2);
-    PK_UNROLLED(level, __builtin_ctz(PK_LANES) - 2) sums += vswap_lanes(sums, 4 << level);
-    return sums;
-}
-
 // Every window holds one of the four middle pixels, so their energies settle nearly every tile. The lower
 // two serve only the last row of outputs, and the right two only the last column.
 PK_INLINE pk_winograd_windows check_windows(const pk_winograd_call *call, const vf32 *middle, vf32 total) {
     vf32 margins[4];
-    PK_UNROLLED(i, 4) margins[i] = scaled_plus(MOST_CONTRAST, middle[i], -total);
+    PK_UNROLLED(i, 4) margins[i] = scaled_plus(PK_WINOGRAD_CONTRAST, middle[i], -total);
     const int unneeded = 2 * (call->output_rows < 4) + (call->output_columns < 4);
     const vi32 is_doubtful = ~(sums_of_four(margins) >= 0) & ((vlane_numbers() & unneeded) == 0);
     return vany(is_doubtful) ? judge_windows(call, vsum_across(total)[0]) : (pk_winograd_windows){0};

@@ -7,15 +7,21 @@ from pykernels.registry import Kernel, get_registry
 from pykernels.testing.harness import assert_close, call_kernel, guarded, junk, noise
 
 
+def transform_for(kernel: Kernel, part: str) -> Kernel:
+    """`kernel` if it is the transform for `part`, and otherwise the portable one of the same span."""
+    if part == kernel.flavor:
+        return kernel
+    portable = (
+        other for other in get_registry().kernels[f"{kernel.family}.{part}"] if other.isa == "portable"
+    )
+    return next(other for other in portable if other.traits["span"] == kernel.traits["span"])
+
+
 def _run(kernel: Kernel, part: str, pixels: Array, positions: Array, **fields: object) -> None:
-    """Runs `kernel` if it is the transform for `part`, and otherwise the portable one of the same span."""
-    if part != kernel.flavor:
-        portable = (other for other in get_registry().kernels[f"winograd.{part}"] if other.isa == "portable")
-        kernel = next(other for other in portable if other.traits["span"] == kernel.traits["span"])
     rows, columns, channels = pixels.shape
     fields |= {"pixels": pixels, "row_stride": pixels.strides[0], "pixel_stride": pixels.strides[1]}
     fields |= {"positions": positions, "position_stride": positions.strides[0]}
-    call_kernel(kernel, channels=channels, row_end=rows, column_end=columns, **fields)
+    call_kernel(transform_for(kernel, part), channels=channels, row_end=rows, column_end=columns, **fields)
 
 
 def _check_output(

@@ -87,6 +87,7 @@ CASES = {
     "winograd_4x4": layer(pk.Conv2d, (24, 3, 3, 16), "winograd_4x4", padding=1),
     "winograd_2x2": layer(pk.Conv2d, (24, 3, 3, 16), "winograd_2x2", "bf16", padding=1),
     "winograd_stride_2": layer(pk.Conv2d, (24, 3, 3, 16), "winograd_stride_2", stride=2, padding="same"),
+    "winograd_1d": layer(pk.Conv1d, (24, 7, 16), "winograd_1d", layout="ncl", dilation=3, padding=9),
     "small_groups": layer(pk.Conv2d, (16, 3, 3, 4), "small_groups", groups=4, padding=1),
     "conv3d": layer(pk.Conv3d, (8, 2, 3, 3, 4), layout="nhwwc", padding=1),
     "overlap_add": layer(pk.ConvTranspose2d, (3, 4, 4, 16), "overlap_add", stride=2, padding=1),

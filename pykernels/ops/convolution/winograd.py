@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from math import prod
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -36,28 +36,70 @@ class Form(NamedTuple):
         return self.span**2
 
 
-def _odd_lines(size: int) -> int:
+def odd_lines(size: int) -> int:
     """Rounds a stride up to an odd number of cache lines, so that its multiples use every cache set."""
     return round_up(size + ALIGNMENT, 2 * ALIGNMENT) - ALIGNMENT
 
 
-def _channel_gains(site: Site, weight: Tensor) -> Tensor:
+def channel_gains(site: Site, weight: Tensor) -> Tensor:
     """How much each input channel counts: its largest share of the squared weights of any one output."""
     channels = weight.shape[-1]
 
     def fill(gains: Array) -> None:
         with np.errstate(all="ignore"):
-            squares = np.einsum("oijc,oijc->oc", weight.array, weight.array, dtype=np.float64)
+            taps = weight.array.reshape(weight.shape[0], -1, channels)
+            squares = np.einsum("otc,otc->oc", taps, taps, dtype=np.float64)
             gains[:channels] = np.nan_to_num(squares / squares.sum(1, keepdims=True)).max(0)
 
     return site.packed(weight, "gains", (round_up(channels, 16),), F32, fill)
 
 
-class Winograd(GemmConvolution):
+class WinogradBase(GemmConvolution):
     """One product per position of a transformed tile. `decision` is for the direct method, which uses the
     same kernel to redo the tiles that the transforms reject."""
 
     forms = ()
+    tiles: int
+    blocks: int  # of tiles
+
+    def check_weights(self, problem: GemmProblem, is_exact: bool) -> None:
+        site, weight = self.site, self.conv.weight
+        if weight.dtype != F32 or not weight.is_constant or not prod(problem):
+            raise Declined("needs constant f32 weights")
+        must_be_exact = not is_exact and site.options.algorithm != self.name
+        if must_be_exact and site.derived(weight, "round", lambda: are_round(weight.array)):
+            raise Declined("its fractions would round sums that these weights leave exact")
+
+    def count_blocks(self, positions: int, problem: GemmProblem) -> int:
+        fitting = int(BLOCK_SHARE * self.site.cpu.l2) // (4 * positions * (problem.k + min(problem.n, 64)))
+        return ceil_div(self.tiles, min(max(fitting, LEAST_BLOCK), LARGEST_BLOCK))
+
+    def select_product(self, problem: GemmProblem, block: GemmProblem, may_round: bool) -> float:
+        """Sets `decision`, and gives the cycles for one position of one block."""
+        product = select_gemm(self.site, self.conv.weight, block, may_round)
+        if product.kernel.packer or {"m", "n", "k", "taps"} & product.kernel.traits.keys():
+            raise Declined(f"kernel {product.kernel.name} is too specialized to redo tiles directly")
+        self.decision = self.scheme.decision = product._replace(problem=problem)
+        return product.cycles
+
+    def select_transforms(self, family: str, form: Any) -> int:
+        """Sets `transforms`, and gives the lanes of their vectors."""
+        parts = ("input", "output", "weights")
+        self.transforms = {part: self.site.kernel(f"{family}.{part}", form) for part in parts}
+        return self.transforms["input"].traits["lanes"]
+
+    def with_fetching(self, multiplying: float, weight_bytes: int) -> float:
+        """The cycles of the products, whose weights come from memory meanwhile."""
+        shorter, longer = sorted((multiplying, weight_bytes / self.site.rates.memory_bytes))
+        return longer + shorter**2 / longer / 4
+
+    def shared_blocks(self, panels: int) -> int:
+        """Threads take whole blocks where there are enough, and otherwise share a block's panels."""
+        even_blocks = smaller(round_up(self.blocks, self.site.threads), self.tiles)
+        return if_at_least(self.blocks, 1 if panels == 1 else 2, even_blocks, 1)
+
+
+class Winograd(WinogradBase):
     form: ClassVar[Form]
     stride: ClassVar[int] = 1
 
@@ -67,30 +109,18 @@ class Winograd(GemmConvolution):
             raise Declined(f"needs a 3x3 kernel, stride {self.stride}, no dilation and one group")
 
     def choose(self, problem: GemmProblem) -> None:
-        site, form, weight, n, k = self.site, self.form, self.conv.weight, problem.n, problem.k
+        form, n, k = self.form, problem.n, problem.k
+        self.check_weights(problem, is_exact=form.tile == 2)
         self.tiles = self.conv.x.shape[0] * prod(ceil_div(axis.output, form.tile) for axis in self.conv.axes)
-        if weight.dtype != F32 or not weight.is_constant or not self.tiles * n * k:
-            raise Declined("needs constant f32 weights")
-        must_be_exact = form.tile == 4 and site.options.algorithm != self.name
-        if must_be_exact and site.derived(weight, "round", lambda: are_round(weight.array)):
-            raise Declined("its sixths would round sums that these weights leave exact")
-        fitting = int(BLOCK_SHARE * site.cpu.l2) // (4 * form.positions * (k + min(n, 64)))
-        self.blocks = ceil_div(self.tiles, min(max(fitting, LEAST_BLOCK), LARGEST_BLOCK))
+        self.blocks = self.count_blocks(form.positions, problem)
         block = GemmProblem(ceil_div(self.tiles, self.blocks), n, k)
         # Only the transforms of the small tiles are mild enough for bf16 products.
-        product = select_gemm(site, weight, block, may_round=form.tile == 2)
-        if product.kernel.packer or {"m", "n", "k", "taps"} & product.kernel.traits.keys():
-            raise Declined(f"kernel {product.kernel.name} is too specialized to redo tiles directly")
-        self.decision = self.scheme.decision = product._replace(problem=problem)
-        self.transforms = {
-            part: site.kernel(f"winograd.{part}", form) for part in ("input", "output", "weights")
-        }
-        lanes = self.transforms["input"].traits["lanes"]
+        cycles = self.select_product(problem, block, may_round=form.tile == 2)
+        lanes = self.select_transforms("winograd", form)
         vectors = typical(self.tiles) * form.positions * (ceil_div(k, lanes) + ceil_div(n, lanes) + 1)
-        multiplying = typical(self.blocks) * form.positions * product.cycles
-        weight_bytes = (2 if product.kernel.flavor == "bf16" else 4) * form.positions * n * k
-        shorter, longer = sorted((multiplying, weight_bytes / site.rates.memory_bytes))
-        self.cycles = longer + shorter**2 / longer / 4 + site.rates.cycles(operations=7 * vectors)
+        weight_bytes = (2 if self.decision.kernel.flavor == "bf16" else 4) * form.positions * n * k
+        self.cycles = self.with_fetching(typical(self.blocks) * form.positions * cycles, weight_bytes)
+        self.cycles += self.site.rates.cycles(operations=7 * vectors)
 
     def _transform_weights(self, taps: Tensor) -> Tensor:
         form, kernel = self.form, self.transforms["weights"]
@@ -121,12 +151,10 @@ class Winograd(GemmConvolution):
         direct, direct_scratch = step.arguments(site)
         weights = self._transform_weights(step.panels.weights)
         panels, width = weights.shape[0], kernel.traits["columns"]
-        # Threads take whole blocks where there are enough, and otherwise share a block's panels.
-        even_blocks = smaller(round_up(self.blocks, site.threads), self.tiles)
-        blocks = if_at_least(self.blocks, 1 if panels == 1 else 2, even_blocks, 1)
+        blocks = self.shared_blocks(panels)
         most = ceil_div(self.tiles, blocks)
-        input_stride, product_stride = _odd_lines(4 * problem.k), round_up(4 * width)
-        input_position, product_position = _odd_lines(most * input_stride), _odd_lines(most * product_stride)
+        input_stride, product_stride = odd_lines(4 * problem.k), round_up(4 * width)
+        input_position, product_position = odd_lines(most * input_stride), odd_lines(most * product_stride)
         windows_offset = form.positions * (input_position + product_position)
         direct_offset = windows_offset + round_up(most * WINDOWS_BYTES)
         args = {
@@ -142,7 +170,7 @@ class Winograd(GemmConvolution):
             "weights": weights,
             "weight_bytes": weights.strides[1],
             "zeros": Tensor.constant(np.zeros(width, F32)),
-            "gains": _channel_gains(site, self.conv.weight) if form.tile == 4 else None,
+            "gains": channel_gains(site, self.conv.weight) if form.tile == 4 else None,
             "input_tile_stride": input_stride,
             "input_position_stride": input_position,
             "product_offset": form.positions * input_position,

@@ -12,6 +12,10 @@
 
 #define pk_winograd_version 2
 
+// The most that the energy of a tile's peaks may be, over that of a window. At this ratio, the errors that
+// leak into an output are about 2e-4 of its usual size.
+enum { PK_WINOGRAD_CONTRAST = 4000 };
+
 // Bit row * 4 + column stands for one output.
 typedef struct {
     uint16_t swamped; // its window has too little of the tile's energy
