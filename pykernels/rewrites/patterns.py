@@ -43,13 +43,6 @@ def is_plain(value: Value) -> bool:
     return isinstance(value.op, WithEpilogue) and value.op.epilogue == Epilogue()
 
 
-def followed_by(y: Value, epilogue: Epilogue) -> Value:
-    """`y` after the epilogue's work, as separate nodes."""
-    for op in epilogue.unary_ops():
-        y = apply(op, y)
-    return y
-
-
 def pointwise_weight(value: Value) -> Array | None:
     """The constant float32 weight of the convolution that makes `value`, if it maps each pixel alone."""
     if type(op := value.op) is not Conv or op.groups != 1:

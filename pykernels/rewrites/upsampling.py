@@ -7,14 +7,7 @@ from pykernels.ops.convolution.op import Conv
 from pykernels.ops.resize.op import Resize
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.rewrites.exactness import feeds_step, rounds_products
-from pykernels.rewrites.patterns import (
-    followed_by,
-    inputs_of,
-    is_plain,
-    layer_inputs,
-    pointwise_weight,
-    typical_size,
-)
+from pykernels.rewrites.patterns import inputs_of, is_plain, layer_inputs, pointwise_weight, typical_size
 
 
 @rewrite(Stage.SHAPED, Conv, any_device=True)
@@ -40,4 +33,4 @@ def convolve_before_upsampling(editor: Editor, node: Node) -> Value | None:
     if not is_plain(y) and typical_size(y) > typical_size(large):
         return None
     result = apply(resize, apply(node.op.with_epilogue(Epilogue()), small, weight, bias, None))
-    return followed_by(result, node.op.epilogue)  # an activation does not commute
+    return node.op.epilogue.applied_to(result)  # an activation does not commute

@@ -65,9 +65,7 @@ class Weighted(Product):
         if residual is None or residual.shape == self.output_shape(x.shape, weight.shape):
             return None
         y = apply(Binary("add"), apply(self.with_epilogue(Epilogue()), x, weight, bias, None), residual)
-        for op in self.epilogue.unary_ops():
-            y = apply(op, y)
-        return y
+        return self.epilogue.applied_to(y)
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,4 @@ class DynamicMatMul(WithEpilogue):
         rows, row_scale, row_zero_point = Node(DynamicQuantize(), [a]).outputs
         y = apply(Cast(F32), apply(IntegerProduct(MatMul()), rows, codes, row_zero_point, zero_point))
         y = apply(Binary("multiply"), apply(Binary("multiply"), y, row_scale), apply(Cast(F32), scale))
-        for unary in self.epilogue.unary_ops():
-            y = apply(unary, y)
-        return apply(Cast(op.dtype), y)
+        return apply(Cast(op.dtype), self.epilogue.applied_to(y))

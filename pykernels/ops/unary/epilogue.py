@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from pykernels.errors import ArgumentError
-from pykernels.ir import Op, clamp_range, flavor
+from pykernels.ir import Op, Value, apply, clamp_range, flavor
 from pykernels.lowering import Site
 from pykernels.native.memory import Array, DType
 from pykernels.ops.unary.definitions import DEFINITIONS
@@ -57,6 +57,12 @@ class Epilogue(NamedTuple):
         """The same work as separate operators."""
         clamp = None if self[:2] == (-math.inf, math.inf) else Unary("clamp", self[:2])
         return [op for op in (clamp, self.activation, self.affine) if op]
+
+    def applied_to(self, y: Value) -> Value:
+        """`y` after this work, as separate nodes."""
+        for op in self.unary_ops():
+            y = apply(op, y)
+        return y
 
     def reference(self, y: Array) -> Array:
         for op in self.unary_ops():

@@ -15,7 +15,7 @@ from pykernels.ops.pooling.op import Pool
 from pykernels.ops.reduction.scans import ArgReduce
 from pykernels.ops.unary.epilogue import Epilogue
 from pykernels.quantization import Dequantize, Quantize, check_parameter_shape, spread
-from pykernels.rewrites.patterns import followed_by, inputs_of
+from pykernels.rewrites.patterns import inputs_of
 from pykernels.rewrites.quantized.matching import Converted, converted, source_of
 
 
@@ -80,7 +80,7 @@ def select_codes(editor: Editor, node: Node) -> list[Value] | None:
     results = Node(op, [*(source[0] for source in sources if source), *node.inputs[count:]]).outputs
     for codes, old in zip(results, node.outputs, strict=True):
         codes.rank = old.rank
-    return [followed_by(coding.dequantized(codes), epilogue) for codes in results]
+    return [epilogue.applied_to(coding.dequantized(codes)) for codes in results]
 
 
 @rewrite(Stage.QUANTIZE, ArgReduce, priority=40)

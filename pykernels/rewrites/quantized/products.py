@@ -15,7 +15,7 @@ from pykernels.ops.linear.matmul_op import MatMul
 from pykernels.ops.linear.op import Linear
 from pykernels.ops.transposed_convolution.op import ConvTranspose
 from pykernels.quantization import BYTES, Dequantize, Quantize
-from pykernels.rewrites.patterns import followed_by, is_plain
+from pykernels.rewrites.patterns import is_plain
 from pykernels.rewrites.quantized.matching import converted, source_of, target_of
 
 
@@ -53,7 +53,7 @@ def multiply_codes(editor: Editor, node: Node) -> Value | None:
         return None
     # A bias that comes at run time is added in floats.
     y = apply(Int8Product(op, source[1], channels), source[0], found.x, None, None)
-    return followed_by(apply(Binary("add"), y, bias), op.epilogue)
+    return op.epilogue.applied_to(apply(Binary("add"), y, bias))
 
 
 @rewrite(Stage.QUANTIZE, Binary, priority=10)
