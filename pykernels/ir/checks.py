@@ -121,9 +121,8 @@ def require_kind(kinds: str, *specs: Spec | None) -> None:
     if first.itemsize > 8:
         raise DTypeError(f"the input has dtype {first}; expected at most 64 bits")
     if any(dtype != first for dtype in others):
-        raise DTypeError(
-            f"the operands have dtypes {', '.join(map(str, [first, *others]))}; expected one type"
-        )
+        found = ", ".join(map(str, [first, *others]))
+        raise DTypeError(f"the operands have dtypes {found}; expected one type")
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -147,7 +146,6 @@ def require_broadcastable(what: str, spec: Spec | None, shape: Shape) -> None:
     if spec is None:
         return
     pairs = zip(spec.shape[::-1], shape[::-1], strict=False)
-    if spec.ndim > len(shape) or any(
-        size is not wanted and size not in (1, wanted) for size, wanted in pairs
-    ):
+    sizes_differ = (size is not wanted and size not in (1, wanted) for size, wanted in pairs)
+    if spec.ndim > len(shape) or any(sizes_differ):
         raise ArgumentError(f"{what} has shape {spec.shape}; expected one that broadcasts to {shape}")

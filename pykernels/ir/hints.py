@@ -57,14 +57,13 @@ def _words(op: Any, is_outermost: bool = True) -> list[str]:
 
 
 def _key(op: Any, inputs: Iterable[str]) -> str:
-    return f"{' '.join(_words(op))} of {' '.join(text.replace(' ', '') for text in inputs)}"
+    words = _words(op) if op else ["Output"]
+    return f"{' '.join(words)} of {' '.join(text.replace(' ', '') for text in inputs)}"
 
 
 def node_key(op: Op | None, inputs: Iterable[Spec | None]) -> str:
     """Names a node by what decides its speed, alike in every process, model and release."""
-    return _key(
-        op or SimpleNamespace(name="Output"), (f"{x.dtype.name}{list(typical(x.shape))}" for x in inputs if x)
-    )
+    return _key(op, (f"{x.dtype.name}{list(typical(x.shape))}" for x in inputs if x))
 
 
 VERSION_1_NAMES = {
@@ -99,7 +98,7 @@ def from_version_1(hint: Hint) -> Hint:
     text, _, inputs = hint.node.rpartition(" of ")
     try:
         op = _described_by(ast.parse(re.sub(r"<[^<>]*>", "None", text), mode="eval").body)
-        key = _key(op or SimpleNamespace(name="Output"), re.findall(r"\w+\[.*?\]", inputs))
+        key = _key(op, re.findall(r"\w+\[.*?\]", inputs))
     except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError):
         return hint
     return replace(hint, node=key)

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from pykernels.ir.checks import widened
 from pykernels.ir.graph import Graph, Value
 from pykernels.ir.op import Spec, run_reference
 from pykernels.ir.shapes import specialize
@@ -16,15 +15,9 @@ def evaluate(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
     known = dict(zip(graph.inputs, arrays, strict=True))
 
     def read(value: Value) -> Array:
-        array = known[value] if value.data is None else value.data
-        return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
+        return widened(known[value] if value.data is None else value.data)
 
     for node in graph.nodes():
-        known.update(
-            zip(
-                node.outputs,
-                run_reference(node.op, [read(value) if value else None for value in node.inputs]),
-                strict=True,
-            )
-        )
+        results = run_reference(node.op, [read(value) if value else None for value in node.inputs])
+        known.update(zip(node.outputs, results, strict=True))
     return [read(value) for value in graph.outputs]

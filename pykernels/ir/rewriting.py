@@ -120,9 +120,8 @@ class Editor:
                 new.rank = new.rank if old.rank is None else old.rank
         self._link(added)
         removed = self._unlink(node)
-        history = tuple(
-            dict.fromkeys([*(name for gone in reversed(removed) for name in gone.rewrites), rule.name])
-        )
+        earlier = [name for gone in reversed(removed) for name in gone.rewrites]
+        history = tuple(dict.fromkeys([*earlier, rule.name]))
         for fresh in added:
             fresh.name = fresh.name or next((gone.name for gone in reversed(removed) if gone.name), "")
             fresh.rewrites = history

@@ -111,9 +111,8 @@ def _staying_weak(operator: Callable[..., Any]) -> Callable[..., Any]:
 
     def method(*operands: Any) -> Any:
         y = operator(*operands)
-        is_weak = type(y) is Traced and {WeakScalar, OpenNumber, bool, int, float}.issuperset(
-            map(type, operands)
-        )
+        on_numbers = {WeakScalar, OpenNumber, bool, int, float}.issuperset(map(type, operands))
+        is_weak = on_numbers and type(y) is Traced
         return WeakScalar(y.value, y.spec) if is_weak and y.dtype.kind != "b" else y
 
     return method
@@ -153,9 +152,8 @@ def record(op: Op, *inputs: Any) -> Any:
     """Adds a node, and returns its traced output or a tuple of them. Untraced inputs become constants."""
     prepared = as_traced if op.keeps_float64 else narrowed
     traced = [None if x is None else prepared(x) for x in inputs]
-    node = Node(
-        with_sizes(size_of, op) if symbols_in_use else op, [None if x is None else x.value for x in traced]
-    )
+    values = [None if x is None else x.value for x in traced]
+    node = Node(with_sizes(size_of, op) if symbols_in_use else op, values)
     note_origin(node)
     try:
         specs = infer(node, [None if x is None else x.spec for x in traced])

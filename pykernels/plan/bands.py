@@ -36,15 +36,10 @@ class Link(NamedTuple):
     def of(cls, step: Step) -> "Link":
         assert step.rows
         target = step.rows.target
+        images, height = target.shape[:2]
+        row_bytes = prod(target.shape[2:]) * target.itemsize
         weight_bytes = sum(tensor.buffer.nbytes for tensor in step.tensors if tensor.is_constant)
-        return cls(
-            step,
-            step.rows,
-            target.shape[0],
-            target.shape[1],
-            prod(target.shape[2:]) * target.itemsize,
-            weight_bytes,
-        )
+        return cls(step, step.rows, images, height, row_bytes, weight_bytes)
 
     def typical(self) -> "Link":
         """For estimates."""
@@ -95,9 +90,8 @@ def _chaining_cycles(stages: Sequence[Link], threads: int, cpu: Cpu) -> float | 
     per_band = overlap / cpu.rates.l2_bytes + cpu.rates.cycles(calls=12 * len(stages))
     cycles = images * ceil_div(last.height, band_rows) * per_band / threads
     if threads > 1:  # the shares may be uneven, and neighbours both compute the rows at their border
-        cycles += sum(stage.step.cycles for stage in stages) * (
-            ceil_div(units, threads) / units - 1 / threads
-        )
+        excess_share = ceil_div(units, threads) / units - 1 / threads
+        cycles += excess_share * sum(stage.step.cycles for stage in stages)
         for stage, count in zip(stages, _row_counts(stages, 1, warm=False), strict=True):
             repeated = max(count - stage.height / last.height, 0)
             cycles += repeated * stage.step.cycles / (images * stage.height)
@@ -106,9 +100,8 @@ def _chaining_cycles(stages: Sequence[Link], threads: int, cpu: Cpu) -> float | 
 
 def _cut_cycles(stage: Link, threads: int, cpu: Cpu) -> float:
     """What it costs to write a stage's whole output before anything reads it."""
-    return 2 * spill_cycles(stage.images * stage.height * stage.row_bytes / threads, cpu) + barrier_cycles(
-        threads, cpu
-    )
+    thread_bytes = stage.images * stage.height * stage.row_bytes / threads
+    return 2 * spill_cycles(thread_bytes, cpu) + barrier_cycles(threads, cpu)
 
 
 def _make_chain(stages: Sequence[Link], threads: int, cpu: Cpu) -> Step:
@@ -117,18 +110,13 @@ def _make_chain(stages: Sequence[Link], threads: int, cpu: Cpu) -> Step:
     windows = [stage.rows.target.buffer for stage in stages[:-1]]
     first_slot = 1 + max(tensor.buffer.slot for stage in stages for tensor in stage.step.tensors)
     offset, described = HEADER_BYTES, []
-    for index, (stage, count) in enumerate(
-        zip(stages, _row_counts(stages, band_rows, warm=False), strict=True)
-    ):
+    counts = _row_counts(stages, band_rows, warm=False)
+    for index, (stage, count) in enumerate(zip(stages, counts, strict=True)):
         step, rows = stage.step, stage.rows
-        geometry = {
-            "height": stage.height,
-            "extent": rows.extent,
-            "stride": rows.stride,
-            "padding": rows.padding,
-        }
         by_rows = replace(step, args=step.args | rows.args)
-        described.append({"step": by_rows, "row_bytes": stage.row_bytes, "window_offset": offset} | geometry)
+        reading = {"extent": rows.extent, "stride": rows.stride, "padding": rows.padding}
+        writing = {"height": stage.height, "row_bytes": stage.row_bytes, "window_offset": offset}
+        described.append({"step": by_rows, **reading, **writing})
         if index < len(windows):
             windows[index].slot, windows[index].nbytes = first_slot + index, round_up(count * stage.row_bytes)
             offset += windows[index].nbytes
@@ -192,8 +180,5 @@ def chain_steps(steps: Sequence[Step | PythonStep], threads: int, cpu: Cpu) -> I
     ends = [index + 1 for index, pair in enumerate(pairwise(steps)) if not _is_link(*pair, uses)]
     for start, end in pairwise([0, *ends, len(steps)]):
         run = steps[start:end]
-        yield from (
-            _chain_run([step for step in run if isinstance(step, Step)], threads, cpu)
-            if len(run) > 1
-            else run
-        )
+        linked = [step for step in run if isinstance(step, Step)]
+        yield from _chain_run(linked, threads, cpu) if len(linked) > 1 else run

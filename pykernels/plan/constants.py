@@ -22,11 +22,11 @@ class Derivatives(dict[Hashable, Any]):
         if name not in self:
             with MAKING.current:
                 if name not in self:
-                    self[name] = self.adopt(make(), name)
+                    self[name] = self._adopt(make(), name)
         item: T = self[name]
         return item
 
-    def adopt(self, item: T, name: Hashable = ()) -> T:
+    def _adopt(self, item: T, name: Hashable) -> T:
         if isinstance(item, Tensor) and item.buffer.derivatives is None:
             item.buffer.derivatives, item.buffer.name = weakref.ref(self), name
         return item
@@ -38,10 +38,8 @@ def derived(source: Tensor, key: Hashable, make: Callable[[], T]) -> T:
     buffer = source.buffer
     if buffer.derivatives is None or (derivatives := buffer.derivatives()) is None:
         return make()
-    return cast(
-        T,
-        derivatives.once((buffer.name, source.shape, source.strides, source.offset, source.dtype, key), make),
-    )
+    name = buffer.name, source.shape, source.strides, source.offset, source.dtype, key
+    return cast(T, derivatives.once(name, make))
 
 
 def digest_of(*arrays: Array | None) -> str:

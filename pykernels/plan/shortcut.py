@@ -49,9 +49,8 @@ def shortcut_to(plan: Plan, inputs: Sequence[Array], in_place: Container[int]) -
     if plan.native_call is None or not 1 <= len(plan.outputs) <= MAX_OUTPUTS or len(inputs) > MAX_ARRAYS:
         return None
     described = [_layout(x.shape, x.strides, x.dtype, i in in_place) for i, x in enumerate(inputs)]
-    described += [
-        _layout(shape, dense_strides(shape, dtype.itemsize), dtype) for shape, dtype in plan.outputs
-    ]
+    for shape, dtype in plan.outputs:
+        described.append(_layout(shape, dense_strides(shape, dtype.itemsize), dtype))
     layouts = ffi.new("pk_layout[]", described)
     guard = ffi.new("pk_guard *", [plan.native_call, len(inputs), len(plan.faults), layouts])
     makers, size = plan.output_makers, plan.workspace_bytes

@@ -50,9 +50,7 @@ class Step:
     chunk_cycles: float = 0  # what each further range costs, such as another pass over the weights
     inner_threads: int = 1  # the most that share out a step which this one runs
     nodes: list[Any] = field(default_factory=list)  # the records of the nodes that it computes
-    little: dict[Kernel, Kernel] = field(
-        default_factory=dict
-    )  # kernels, and those that little cores use instead
+    little: dict[Kernel, Kernel] = field(default_factory=dict)  # what little cores use in place of each
     tensors: list[Tensor] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -60,12 +60,8 @@ class Tensor:
         cls, shape: Sequence[int], dtype: Any, order: Sequence[int] | None = None, slot: int = ARENA_SLOT
     ) -> "Tensor":
         shape, dtype = tuple(shape), np.dtype(dtype)
-        return cls(
-            Buffer(prod(shape) * dtype.itemsize, slot),
-            shape,
-            dense_strides(shape, dtype.itemsize, order),
-            dtype,
-        )
+        buffer = Buffer(prod(shape) * dtype.itemsize, slot)
+        return cls(buffer, shape, dense_strides(shape, dtype.itemsize, order), dtype)
 
     @classmethod
     def constant(cls, array: Array) -> "Tensor":
@@ -149,9 +145,8 @@ class Tensor:
         return True
 
     def is_dense_along(self, axis: int) -> bool:
-        return coincide(self.strides[axis], self.itemsize) or (
-            typical(self.shape[axis]) <= 1 and self.shape[axis] <= 1
-        )
+        size = self.shape[axis]
+        return coincide(self.strides[axis], self.itemsize) or (typical(size) <= 1 and size <= 1)
 
     def same_place(self, other: "Tensor") -> bool:
         """Whether both views name the same bytes at every index."""
@@ -180,13 +175,12 @@ class Tensor:
     def broadcast_to(self, shape: Shape) -> "Tensor":
         if coincide(shape, self.shape):
             return self
+        added = len(shape) - self.ndim
         kept = [
             0 if (type(size) is int or size is not wanted) and coincide(size, 1) else stride
-            for size, wanted, stride in zip(
-                self.shape, shape[len(shape) - self.ndim :], self.strides, strict=True
-            )
+            for size, wanted, stride in zip(self.shape, shape[added:], self.strides, strict=True)
         ]
-        return self.strided(shape, [0] * (len(shape) - self.ndim) + kept)
+        return self.strided(shape, [0] * added + kept)
 
     def try_reshape(self, shape: Sequence[int]) -> "Tensor | None":
         """The same elements in a new shape, or None if no view can show them."""
@@ -213,9 +207,8 @@ class Tensor:
         """NumPy's basic indexing: integers, slices, None and one Ellipsis. Integers must be in range."""
         parts = list(index) if isinstance(index, tuple) else [index]
         gap = next((i for i, part in enumerate(parts) if part is ...), len(parts))
-        parts[gap : gap + 1] = [slice(None)] * (
-            self.ndim - sum(part is not None and part is not ... for part in parts)
-        )
+        indexed = sum(part is not None and part is not ... for part in parts)
+        parts[gap : gap + 1] = [slice(None)] * (self.ndim - indexed)
         shape, strides, shift = [], [], 0
         axes = zip(self.shape, self.strides, strict=True)
         for part in parts:

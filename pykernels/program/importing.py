@@ -96,23 +96,22 @@ class Source:
 
     def side_file(self, name: str) -> bytes:
         """A file that the model refers to. It must lie in the model's folder."""
-        if name not in self.side_files:
-            if self.path is None:
-                raise ModelError(
-                    f"the model keeps data in the file {name!r}, so it must be loaded by path, "
-                    "or with external_data="
-                )
-            folder = self.path.parent
-            allowed = _own_folders(self.path)
-            is_relative = "\0" not in name and not Path(name).is_absolute() and ".." not in Path(name).parts
-            if not is_relative or not any(map((folder / name).resolve().is_relative_to, allowed)):
-                raise ModelError(
-                    f"the external data {name!r} lies outside the model's folder {str(folder)!r}"
-                )
-            if (folder / name).exists() and not (folder / name).is_file():
-                raise ModelError(f"the external data {name!r} is not a file")
-            with opened(folder / name) as stream:
-                self.side_files[name] = stream.read()
+        if name in self.side_files:
+            return self.side_files[name]
+        if self.path is None:
+            raise ModelError(
+                f"the model keeps data in the file {name!r}, so it must be loaded by path, "
+                "or with external_data="
+            )
+        folder = self.path.parent
+        file = folder / name
+        is_relative = "\0" not in name and not Path(name).is_absolute() and ".." not in Path(name).parts
+        if not is_relative or not any(map(file.resolve().is_relative_to, _own_folders(self.path))):
+            raise ModelError(f"the external data {name!r} lies outside the model's folder {str(folder)!r}")
+        if file.exists() and not file.is_file():
+            raise ModelError(f"the external data {name!r} is not a file")
+        with opened(file) as stream:
+            self.side_files[name] = stream.read()
         return self.side_files[name]
 
 

@@ -100,6 +100,7 @@ def record_on_codes(
         if isinstance(y, QuantizedArray) and target not in (None, y.quantization):
             y = record_dequantize(y.values, y.quantization)
         q = target or (_kept_quantization(y.value, sources) if sources and isinstance(y, Traced) else None)
-        is_float = q and not isinstance(y, QuantizedArray)
-        results.append(QuantizedArray.of_result(record_quantize(y, q), q) if q and is_float else y)
+        if q and not isinstance(y, QuantizedArray):
+            y = QuantizedArray.of_result(record_quantize(y, q), q)
+        results.append(y)
     return results

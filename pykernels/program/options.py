@@ -6,7 +6,7 @@ from typing import Any
 
 from pykernels.errors import ArgumentError, DTypeError
 from pykernels.ir import Options, Tuning
-from pykernels.lowering import TunableDevice, algorithm_names, find_device
+from pykernels.lowering import Device, TunableDevice, algorithm_names, find_device
 from pykernels.native.threads import check_threads
 from pykernels.program.tuning import read_tuning
 from pykernels.registry import Kernel, Registry, get_registry
@@ -14,8 +14,7 @@ from pykernels.registry import Kernel, Registry, get_registry
 PRECISIONS = ("f32", "bf16")
 
 
-def _check_device(registry: Registry, options: Options) -> None:
-    device = find_device(registry, options.device)
+def _check_device(device: Device, options: Options) -> None:
     tunable = device if options.device != "cpu" and isinstance(device, TunableDevice) else None
     precisions = tunable.precisions if tunable else PRECISIONS
     if options.precision not in precisions:
@@ -30,7 +29,6 @@ def _check_device(registry: Registry, options: Options) -> None:
 
 def _check_names(registry: Registry, options: Options) -> None:
     """Refuses names that no plugin has registered."""
-    _check_device(registry, options)
     if options.kernel and not isinstance(registry.find("kernels", options.kernel), Kernel):
         raise ArgumentError(
             f"kernel is {options.kernel!r}; `dispatch-inspector kernels` lists the known names"
@@ -49,11 +47,12 @@ def parse_options(given: Mapping[str, Any]) -> Options:
             raise DTypeError(f"{name} is {value!r}; expected a name")
     if options.threads is not None:
         check_threads(options.threads)
-    _check_names(get_registry(), options)
+    registry = get_registry()
+    device = find_device(registry, options.device)
+    _check_device(device, options)
+    _check_names(registry, options)
     cpu = options.cpu()
     if not isinstance(options.tuning, Tuning | None):
-        name_machine = getattr(get_registry().find("devices", options.device), "machine", None)
-        return replace(
-            options, tuning=read_tuning(options.tuning, cpu, name_machine and name_machine(options))
-        )
+        machine = device.machine(options) if hasattr(device, "machine") else None
+        return replace(options, tuning=read_tuning(options.tuning, cpu, machine))
     return options

@@ -39,9 +39,8 @@ def _read_source(stream: BinaryIO, path: Path | None) -> Source:
 def import_source(source: Source, options: Options) -> Imported:
     importer = _importer_for(source.content[:START_BYTES], source.path)
     rules = [rule for rule in get_registry().items("importers") if isinstance(rule, ImportRule)]
-    return importer.read(
-        source, {rule.operator: rule for rule in rules if rule.format == importer.name}, options
-    )
+    by_operator = {rule.operator: rule for rule in rules if rule.format == importer.name}
+    return importer.read(source, by_operator, options)
 
 
 def _side_files(given: Any) -> dict[str, bytes]:

@@ -22,16 +22,12 @@ VERSION = 2
 
 def write_tuning(hints: Iterable[Hint], path: str | os.PathLike[str]) -> None:
     """Atomic: a reader finds the old file or the new one, whole."""
-    entries = [asdict(hint) for hint in hints]
+    document = {"format": FORMAT, "version": VERSION, "entries": [asdict(hint) for hint in hints]}
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
         with draft.open("x") as file:
-            print(
-                json.dumps({"format": FORMAT, "version": VERSION, "entries": entries}, indent=2),
-                file=file,
-                flush=True,
-            )
+            print(json.dumps(document, indent=2), file=file, flush=True)
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
