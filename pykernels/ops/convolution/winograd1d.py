@@ -55,11 +55,20 @@ class Winograd1d(WinogradBase):
         cycles = self.select_product(problem, part, may_round=False) + site.rates.call
         lanes = self.select_transforms("winograd1d", self.form)
         products = (span - 1) * groups + axis.kernel // (span - TILE + 1)
-        inputs = self._inputs(block)
-        vectors = span * (inputs * (ceil_div(k, lanes) + 2) + block * (ceil_div(n, lanes) + 1))
         blocks = typical(self.conv.x.shape[0] * self.blocks)
         self.cycles = self.with_fetching(blocks * products * cycles * k / part.k, 4 * products * n * k)
-        self.cycles += blocks * site.rates.cycles(operations=5 * vectors, calls=2 * span)
+        self.cycles += blocks * self._other_cycles(part._replace(k=k, taps=products), lanes)
+
+    def _other_cycles(self, block: GemmProblem, lanes: int) -> float:
+        """All of a block's work but the multiplying. Its `taps` are the products of all positions."""
+        (span, groups), rates, positions = self.form, self.site.rates, self.form.span * self._inputs(block.m)
+        sums = block.m * ceil_div(block.n, lanes)
+        vectors = positions * (ceil_div(block.k, lanes) + 2) + span * sums
+        transforming = 5 * vectors * self.decision.kernel.traits.get("instructions", 1)
+        adding = 3 * sums * block.taps  # each product to those before it
+        weighing = 2 * block.m * (self.axis.kernel + span * groups)  # each window against its tile
+        storing = 4 * positions * block.k / rates.l2_bytes
+        return rates.cycles(operations=transforming + adding + weighing, calls=2 * span) + storing
 
     def _inputs(self, tiles: int) -> int:
         """The transformed tiles that a block reads."""
