@@ -85,20 +85,23 @@ static char *panel_of(const block *b, pk_ref tensor, int64_t stride, int64_t pan
 }
 
 // Weights that stay in cache leave the products' hint free for the pixels that the transforms will touch
-// next: this block's outputs, its residual, and the next block's inputs. Each position fetches half of one.
+// next: the next block's inputs, this block's outputs, and its residual. Each position fetches half of one.
 static void fetch_pixels(const block *b, int64_t position, pk_gemm_call *call) {
     const pk_gemm_args *direct = &b->args->direct;
     const int64_t pixels = b->count * TILE / 2,
                   steps = call->depth * PK_CEIL_DIV(b->count, direct->tile_rows);
-    int64_t pixel = b->first * TILE + position % 2 * pixels, stride;
-    const char *start;
-    if (position < 2) {
+    int64_t pixel = b->first * TILE + position % 2 * pixels, stride = 0;
+    const char *start = 0;
+    if (position / 2 == 0) {
         stride = b->axis->input_stride;
         start = PK_AT(b->context, direct->a) + b->image * direct->gather->image_stride;
         pixel += b->count * TILE + (b->axis->kernel - 1) * b->axis->dilation - b->axis->padding;
-    } else {
-        stride = position < 4 ? direct->call.c_stride : direct->call.residual_stride;
-        start = panel_of(b, position < 4 ? direct->c : direct->residual, stride, 0);
+    } else if (position / 2 == 1) {
+        stride = direct->call.c_stride;
+        start = panel_of(b, direct->c, stride, 0);
+    } else if (position / 2 == 2) {
+        stride = direct->call.residual_stride;
+        start = panel_of(b, direct->residual, stride, 0);
     }
     if (start)
         call->prefetch = start + pixel * stride, call->prefetch_step = PK_CEIL_DIV(pixels * stride, steps);
@@ -128,7 +131,11 @@ static void multiply(const block *b, int64_t panel) {
     for (int64_t p = 0; p < layout->span; p++) {
         // The last position of a group that is not full has no weights but zeros.
         const int64_t groups = p + 1 < layout->span ? layout->groups : b->axis->kernel / group_taps(layout);
-        call.c = scratch + args->product_offset + p * args->product_position_stride;
+        // The running total moves between its place and a spare one, and ends in its place.
+        char *products = scratch + args->product_offset;
+        char *totals[] = {products + p * args->product_position_stride,
+                          products + layout->span * args->product_position_stride};
+        int64_t parts_left = groups * PK_CEIL_DIV(depth, args->part_depth);
         call.residual = 0;
         for (int64_t group = 0; group < groups; group++) {
             const char *inputs =
@@ -136,10 +143,11 @@ static void multiply(const block *b, int64_t panel) {
             for (int64_t done = 0; done < depth; done += call.depth, call.residual = call.c) {
                 call.depth = PK_MIN(args->part_depth, depth - done);
                 call.a = inputs + 4 * done;
+                call.c = totals[--parts_left % 2];
                 call.weights =
                     weights + p * layout->position_stride + group * layout->tap_bytes + done * depth_bytes;
                 call.prefetch = call.weights + call.depth * depth_bytes, call.prefetch_step = weights_step;
-                if (args->weights_stay && !panel && !call.residual && p < 6) fetch_pixels(b, p, &call);
+                if (args->weights_stay && !panel && !call.residual) fetch_pixels(b, p, &call);
                 direct->kernel(&call);
             }
         }

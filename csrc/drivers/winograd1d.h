@@ -22,7 +22,7 @@ typedef struct {
     int64_t part_depth; // the most terms in one sum
     pk_ref zeros;       // a panel's worth
     pk_ref gains;       // as the input transform takes them
-    // In scratch: the transformed inputs, their products, their pixels' energies,
+    // In scratch: the transformed inputs, their products with a spare position, their pixels' energies,
     // two flags for each tile, and the direct method's own.
     int64_t input_tile_stride, input_position_stride;
     int64_t product_offset, product_tile_stride, product_position_stride;

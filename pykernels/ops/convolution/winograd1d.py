@@ -122,7 +122,7 @@ class Winograd1d(WinogradBase):
         }
         scratch = span * input_position
         for name, size in (
-            ("product", span * product_position),
+            ("product", (span + 1) * product_position),
             ("energies", most_inputs * ENERGIES_BYTES),
             ("swamped", most),
             ("rejected", most),
