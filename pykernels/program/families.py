@@ -20,8 +20,10 @@ from pykernels.program.operands import Quantizations
 MAX_TEMPLATES = 16
 CALLS_OF_A_FIXED_SHAPE = 2  # after the first, with no other shape
 GOOD_RANGE = 4  # a plan's choices suit inputs up to this many times larger or smaller
-LOSS_BEYOND_RANGE, LOSS_WITHIN_RANGE = 0.15, 0.02  # of the time, beside a plan for just these sizes
-CALLS_PER_OPEN_RUN, CALLS_PER_PLANNED_NODE = 1500, 20_000  # Python's part, in units of a kernel call
+# The share of the time that is lost, beside a plan for just these sizes. Most choices settle once steps are
+# long, so only a plan that was made for a tiny run loses much. That is one that takes this share of planning.
+LOSS_WITHIN_RANGE, LOSS_BEYOND_RANGE, LOSS_OF_TINY_PLAN, TINY_RUN = 0.02, 0.04, 0.2, 1 / 25
+CALLS_PER_OPEN_RUN, CALLS_PER_PLANNED_NODE = 1500, 40_000  # Python's part, in units of a kernel call
 
 
 @dataclass(eq=False, slots=True)
@@ -139,6 +141,10 @@ class Range:
     def distance(self, amount: int) -> float:
         return max(amount / self.amount, self.amount / amount)
 
+    @property
+    def loss_beyond_range(self) -> float:
+        return LOSS_OF_TINY_PLAN if self.cycles < TINY_RUN * self.planning_cycles else LOSS_BEYOND_RANGE
+
     def share_lost(self, amount: int, loss: float, more_cycles: float = 0) -> float:
         """By one call, as a share of what planning takes."""
         return (loss * self.cycles * amount / self.amount + more_cycles) / self.planning_cycles
@@ -168,7 +174,7 @@ class Family:
             if planned := self.planned_by(nearest, sizes):
                 self._in_vain = self._waiting = 0
                 if nearest.distance(sizes.amount) > GOOD_RANGE:
-                    self._lost += nearest.share_lost(sizes.amount, LOSS_BEYOND_RANGE)
+                    self._lost += nearest.share_lost(sizes.amount, nearest.loss_beyond_range)
                 if self._lost < 1:
                     return planned
                 self._lost = 0
