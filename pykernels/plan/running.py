@@ -22,6 +22,7 @@ from pykernels.native.runtime import ffi, runtime
 from pykernels.plan.constants import fill_constants
 from pykernels.plan.linking import Linker
 from pykernels.plan.schedule import FAULT_BYTES, Fault, Schedule
+from pykernels.plan.size_program import filled
 from pykernels.plan.steps import Fields, PythonStep, Step, Struct
 from pykernels.plan.tensor import Shape
 
@@ -123,10 +124,11 @@ def make_ready(schedule: Schedule) -> None:
 class Plan:
     """Immutable. Its arrays are the inputs, then the outputs."""
 
-    def __init__(self, linked: Linked, workspaces: Workspaces) -> None:
+    def __init__(self, linked: Linked, workspaces: Workspaces, words: Any = None) -> None:
+        """`words` are those of the size program that it came from."""
         self._segments, self.outputs, self.workspace_bytes, self.faults, self._owners = linked
         self.output_makers = [output_maker(shape, dtype) for shape, dtype in self.outputs]
-        self.workspaces = workspaces
+        self.workspaces, self._words = workspaces, words
         is_one_call = len(self._segments) == 1 and not isinstance(self._segments[0], PythonStep)
         self.native_call = self._segments[0] if is_one_call else None
 
@@ -157,7 +159,7 @@ class Plan:
         records = workspace[: len(self.faults) * FAULT_BYTES].view(np.int64).tolist()
         for fault, flag, value in zip(self.faults, records[::2], records[1::2], strict=True):
             if flag:
-                raise fault.error(value, *fault.sizes)
+                raise fault.error(value, *filled(fault.sizes, self._words))
 
     @staticmethod
     def _run_python(step: PythonStep, arrays: list[Array], seconds: list[float] | None) -> None:

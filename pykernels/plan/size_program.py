@@ -13,7 +13,7 @@ from pykernels.native.runtime import ffi, runtime
 from pykernels.plan.sizes import as_number
 from pykernels.plan.symbols import Size, Symbols, Terms, mapped
 
-WORD_BYTES = 8
+WORD, WORD_BYTES, WORDS = np.dtype(np.int64), 8, ffi.typeof("int64_t *")
 GUARDS = {
     operator.lt: runtime.PK_LESS,
     operator.le: runtime.PK_AT_MOST,
@@ -49,21 +49,22 @@ class SizeProgram:
         self._block, self._calls = block, calls
         self._code, self._length = ffi.new("pk_instruction[]", code), len(code)
 
-    def run(self, inputs: Sequence[int]) -> tuple[Array, list[Any]] | None:
-        """A block and the tables that it points to, or None if a guard fails or a number overflows."""
-        block, done, tables = self._block.copy(), 0, []
-        block[: len(inputs)] = inputs
-        address, words = address_of(block), block.data
+    def run(self, inputs: Sequence[int]) -> tuple[Any, list[Any]] | None:
+        """The block's words and what they point to, or None if a guard fails or a number overflows."""
+        # After a run the caches are cold, and each further part of NumPy or cffi would cost microseconds.
+        block, done = np.empty(len(self._block), WORD), 0
+        words, tables = ffi.cast(WORDS, address_of(block)), [block]
+        runtime.pk_start_sizes(words, address_of(self._block), len(block), inputs, len(inputs))
         for after, function, arguments, target in self._calls:
-            if done < after and (done := runtime.pk_compute_sizes(self._code, done, after, address)) < after:
+            if done < after and (done := runtime.pk_compute_sizes(self._code, done, after, words)) < after:
                 return None
             try:
                 tables.append(result := function(*filled(arguments, words)))
                 words[target] = as_number(result)
             except (Error, ArithmeticError, ValueError, MemoryError):  # a plan of their own will say why
                 return None
-        is_done = runtime.pk_compute_sizes(self._code, done, self._length, address) == self._length
-        return (block, tables) if is_done else None
+        is_done = runtime.pk_compute_sizes(self._code, done, self._length, words) == self._length
+        return (words, tables) if is_done else None
 
 
 class Assembler:

@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
-from pykernels.native.memory import Array, address_of
 from pykernels.native.runtime import ffi
 from pykernels.plan.linking import InBlock, OpenLinker
 from pykernels.plan.running import Linked, Plan, Workspaces, link, make_ready
 from pykernels.plan.schedule import Schedule
-from pykernels.plan.size_program import Assembler, Word, filled
-from pykernels.plan.sizes import sizes_in
+from pykernels.plan.size_program import WORD_BYTES, Assembler, Word, filled
 from pykernels.plan.steps import PythonStep
 from pykernels.plan.symbols import Symbols, mapped
 from pykernels.plan.tensor import Buffer, Tensor
 
 T = TypeVar("T")
+PLAN = ffi.typeof("pk_plan *")
 
 
 class Template:
@@ -44,32 +43,29 @@ class Template:
             else segment
             for segment in linked.segments
         ]
-        self._outputs = [(in_words(shape), dtype) for shape, dtype in linked.outputs]
+        self._outputs = [([*map(assembler.word, shape)], dtype) for shape, dtype in linked.outputs]
         self._workspace_bytes = assembler.word(linked.workspace_bytes)
         self._faults = [fault._replace(sizes=in_words(fault.sizes)) for fault in linked.faults]
-        self._has_open_faults = any(sizes_in(fault.sizes) for fault in linked.faults)
         self.program = assembler.finish()
 
     def plan_for(self, sizes: Sequence[int]) -> Plan | None:
         """None if it does not serve these values of its symbols' inputs."""
         if (found := self.program.run(sizes)) is None:
             return None
-        words, faults = found[0].data, self._faults
-        if self._has_open_faults:
-            faults = [fault._replace(sizes=filled(fault.sizes, words)) for fault in faults]
-        segments = [_segment(segment, found[0]) for segment in self._segments]
-        outputs = [(filled(shape, words), dtype) for shape, dtype in self._outputs]
-        linked = Linked(segments, outputs, words[self._workspace_bytes], faults, (found, self._owners))
-        return Plan(linked, self._workspaces)
+        words = found[0]
+        segments = [_segment(segment, words) for segment in self._segments]
+        outputs = [(tuple([words[size] for size in shape]), dtype) for shape, dtype in self._outputs]
+        linked = Linked(segments, outputs, words[self._workspace_bytes], self._faults, (found, self._owners))
+        return Plan(linked, self._workspaces, words)
 
 
-def _segment(segment: Any, block: Array) -> Any:
+def _segment(segment: Any, words: Any) -> Any:
     if type(segment) is InBlock:
-        return ffi.cast("pk_plan *", address_of(block) + segment.offset)
+        return ffi.cast(PLAN, words + segment.offset // WORD_BYTES)
     if type(segment) is not tuple:
         return segment
     function, tensors = segment[0], []
     for slot, layout, dtype in segment[1]:
-        shape, strides, offset = filled(layout, block.data)
+        shape, strides, offset = filled(layout, words)
         tensors.append(Tensor(Buffer(0, slot), shape, strides, dtype, offset))
     return PythonStep(function, tensors)

@@ -139,7 +139,7 @@ class Range:
         return cls(template, amount, results, cycles, planning, call)
 
     def distance(self, amount: int) -> float:
-        return max(amount / self.amount, self.amount / amount)
+        return amount / self.amount if amount > self.amount else self.amount / amount
 
     @property
     def loss_beyond_range(self) -> float:
@@ -149,8 +149,8 @@ class Range:
         """By one call, as a share of what planning takes."""
         return (loss * self.cycles * amount / self.amount + more_cycles) / self.planning_cycles
 
-    def calls_until_exact(self, amount: int) -> int:
-        return math.ceil(1 / self.share_lost(amount, LOSS_WITHIN_RANGE, self.call_cycles))
+    def calls_until_exact(self, amount: int) -> float:
+        return 1 / self.share_lost(amount, LOSS_WITHIN_RANGE, self.call_cycles)
 
 
 class Family:

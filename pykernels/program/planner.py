@@ -24,9 +24,11 @@ MAX_CACHED_PLANS = 64
 def remember(cache: dict[Any, Any], key: Hashable, item: Any) -> None:
     """Adds to a bounded cache, dropping its oldest entries. Safe beside other threads."""
     cache[key] = item
-    if len(cache) > MAX_CACHED_PLANS:
-        for old in list(cache)[:-MAX_CACHED_PLANS]:
-            cache.pop(old, None)
+    while len(cache) > MAX_CACHED_PLANS:
+        try:
+            del cache[next(iter(cache))]
+        except (KeyError, RuntimeError):  # another thread has changed it
+            continue
 
 
 class Planner:

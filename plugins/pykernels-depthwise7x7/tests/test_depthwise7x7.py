@@ -41,5 +41,7 @@ def test_it_is_chosen_for_its_shapes_and_agrees_with_numpy(shape, padding):
     ],
 )
 def test_it_is_chosen_nowhere_else(size, parameters):
-    report = depthwise(size, **parameters)[1].explain(np.zeros((1, 28, 28, 20), parameters.get("dtype", np.float32)))
+    report = depthwise(size, **parameters)[1].explain(
+        np.zeros((1, 28, 28, 20), parameters.get("dtype", np.float32))
+    )
     assert {kernel.plugin for kernel in report.nodes[0].kernels} == {"pykernels.ops"}
