@@ -52,11 +52,13 @@ class Template:
         """None if it does not serve these values of its symbols' inputs."""
         if (found := self.program.run(sizes)) is None:
             return None
-        words = found[0]
-        segments = [_segment(segment, words) for segment in self._segments]
-        outputs = [(tuple([words[size] for size in shape]), dtype) for shape, dtype in self._outputs]
-        linked = Linked(segments, outputs, words[self._workspace_bytes], self._faults, (found, self._owners))
-        return Plan(linked, self._workspaces, words)
+        words, segments, outputs = found[0], [], []
+        for segment in self._segments:
+            segments.append(_segment(segment, words))
+        for shape, dtype in self._outputs:
+            outputs.append((tuple(map(words.__getitem__, shape)), dtype))
+        fields = segments, outputs, words[self._workspace_bytes], self._faults, (found, self._owners)
+        return Plan(tuple.__new__(Linked, fields), self._workspaces, words)
 
 
 def _segment(segment: Any, words: Any) -> Any:

@@ -6,7 +6,6 @@ the time that is likely lost without one has reached the time that planning take
 """
 
 import logging
-import math
 from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -31,7 +30,19 @@ class Planned:
     plan: Plan
     results: Quantizations  # what the outputs' codes mean, if any are codes
     shortcut: Shortcut | None = None  # on plain arrays
-    calls_left: float = math.inf  # until these sizes get an exact plan
+    range: "Range | None" = None  # that it came from, unless it is exact
+    amount: int = 0
+    is_varied: bool = False  # whether other sizes came before
+    repeats: int = 0
+
+    def deserves_exact_plan(self) -> bool:
+        """Counts one more call."""
+        self.repeats += 1
+        if self.range is None or not self.is_varied:
+            return self.range is not None and self.repeats >= CALLS_OF_A_FIXED_SHAPE
+        return (
+            self.repeats * self.range.share_lost(self.amount, LOSS_WITHIN_RANGE, self.range.call_cycles) >= 1
+        )
 
 
 class Sizes(NamedTuple):
@@ -57,7 +68,7 @@ class Sizes(NamedTuple):
                 amount += sum(map(abs, values))
             elif position in value_inputs:
                 family.append(x.tobytes())
-        return cls(tuple(family), numbers, amount)
+        return tuple.__new__(cls, (tuple(family), numbers, amount))
 
 
 class Opened(NamedTuple):
@@ -149,9 +160,6 @@ class Range:
         """By one call, as a share of what planning takes."""
         return (loss * self.cycles * amount / self.amount + more_cycles) / self.planning_cycles
 
-    def calls_until_exact(self, amount: int) -> float:
-        return 1 / self.share_lost(amount, LOSS_WITHIN_RANGE, self.call_cycles)
-
 
 class Family:
     """The calls of one program that differ only in their sizes."""
@@ -173,7 +181,7 @@ class Family:
         ):
             if planned := self.planned_by(nearest, sizes):
                 self._in_vain = self._waiting = 0
-                if nearest.distance(sizes.amount) > GOOD_RANGE:
+                if not nearest.amount <= GOOD_RANGE * sizes.amount <= GOOD_RANGE**2 * nearest.amount:
                     self._lost += nearest.share_lost(sizes.amount, nearest.loss_beyond_range)
                 if self._lost < 1:
                     return planned
@@ -184,8 +192,7 @@ class Family:
     def planned_by(self, served: Range, sizes: Sizes) -> Planned | None:
         if (plan := served.template.plan_for(sizes.numbers)) is None:
             return None
-        calls = served.calls_until_exact(sizes.amount) if self.is_varied else CALLS_OF_A_FIXED_SHAPE
-        return Planned(plan, served.results, None, calls)
+        return Planned(plan, served.results, None, served, sizes.amount, self.is_varied)
 
     def note_changes(self, sizes: Sizes) -> None:
         self.changed.update(

@@ -1,7 +1,6 @@
 """Finds or makes the plan for a call: one for just its sizes, or one from a template for a range of them."""
 
 from collections.abc import Hashable, Sequence
-from math import inf
 from typing import Any
 
 from pykernels.errors import ArgumentError, UnsupportedError
@@ -72,8 +71,7 @@ class Planner:
 
     def _planned(self, arrays: Sequence[Array]) -> Planned:
         if planned := self._plans.get(key := self._key(arrays)):
-            planned.calls_left -= 1
-            return planned if planned.calls_left > 0 else self._planned_exactly(arrays)
+            return self._planned_exactly(arrays) if planned.deserves_exact_plan() else planned
         sizes = Sizes.of(arrays, self._value_inputs)
         family = self._families.get(sizes.family)
         ranges = family and family.ranges
@@ -112,7 +110,7 @@ class Planner:
     def _planned_exactly(self, arrays: Sequence[Array]) -> Planned:
         with self._planning.current:
             planned = self._plans.get(self._key(arrays))
-            if planned is None or planned.calls_left < inf:
+            if planned is None or planned.range:
                 specs = [Spec.of(x) for x in arrays]
                 _, schedule = self.schedule(specs, [x.strides for x in arrays])
                 plan = Plan.of(schedule, len(arrays), self._workspaces)
