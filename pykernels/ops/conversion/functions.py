@@ -52,7 +52,7 @@ def quantize(
         raise DTypeError("quantize: the input is already quantized; use requantize")
     if not isinstance(x, Traced):
         x = as_array(x, "quantize: the input")
-        is_single = np.can_cast(x.dtype, F32) or (scale is None and out is None)
+        is_single = x.dtype is F32 or np.can_cast(x.dtype, F32) or (scale is None and out is None)
         x = converted(x, F16 if x.dtype == F16 else F32 if is_single else F64)
     if scale is not None or out is not None:
         if symmetric:
