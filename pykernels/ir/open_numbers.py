@@ -16,20 +16,8 @@ from pykernels.native.memory import Array, DType
 from pykernels.plan import Size, computed, current_symbols, pinned, sizes_in, typical
 
 MAX_EXPONENT = 4
-ARITHMETIC = (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "lshift",
-    "rshift",
-    "and_",
-    "or_",
-    "xor",
-)
+ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+BITWISE = ("lshift", "rshift", "and_", "or_", "xor")
 PINNING = ("pow", "xor", "invert", "trunc")  # of whole results
 
 
@@ -129,10 +117,10 @@ class OpenNumber:
         return bool(_calculated(operator.ne, self, 0))
 
     def __divmod__(self, other: Any) -> Any:
-        return _calculated(operator.floordiv, self, other), _calculated(operator.mod, self, other)
+        return self // other, self % other
 
     def __rdivmod__(self, other: Any) -> Any:
-        return _calculated(operator.floordiv, other, self), _calculated(operator.mod, other, self)
+        return other // self, other % self
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.__class__, (plain(self),)
@@ -161,7 +149,7 @@ def _add_methods() -> None:
     def pinning(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda self, *others: function(plain(self), *others)
 
-    for name in ARITHMETIC:
+    for name in ARITHMETIC + BITWISE:
         add(name, forward(getattr(operator, name)))
         add(f"r{name}", reflected(getattr(operator, name)))
     for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):

@@ -4,8 +4,9 @@ function is traced as a copy, in which its names for `len` and for arrays stand 
 
 import dis
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -56,50 +57,66 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
         yield from _instructions(inner) if isinstance(inner, CodeType) else ()
 
 
-def taking_open_sizes(function: Callable[..., Any], copies: dict[Any, Any] | None = None) -> Any:
-    """The functions of its own module that it calls by name are treated alike. Most need no copy."""
-    if type(function) is MethodType:
-        return MethodType(taking_open_sizes(function.__func__), function.__self__)
-    if type(function) is not FunctionType:
-        call = type(function).__call__
-        return MethodType(taking_open_sizes(call), function) if type(call) is FunctionType else function
-    copies = {} if copies is None else copies
-    if function not in copies:
-        copies[function] = function  # for one that calls itself
-        copies[function] = _copy(function, copies)
-    return copies[function]
+def _names(code: CodeType, *operations: str) -> set[str]:
+    return {x.argval for x in _instructions(code) if x.opname in operations}
 
 
-def _copy(function: FunctionType, copies: dict[Any, Any]) -> FunctionType:
-    code, real = function.__code__, function.__globals__
-    names: dict[str, set[Any]] = {}
-    for instruction in _instructions(code):
-        names.setdefault(instruction.opname, set()).add(
-            instruction.argval if instruction.opcode in dis.hasname + dis.hasfree else None
-        )
-    slices = any("SLICE" in operation for operation in names)
+class Copier:
+    """The functions of its own module that a function calls by name are copied alike. Most need no copy."""
 
-    def stand_in(value: Any) -> Any:
-        if type(value) is np.ndarray and slices:
-            table = value.view(Table)
-            table.is_captured = True
-            return table
-        is_own = type(value) is FunctionType and value.__globals__ is real
-        return taking_open_sizes(value, copies) if is_own else _length if value is len else value
+    def __init__(self) -> None:
+        self._copies: dict[FunctionType, FunctionType] = {}
+        self.replaced: list[tuple[Callable[[], Any], Any]] = []  # a variable's reader, and what it held
 
-    # A name that the function assigns to must stay the caller's.
-    replaced, cells = {}, dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-    for name in () if {"STORE_GLOBAL", "DELETE_GLOBAL"} & set(names) else names.get("LOAD_GLOBAL", ()):
-        if (new := stand_in(old := real.get(name, len if name == "len" else None))) is not old:
-            replaced[name] = new
-    for name in set(cells) - names.get("STORE_DEREF", set()) - names.get("DELETE_DEREF", set()):
-        with suppress(ValueError):  # the cell is empty
-            if (new := stand_in(old := cells[name].cell_contents)) is not old:
-                cells[name] = CellType(new)
-    closure, defaults = tuple(cells.values()), tuple(map(stand_in, function.__defaults__ or ()))
-    given = (*(function.__closure__ or ()), *(function.__defaults__ or ()))
-    if not replaced and all(map(operator.is_, closure + defaults, given)):
-        return function
-    copy = FunctionType(code, Globals(real, replaced) if replaced else real, None, defaults, closure)
-    copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
-    return copy
+    def copy_of(self, function: Any) -> Any:
+        if type(function) is MethodType:
+            return MethodType(self.copy_of(function.__func__), function.__self__)
+        if type(function) is not FunctionType:
+            call = type(function).__call__
+            return MethodType(self.copy_of(call), function) if type(call) is FunctionType else function
+        if function not in self._copies:
+            self._copies[function] = function  # for one that calls itself
+            self._copies[function] = self._copy(function)
+        return self._copies[function]
+
+    def _copy(self, function: FunctionType) -> FunctionType:
+        code, real = function.__code__, function.__globals__
+        slices = any("SLICE" in x.opname for x in _instructions(code))
+
+        def stand_in(value: Any) -> Any:
+            if type(value) is np.ndarray and slices:
+                table = value.view(Table)
+                table.is_captured = True
+                return table
+            is_own = type(value) is FunctionType and value.__globals__ is real
+            return self.copy_of(value) if is_own else _length if value is len else value
+
+        # A name that the function assigns to must stay the caller's.
+        replaced, cells = {}, dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        for name in () if _names(code, "STORE_GLOBAL", "DELETE_GLOBAL") else _names(code, "LOAD_GLOBAL"):
+            read = partial(real.get, name, len if name == "len" else None)
+            if (new := stand_in(old := read())) is not old:
+                replaced[name] = new
+                self.replaced.append((read, old))
+        for name in set(cells) - _names(code, "STORE_DEREF", "DELETE_DEREF"):
+            read = partial(getattr, cells[name], "cell_contents")
+            with suppress(ValueError):  # the cell is empty
+                if (new := stand_in(old := read())) is not old:
+                    cells[name] = CellType(new)
+                    self.replaced.append((read, old))
+        closure, defaults = tuple(cells.values()), tuple(map(stand_in, function.__defaults__ or ()))
+        given = (*(function.__closure__ or ()), *(function.__defaults__ or ()))
+        if not replaced and all(map(operator.is_, closure + defaults, given)):
+            return function
+        copy = FunctionType(code, Globals(real, replaced) if replaced else real, None, defaults, closure)
+        copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
+        return copy
+
+
+def call_with_open_sizes(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    copier = Copier()
+    results = copier.copy_of(function)(*inputs)
+    if any(read() is not old for read, old in copier.replaced):
+        # The copy has not seen it, so the function itself must be traced.
+        raise TypeError("a captured variable is assigned to")
+    return results

@@ -23,7 +23,7 @@ from pykernels.ir import (
 )
 from pykernels.native.memory import DType
 from pykernels.plan import Shape, Workspaces, pinned, sizes_in, typical
-from pykernels.program.opening import taking_open_sizes
+from pykernels.program.opening import call_with_open_sizes
 from pykernels.program.operands import Kind, Quantizations, as_kind, kind_of, record_on_codes, unboxed
 from pykernels.program.options import parse_options
 from pykernels.program.planner import MAX_CACHED_PLANS, remember
@@ -196,10 +196,10 @@ class Compiled(TracedProgram):
         self.function = function
 
     def record(self, *inputs: Any) -> Any:
-        is_open = self.captures and sizes_in(
-            [x.spec.shape for x in map(unboxed, inputs) if isinstance(x, Traced)]
-        )
-        return (taking_open_sizes(self.function) if is_open else self.function)(*inputs)
+        shapes = [x.spec.shape for x in map(unboxed, inputs) if isinstance(x, Traced)]
+        if self.captures and sizes_in(shapes):
+            return call_with_open_sizes(self.function, inputs)
+        return self.function(*inputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pickled("compile", self.function, options=self.options)

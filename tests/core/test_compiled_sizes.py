@@ -176,6 +176,43 @@ def test_a_function_still_assigns_to_its_own_variables():
     assert calls == 1
 
 
+def test_a_captured_variable_that_another_function_assigns_is_read_afresh():
+    table = np.zeros_like(TABLE)
+
+    def fill():
+        nonlocal table
+        table = TABLE
+
+    def function(x):
+        fill()
+        return x + table[: len(x)]
+
+    check(function, [(t, 8) for t in LENGTHS[:3]])
+
+
+def test_a_global_that_another_function_assigns_is_read_afresh(monkeypatch):
+    def function(x):
+        monkeypatch.setitem(module, "TABLE", filled)
+        return x + TABLE[: len(x)]
+
+    module, filled = globals(), random(64, 8)
+    check(function, [(t, 8) for t in LENGTHS[:3]])
+
+
+def test_divmod_of_a_size_defers_to_the_other_operand():
+    class Divisor:
+        def __rfloordiv__(self, other):
+            return other // 3
+
+        def __rmod__(self, other):
+            return other % 3
+
+        def __rdivmod__(self, other):
+            return divmod(other, 3)
+
+    check(lambda x: x * len({*divmod(len(x), Divisor())}), [(t, 8) for t in LENGTHS[:3]])
+
+
 def test_a_size_that_a_foreign_operator_hides_is_pinned():
     @dataclass(frozen=True)
     class Applied(Op):
