@@ -31,9 +31,8 @@ class OpenSpec(Spec):
         if source.function is _array_of:
             items = source.arguments[0]
         elif self.dtype.kind == "i" and _is_small(self):
-            items = [
-                computed(_item_of, source.function, i, *source.arguments) for i in range(prod(self.shape))
-            ]
+            indices = range(prod(self.shape))
+            items = [computed(_item_of, source.function, i, *source.arguments) for i in indices]
         else:
             return self.value()
         return np.fromiter(items, object).reshape(self.shape)
@@ -139,8 +138,6 @@ def _recipe(spec: Spec) -> tuple[Any, ...]:
 
 def open_attributes(x: Any) -> list[Size]:
     """The open sizes within an operator."""
-    if isinstance(x, Op | tuple):
-        return [
-            size for item in (vars(x).values() if isinstance(x, Op) else x) for size in open_attributes(item)
-        ]
-    return sizes_in(x)
+    if isinstance(x, Op):
+        x = tuple(vars(x).values())
+    return [size for item in x for size in open_attributes(item)] if isinstance(x, tuple) else sizes_in(x)

@@ -48,7 +48,7 @@ class Cutter:
     """
 
     def __init__(self, graph: Graph, specs: Sequence[Spec], symbols: Symbols | None = None) -> None:
-        self._graph, self._symbols, self._is_open = graph, symbols or Symbols(), symbols is not None
+        self.graph, self._symbols, self._is_open = graph, symbols or Symbols(), symbols is not None
         self._specializer = Specializer.of(graph, specs)
         self._settled = self._specializer.settled
         self._nodes, self._outputs = graph.nodes(), set(graph.outputs)
@@ -101,7 +101,7 @@ class Cutter:
                 self._release(node)
                 made.update(node.outputs)
             self._ready += waiting
-        if rest := [y for y in dict.fromkeys(self._graph.outputs) if y not in made]:
+        if rest := [y for y in dict.fromkeys(self.graph.outputs) if y not in made]:
             nodes = ancestors(rest, self._placed)
             yield Cut(nodes, self._reads(nodes, rest), rest, self._deciding(nodes))
 

@@ -4,14 +4,16 @@ A plan's outputs are in C order, so a channels-last tensor would be transposed t
 between the stages has the tensor's shape, and its elements in the order that `Layout` remembers.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from pykernels.ir import Op, Spec
+from pykernels.ir import MAX_VALUE_SIZE, Graph, Op, Spec, Value, apply
 from pykernels.lowering import Site
 from pykernels.native.memory import Array
 from pykernels.plan import Shape, Tensor, dense_strides
+from pykernels.program.cuts import Cut, Cutter, size_now
 
 
 class Layout:
@@ -52,3 +54,23 @@ class FromEarlierStage(Crossing):
 
     def lower(self, site: Site, x: Tensor) -> Tensor:
         return site.dense(x).strided(x.shape, dense_strides(x.shape, x.itemsize, self.layout.order(x.ndim)))
+
+
+def may_be_transposed(y: Value, cutter: Cutter) -> bool:
+    """The caller's outputs stay in C order. So does a small tensor, as planning may read it."""
+    spec = cutter.spec(y)
+    return y not in cutter.graph.outputs and spec.ndim > 1 and size_now(spec) > MAX_VALUE_SIZE
+
+
+def stage_graph(cut: Cut, layouts: Mapping[Value, Layout]) -> Graph:
+    """A copy of the cut's nodes, with a crossing for each tensor that has a layout."""
+
+    def crossed(kind: type[Crossing], original: Value, x: Value) -> Value:
+        return apply(kind(layouts[original]), x) if original in layouts else x
+
+    inputs = {x: Value(x.name) for x in cut.reads}
+    values = {x: crossed(FromEarlierStage, x, given) for x, given in inputs.items()}
+    for node in cut.nodes:
+        copy = node.copy(x and values.get(x, x) for x in node.inputs)
+        values.update(zip(node.outputs, copy.outputs, strict=True))
+    return Graph([*inputs.values()], [crossed(ToLaterStage, y, values.get(y, y)) for y in cut.writes])

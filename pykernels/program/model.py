@@ -84,10 +84,9 @@ class Model(GraphProgram):
         trials = list(dict.fromkeys(tuple(_filled(x, size) for x in self.inputs) for size in sizes))
         is_fixed = all(map(_is_fixed, self.inputs))
         for shapes in trials if all(info.shape is not None for info in self.inputs) else ():
+            specs = [Spec(x, self.usual_dtype(i)) for i, x in enumerate(shapes)]
             try:
-                return shapes, self.try_planning(
-                    [Spec(x, self.usual_dtype(i)) for i, x in enumerate(shapes)], guess
-                )
+                return shapes, self.try_planning(specs, guess)
             except Error as error:  # unless it is certain, a run will get further or say what is wrong
                 is_certain = is_fixed and not self._value_inputs and not isinstance(error, ArgumentError)
                 if self.options.strict and is_certain:
@@ -95,11 +94,10 @@ class Model(GraphProgram):
         return trials[0], []
 
     def __repr__(self) -> str:
-        inputs, outputs = (
-            ", ".join(f"{info.name}: {info.dtype} {info.shape}" for info in infos)
-            for infos in (self.inputs, self.outputs)
-        )
-        return f"<Model ({inputs}) -> ({outputs})>"
+        def listed(infos: Sequence[TensorInfo]) -> str:
+            return ", ".join(f"{info.name}: {info.dtype} {info.shape}" for info in infos)
+
+        return f"<Model ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         source, outputs = self.source, self._chosen_outputs
@@ -135,9 +133,8 @@ class Model(GraphProgram):
 
     def _model_for(self, outputs: tuple[str, ...]) -> "Model":
         if (model := self._by_outputs.get(outputs)) is None:
-            remember(
-                self._by_outputs, outputs, model := Model(self.source, self.options, outputs, self._announced)
-            )
+            model = Model(self.source, self.options, outputs, self._announced)
+            remember(self._by_outputs, outputs, model)
         return model
 
     def explain(self, *inputs: Any, **options: Any) -> Report:
@@ -198,13 +195,7 @@ class Model(GraphProgram):
         if len(specs) != len(self.inputs):
             raise ArgumentError(f"{len(specs)} inputs were given; the model takes {self._input_names}")
         for info, spec in zip(self.inputs, specs, strict=True):
-            if info.shape is not None and (
-                len(info.shape) != spec.ndim
-                or any(
-                    isinstance(size, int) and size != given
-                    for size, given in zip(info.shape, spec.shape, strict=True)
-                )
-            ):
+            if info.shape is not None and not _fits(spec.shape, info.shape):
                 raise ArgumentError(f"input {info.name!r} has shape {spec.shape}; expected {info.shape}")
         return self._graph
 
@@ -217,6 +208,11 @@ def _lost_values(given: Array, array: Array) -> Array:
     elif array.dtype == F16:
         is_lost = np.isinf(array) & np.isfinite(given)
     return np.asarray(given[is_lost])
+
+
+def _fits(shape: Shape, declared: Sequence[Any]) -> bool:
+    fixed = [(axis, size) for axis, size in enumerate(declared) if isinstance(size, int)]
+    return len(shape) == len(declared) and not any(size != shape[axis] for axis, size in fixed)
 
 
 def _is_fixed(info: TensorInfo) -> bool:
@@ -244,13 +240,11 @@ def _imported(source: Source, options: Options, names: tuple[str, ...] | None) -
     for name in names:
         if name not in imported.values:
             similar = get_close_matches(name, imported.values)
-            raise ArgumentError(f"the model has no tensor {name!r}" + f"; similar: {similar}" * bool(similar))
+            hint = f"; similar: {similar}" if similar else ""
+            raise ArgumentError(f"the model has no tensor {name!r}{hint}")
     values = [imported.values[name] for name in names]
     declared = {info.name: info for info in (*imported.inputs, *imported.outputs)}
-    infos = [
-        declared.get(name) or TensorInfo(name, value.dtype, None)
-        for name, value in zip(names, values, strict=True)
-    ]
+    infos = [declared.get(name) or TensorInfo(name, imported.values[name].dtype, None) for name in names]
     return imported._replace(graph=Graph(imported.graph.inputs, values), outputs=infos)
 
 

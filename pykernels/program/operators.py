@@ -11,6 +11,7 @@ import numpy as np
 from pykernels.ir import Captures, Op, Options, Traced, holds_open_numbers, plain, record, refuse_masked
 from pykernels.plan import Workspaces, symbols_in_use
 from pykernels.program.operands import unboxed
+from pykernels.program.staging import are_traced
 from pykernels.program.traced import Compiled
 from pykernels.quantization import QuantizedArray, target_of
 from pykernels.registry import until_plugins_change
@@ -30,15 +31,11 @@ def operator_for(definition: Op | Callable[..., Any], kind: type[Compiled] = Com
     return kind(function, Options(), OPERATOR_WORKSPACES)
 
 
-def _are_traced(inputs: Sequence[Any]) -> bool:
-    return any(isinstance(unboxed(x), Traced) for x in inputs)
-
-
 class OpenOperator(Compiled):
     """One whose parameters hold open sizes. It cannot run, so it is recorded even on plain arrays."""
 
     def apply(self, inputs: tuple[Any, ...], out: Any = None) -> Any:
-        if inputs and not _are_traced(inputs):
+        if inputs and not are_traced(inputs):
             first, q = Traced.constant(unboxed(inputs[0])), target_of(inputs[0])
             inputs = (QuantizedArray.of_result(first, q) if q else first, *inputs[1:])
         return super().apply(inputs, out)
@@ -58,7 +55,7 @@ class Borrower(Compiled):
     calls_left = CALLS_UNTIL_OWN_PLAN
 
     def _call_generally(self, inputs: Sequence[Any], out: Any) -> Any:
-        if self.calls_left > 0 and not _are_traced(inputs):
+        if self.calls_left > 0 and not are_traced(inputs):
             self.calls_left -= 1
             return self.lender.apply((*inputs, self.carrier), out)
         return super()._call_generally(inputs, out)

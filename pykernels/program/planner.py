@@ -1,16 +1,18 @@
 """Finds or makes the plan for a call: one for just its sizes, or one from a template for a range of them."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pykernels.errors import ArgumentError, UnsupportedError
-from pykernels.ir import MAX_OPEN_VALUES, Graph, InputValuesNeeded, Options, Spec, Target
+from pykernels.ir import MAX_OPEN_VALUES, Graph, InputValuesNeeded, Options, Spec, Target, specialize
 from pykernels.lowering import Builder, make_schedule, overwritable_inputs
 from pykernels.native.cpu import Cpu
 from pykernels.native.locks import Lock
 from pykernels.native.memory import Array
 from pykernels.native.threads import get_threads
 from pykernels.plan import Plan, Schedule, Shape, Symbols, Template, Workspaces, shortcut_to, sizes_in
+from pykernels.program.cuts import size_now
 from pykernels.program.families import Family, Planned, Range, Sizes, give_up, open_inputs
 from pykernels.program.operands import Quantizations
 from pykernels.program.report import SizeReport
@@ -179,11 +181,13 @@ class Planner:
         target = Target(self.registry, cpu.capped(options.max_isa) if cpu else options.cpu(), options)
         bare = [Spec(spec.shape, spec.dtype) for spec in specs]
         graph = self.graph_for_target(bare, target) if cpu else self.graph_for(bare)
+        # An input whose contents decided a shape while it was small may lead to stages once it has grown.
+        small = {i for i, x in enumerate(specs) if i in self._value_inputs and size_now(x) <= MAX_OPEN_VALUES}
+        if any(i < len(specs) for i in self._value_inputs - small):
+            with suppress(InputValuesNeeded):
+                specialize(graph, [x if i in small else bare[i] for i, x in enumerate(specs)])
         while True:
-            known = [
-                _with_contents(spec) if position in self._value_inputs else Spec(spec.shape, spec.dtype)
-                for position, spec in enumerate(specs)
-            ]
+            known = [_with_contents(x) if i in self._value_inputs else bare[i] for i, x in enumerate(specs)]
             builder = Builder(self.registry, target.cpu, options, options.threads or get_threads())
             try:
                 return builder, make_schedule(graph, known, strides, builder)

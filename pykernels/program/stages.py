@@ -1,0 +1,85 @@
+"""Runs the stages that a graph was cut into, one after another."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from pykernels.errors import Error
+from pykernels.ir import Graph, Options, Value, as_list, blame, run_reference
+from pykernels.native.cpu import Cpu
+from pykernels.native.memory import Array
+from pykernels.program.cuts import Cut
+from pykernels.program.handover import Layout
+from pykernels.program.outputs import checked_targets, is_direct
+from pykernels.program.program import Program
+from pykernels.program.report import Report, python_report
+
+
+class Part(NamedTuple):
+    """What one stage of a call did."""
+
+    runner: "Program | PythonStage"
+    arrays: Sequence[Array]
+
+
+class Runner(Protocol):
+    def results(self, arrays: Sequence[Array]) -> Sequence[Array]: ...
+
+    def parts(self, arrays: Sequence[Array]) -> list[Part]: ...
+
+
+class PythonStage:
+    """A node that gives its shapes by running. So does a branch or a loop that has stages within it."""
+
+    def __init__(self, cut: Cut, layouts: Mapping[Value, Layout], options: Options) -> None:
+        self.node, self._reads, self._options = cut.nodes[0], cut.reads, options
+        self._layouts = {x: layouts[x] for x in cut.reads if x in layouts}
+
+    def results(self, arrays: Sequence[Array]) -> list[Array]:
+        known = dict(zip(self._reads, arrays, strict=True))
+        known |= {x: layout.restored(known[x]) for x, layout in self._layouts.items()}
+        operands = [known.get(x, x.data) if x else None for x in self.node.inputs]
+        try:
+            results = run_reference(self.node.op, operands)
+        except Error as error:
+            raise blame(self.node, error) from None
+        given = [x for x in operands if x is not None]
+        return [y if y.flags.writeable and is_direct(y, given, results) else y.copy() for y in results]
+
+    def parts(self, arrays: Sequence[Array]) -> list[Part]:
+        return [Part(self, arrays)]
+
+    def explain(self, *arrays: Array, cpu: Cpu | None = None) -> Report:
+        name = (cpu or self._options.cpu()).name
+        return python_report(self.node, arrays, self.results(arrays), name)
+
+
+class Stages:
+    """A graph's stages, in order. Each is given only what it reads."""
+
+    def __init__(self, graph: Graph, stages: Sequence[tuple[Runner, Cut]]) -> None:
+        self._graph = graph
+        self._stages = [(stage, cut.reads, cut.writes) for stage, cut in stages]
+        self._last_reader: dict[Value, Runner | None] = {x: stage for stage, cut in stages for x in cut.reads}
+        self._last_reader |= dict.fromkeys(graph.outputs)
+
+    def run(self, arrays: Sequence[Array], out: Any, parts: list[Part] | None) -> list[Array]:
+        known = dict(zip(self._graph.inputs, arrays, strict=True))
+        for stage, reads, writes in self._stages:
+            given = [known.pop(x) if self._last_reader[x] is stage else known[x] for x in reads]
+            if out is not None and isinstance(stage, Program) and writes == self._graph.outputs:
+                return as_list(stage.apply(tuple(given), out))
+            known.update(zip(writes, stage.results(given), strict=True))
+            if parts is not None:
+                parts += stage.parts(given)
+        return self.outputs(known, out)
+
+    def outputs(self, known: Mapping[Value, Array], out: Any) -> list[Array]:
+        """The graph's outputs among what the stages wrote. They are copied to `out`, if there is one."""
+        outputs = self._graph.outputs
+        results = [known[y] if outputs.index(y) == i else known[y].copy() for i, y in enumerate(outputs)]
+        if out is None:
+            return results
+        targets = checked_targets(out, [(y.shape, y.dtype) for y in results])
+        for target, y in zip(targets, results, strict=True):
+            target[...] = y
+        return targets
