@@ -4,10 +4,10 @@ function is traced as a copy, in which its names for `len` and for arrays stand 
 
 import dis
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType
+from types import CellType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -43,12 +43,16 @@ def _length(x: Any) -> Any:
 
 
 class Globals(dict[str, Any]):
-    def __init__(self, real: dict[str, Any], replaced: dict[str, Any]) -> None:
-        super().__init__({name: real[name] for name in list(real) if name.startswith("__")} | replaced)
-        self._real = real
+    """Reads the real ones at each use, so it follows any change to them."""
+
+    def __init__(self, real: dict[str, Any], replaced: dict[str, tuple[Any, Any]]) -> None:
+        super().__init__({name: real[name] for name in list(real) if name.startswith("__")})
+        self._real, self._replaced = real, replaced
 
     def __missing__(self, name: str) -> Any:
-        return self._real[name]
+        value = self._real.get(name, len) if name == "len" else self._real[name]
+        old, new = self._replaced.get(name, (value, value))
+        return new if value is old else value
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -66,7 +70,7 @@ class Copier:
 
     def __init__(self) -> None:
         self._copies: dict[FunctionType, FunctionType] = {}
-        self.replaced: list[tuple[Callable[[], Any], Any]] = []  # a variable's reader, and what it held
+        self.replaced: list[tuple[CellType, Any]] = []  # each with what it held
 
     def copy_of(self, function: Any) -> Any:
         if type(function) is MethodType:
@@ -94,16 +98,13 @@ class Copier:
         # A name that the function assigns to must stay the caller's.
         replaced, cells = {}, dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         for name in () if _names(code, "STORE_GLOBAL", "DELETE_GLOBAL") else _names(code, "LOAD_GLOBAL"):
-            read = partial(real.get, name, len if name == "len" else None)
-            if (new := stand_in(old := read())) is not old:
-                replaced[name] = new
-                self.replaced.append((read, old))
+            if (new := stand_in(old := real.get(name, len if name == "len" else None))) is not old:
+                replaced[name] = old, new
         for name in set(cells) - _names(code, "STORE_DEREF", "DELETE_DEREF"):
-            read = partial(getattr, cells[name], "cell_contents")
             with suppress(ValueError):  # the cell is empty
-                if (new := stand_in(old := read())) is not old:
+                if (new := stand_in(old := cells[name].cell_contents)) is not old:
+                    self.replaced.append((cells[name], old))
                     cells[name] = CellType(new)
-                    self.replaced.append((read, old))
         closure, defaults = tuple(cells.values()), tuple(map(stand_in, function.__defaults__ or ()))
         given = (*(function.__closure__ or ()), *(function.__defaults__ or ()))
         if not replaced and all(map(operator.is_, closure + defaults, given)):
@@ -114,9 +115,24 @@ class Copier:
 
 
 def call_with_open_sizes(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
-    copier = Copier()
-    results = copier.copy_of(function)(*inputs)
-    if any(read() is not old for read, old in copier.replaced):
-        # The copy has not seen it, so the function itself must be traced.
+    copier, is_stale = Copier(), False
+    copy, profiler = copier.copy_of(function), sys.getprofile()
+    if not copier.replaced:
+        return copy(*inputs)
+    if profiler:
+        return function(*inputs)
+
+    def watch(frame: FrameType, event: str, _: Any) -> None:
+        """Only a function that shares a replaced cell can assign to it."""
+        nonlocal is_stale
+        if frame.f_code.co_freevars and not is_stale:
+            is_stale = any(cell.cell_contents is not old for cell, old in copier.replaced)
+
+    sys.setprofile(watch)
+    try:
+        results = copy(*inputs)
+    finally:
+        sys.setprofile(None)
+    if is_stale:  # the copy has not seen it, so the function itself must be traced
         raise TypeError("a captured variable is assigned to")
     return results

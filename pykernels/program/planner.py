@@ -166,7 +166,7 @@ class Planner:
 
     def _key(self, arrays: Sequence[Array]) -> Hashable:
         layouts = [part for x in arrays for part in (x.shape, x.strides, x.dtype)]
-        values = [(position, arrays[position].tobytes()) for position in sorted(self._value_inputs)]
+        values = [(i, arrays[i].tobytes()) for i in sorted(self._value_inputs) if i < len(arrays)]
         return (get_threads(), *layouts, *values)
 
     def schedule(

@@ -7,6 +7,7 @@ import math
 import pickle
 import tracemalloc
 import weakref
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -197,6 +198,31 @@ def test_a_global_that_another_function_assigns_is_read_afresh(monkeypatch):
 
     module, filled = globals(), random(64, 8)
     check(function, [(t, 8) for t in LENGTHS[:3]])
+
+
+def test_variables_that_are_swapped_and_restored_are_read_afresh(monkeypatch):
+    table, other = np.zeros_like(TABLE), random(64, 8)
+
+    @contextmanager
+    def swapped():
+        nonlocal table
+        kept, table = table, other
+        with monkeypatch.context() as patch:
+            patch.setitem(module, "TABLE", other)
+            yield
+        table = kept
+
+    def from_cell(x):
+        with swapped():
+            return x + table[: len(x)]
+
+    def from_global(x):
+        with swapped():
+            return x + TABLE[: len(x)]
+
+    module = globals()
+    for function in (from_cell, from_global):
+        check(function, [(t, 8) for t in LENGTHS[:3]])
 
 
 def test_divmod_of_a_size_defers_to_the_other_operand():

@@ -152,3 +152,11 @@ def test_explain_gives_limits_and_steps():
     assert (rows.least, rows.most, rows.step) == (2, 50, 1)
     assert (columns.least, columns.most) == (8, 8) and "add" in columns.reason
     assert (length.least, length.most, length.step) == (4, None, 4)
+
+
+def test_too_few_inputs_are_named_although_one_decides_a_shape():
+    inputs = {"x": noise(2, 3), "shape": np.array([3, 2])}
+    model = pk.load(make_model("y = Reshape(x, shape)", inputs).SerializeToString())
+    assert model(*inputs.values()).shape == (3, 2)
+    with pytest.raises(pk.ArgumentError, match="1 inputs were given"):
+        model(inputs["x"])
