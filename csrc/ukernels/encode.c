@@ -1,7 +1,8 @@
 // Quantizes rows of floats by their own range.
 #include "pykernels/contracts/dynamic.h"
 #include "pykernels/simd/bounds.h"
-#include "pykernels/simd/codes.h"
+#include "pykernels/simd/float_parts.h"
+#include "pykernels/simd/packing.h"
 #include <float.h>
 
 enum { CHAINS = 4, BATCH_ROWS = 4 };
@@ -33,8 +34,16 @@ PK_INLINE int32_t total_of(vi32 x) {
 
 PK_KERNEL(encode, bounds, vector) {
     vbounds bounds = vbounds_of_zero();
-    for (int64_t row = 0; row < call->rows; row++)
-        bounds = widen_bounds(bounds, call->x + row * call->x_stride, call->length);
+    if (call->length < CHAINS * PK_LANES) { // the chains would cost more than the rows
+        FOR_VECTORS(call->length, {
+            for (int64_t row = 0; row < call->rows; row++)
+                bounds =
+                    vbounds_with(bounds, vload_first(PK_f32, call->x + row * call->x_stride + 4 * i, count));
+        });
+    } else {
+        for (int64_t row = 0; row < call->rows; row++)
+            bounds = widen_bounds(bounds, call->x + row * call->x_stride, call->length);
+    }
     bounds = vbounds_across(bounds);
     memcpy(call->y, (float[]){bounds.least[0], bounds.greatest[0]}, 2 * sizeof(float));
 }
@@ -51,22 +60,60 @@ PK_INLINE pk_code_range range_of(const char *x, int64_t length) {
                            .zero_point = PK_MIN(zero_point, 255)}; // a subnormal scale is coarse
 }
 
+// Writes codes by their definition, from a range for unsigned ones. Returns sums of their steps from zero.
+PK_INLINE vi32 encode_by_division(const char *x, char *y, int64_t length, pk_code_range range,
+                                  int least_code) {
+    const float least = (float)-range.zero_point, most = (float)(255 - range.zero_point);
+    vi32 sum = {0};
+    FOR_VECTORS(length, {
+        const vf32 quotients = vload_first(PK_f32, x + 4 * i, count) / range.scale;
+        const vi32 steps = vround_to_int(vclamp(quotients, vsplat(least), vsplat(most)));
+        vstore_codes(y + i, steps + (range.zero_point + least_code), count);
+        sum = vadd_wrapping(sum, steps);
+    });
+    return sum;
+}
+
+// The same for whole vectors of codes. Each quotient lies between the products with a reciprocal that is a
+// little too small and one that is a little too large. Where both round to one code, so does the quotient.
+PK_INLINE vi32 encode_by_reciprocal(const char *x, char *y, int64_t length, pk_code_range range,
+                                    int least_code) {
+    const float reciprocal = 1 / range.scale;
+    const vf32 under = vsplat(reciprocal * (1 - 0x1p-21f)), over = vsplat(reciprocal * (1 + 0x1p-21f));
+    const vf32 rounder = vsplat(PK_ROUNDER + (float)range.zero_point);
+    const vi32 signs = vsplat_int(least_code ? (int32_t)0x80808080 : 0);
+    vi32 sum = {0};
+    for (int64_t i = 0; i < length; i += PK_VECTOR_BYTES) {
+        vi32 codes[4], doubts = {0};
+        PK_UNROLLED(v, 4) {
+            const vf32 values = vload(PK_f32, x + 4 * (i + v * PK_LANES));
+            const vi32 low = (vi32)vfma(values, under, rounder), high = (vi32)vfma(values, over, rounder);
+            codes[v] = low & 255;
+            doubts |= high ^ (codes[v] | (vi32)vsplat(PK_ROUNDER)); // also where the code needs clamping
+        }
+        if (__builtin_expect(vany(doubts != 0), 0)) {
+            sum =
+                vadd_wrapping(sum, encode_by_division(x + 4 * i, y + i, PK_VECTOR_BYTES, range, least_code));
+            continue;
+        }
+        vstore_first_bytes(y + i, vto_memory_order(vpack_bytes(codes)) ^ signs, PK_VECTOR_BYTES);
+        sum = vadd_wrapping(sum, codes[0] + codes[1] + codes[2] + codes[3] - 4 * range.zero_point);
+    }
+    return sum;
+}
+
 PK_INLINE pk_code_range encode_row(const char *x, char *y, int64_t length, pk_code_range range,
                                    int least_code) {
     if (range.scale != range.scale) {
         memset(y, range.zero_point = least_code, (size_t)length);
         return range;
     }
-    const float least = (float)-range.zero_point, most = (float)(255 - range.zero_point);
+    const int has_normal_reciprocal = range.scale > 0x1p-120f && range.scale < 0x1p120f;
+    const int64_t whole = has_normal_reciprocal ? length & -PK_VECTOR_BYTES : 0;
+    const vi32 sum = encode_by_reciprocal(x, y, whole, range, least_code);
+    const vi32 rest = encode_by_division(x + 4 * whole, y + whole, length - whole, range, least_code);
+    range.sum = total_of(vadd_wrapping(sum, rest));
     range.zero_point += least_code;
-    vi32 sum = {0};
-    FOR_VECTORS(length, {
-        const vf32 quotients = vload_first(PK_f32, x + 4 * i, count) / range.scale;
-        const vi32 steps = vround_to_int(vclamp(quotients, vsplat(least), vsplat(most)));
-        vstore_codes(y + i, steps + range.zero_point, count);
-        sum = vadd_wrapping(sum, steps);
-    });
-    range.sum = total_of(sum);
     return range;
 }
 
@@ -76,11 +123,12 @@ PK_KERNEL(encode, rows, vector) {
     // A range ends in a long chain of divisions, which the next few rows' ranges can run beside.
     for (int64_t first = 0; first < held.rows; first += BATCH_ROWS) {
         const int64_t end = PK_MIN(first + BATCH_ROWS, held.rows);
+        for (int64_t row = first; row < end && !held.bounds; row++)
+            held.ranges[row] = range_of(held.x + row * held.x_stride, held.length);
         for (int64_t row = first; row < end; row++)
-            held.ranges[row] = held.bounds ? shared : range_of(held.x + row * held.x_stride, held.length);
-        for (int64_t row = first; row < end; row++)
-            held.ranges[row] = encode_row(held.x + row * held.x_stride, held.y + row * held.y_stride,
-                                          held.length, held.ranges[row], (int)held.least_code);
+            held.ranges[row] =
+                encode_row(held.x + row * held.x_stride, held.y + row * held.y_stride, held.length,
+                           held.bounds ? shared : held.ranges[row], (int)held.least_code);
     }
 }
 

@@ -27,6 +27,11 @@ def check_encode(kernel: Kernel, rng: np.random.Generator) -> None:
             x[5, -1] = special
             with np.errstate(all="ignore"):
                 check(kernel, x, {"rows": len(x), "length": length, **matrices(x=x)})
+    if kernel.flavor == "rows":  # quotients at and beside the ties
+        ties = (np.arange(-100, 155, dtype=F32) + 0.5) * F32.type(0.37)
+        rows = [ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf)]
+        x = guarded([[*row, -100 * 0.37, 155 * 0.37] for row in rows], F32)
+        check(kernel, x, {"rows": len(x), "length": x.shape[1], **matrices(x=x)})
 
 
 def _check_bounds(kernel: Kernel, x: Array, call: dict[str, Any]) -> None:
