@@ -5,6 +5,8 @@
 #include "contracts/map.h"
 #include "simd/float_parts.h"
 
+enum { ELEMENTWISE_PANEL_VECTORS = 8 };
+
 typedef vf32 (*elementwise_function)(vf32 a, vf32 b, vf32 c, const vf32 *params);
 
 typedef struct {
@@ -25,6 +27,18 @@ PK_INLINE void elementwise(pk_float type, int arity, elementwise_function functi
     const pk_map_call held = *call;
     vf32 params[PK_MAP_PARAMS], repeated[PK_MAP_INPUTS];
     PK_UNROLLED(i, PK_MAP_PARAMS) params[i] = vsplat(held.params[i]);
+    // An activation often gets one panel of a product, whose rows are too short to hide any bookkeeping.
+    const int is_panel = held.columns % PK_LANES == 0 && held.columns <= ELEMENTWISE_PANEL_VECTORS * PK_LANES;
+    if (arity == 1 && is_panel && held.x[0].column_stride) {
+        for (int64_t row = 0; row < held.rows; row++) {
+            elementwise_cursor at = {.x = {held.x[0].data + row * held.x[0].row_stride},
+                                     .steps = {type},
+                                     .y = held.y.data + row * held.y.row_stride};
+            for (int64_t left = held.columns; left > 0; left -= PK_LANES)
+                elementwise_advance(type, arity, function, params, &at, PK_LANES);
+        }
+        return;
+    }
     for (int64_t row = 0; row < held.rows; row++) {
         elementwise_cursor at = {.y = held.y.data + row * held.y.row_stride};
         PK_UNROLLED(i, arity) {
