@@ -5,6 +5,9 @@
 #include <string.h>
 
 enum { F32 = sizeof(float) };
+enum { PADDING_MASK = -10000 };  // the highest that models commonly use
+enum { LEAST_PADDING = 4 };      // fewer keys cost less than the proof that they are idle
+enum { VANISHING_SCORE = -150 }; // its exponential is far below every subnormal
 
 // One unit's operands. Its totals have padded rows, as a gemm kernel reads whole panels of them.
 typedef struct {
@@ -161,14 +164,12 @@ static void prefetch_head(const pk_attention_args *args, const head_part *head, 
     prefetch_rows(head->v, args->rows.v, args->width, top, PK_MIN(end, args->keys));
 }
 
-static void find_totals(const pk_attention_args *args, const head_part *head, const head_part *next,
-                        int has_odd_values) {
-    for (int64_t row = 0; row < head->rows; row++)
-        head->statistics[row] = -FLT_MAX, head->statistics[args->unit_rows + row] = 0;
-    // Even rows that see nothing go through the first block, which makes their totals zero.
-    const int64_t seen = PK_MAX(PK_MIN(head->visible + head->rows - 1, args->keys), 0);
-    for (int64_t first = 0; first == 0 || first < seen; first += args->block_keys) {
-        const int64_t packed = PK_MIN(args->block_keys, seen - first);
+// Adds keys [begin, end) to the totals. Even rows that see nothing go through the block that starts at key
+// zero, which clears theirs.
+static void add_keys(const pk_attention_args *args, const head_part *head, const head_part *next,
+                     int64_t begin, int64_t end, int has_odd_values) {
+    for (int64_t first = begin; first == 0 || first < end; first += args->block_keys) {
+        const int64_t packed = PK_MIN(args->block_keys, end - first);
         pack(args, head, first, packed);
         if (has_odd_values) clear_odd_values(args, head, packed);
         for (int64_t top = 0; top < head->rows; top += args->tile_rows) {
@@ -179,6 +180,52 @@ static void find_totals(const pk_attention_args *args, const head_part *head, co
             if (has_odd_values) add_odd_values(args, head, top, rows, first, keys);
         }
     }
+}
+
+// The keys before the padding: those at the end to which a mask that all queries share gives very low values.
+static int64_t unpadded_keys(const pk_attention_args *args, const head_part *head) {
+    if (!head->mask || args->rows.mask) return args->keys;
+    int64_t keys = args->keys;
+    while (keys && ((const float *)head->mask)[keys - 1] <= PADDING_MASK) keys--;
+    return keys && args->keys - keys >= LEAST_PADDING ? keys : args->keys;
+}
+
+// At least the largest magnitude in rows [begin, end). It is finite only if they all are.
+static float span_of(const pk_attention_args *args, const char *x, int64_t stride, int64_t length,
+                     int64_t begin, int64_t end) {
+    float bounds[2];
+    args->bounds(&(pk_encode_call){.rows = end - begin,
+                                   .length = length,
+                                   .x = x + begin * stride,
+                                   .x_stride = stride,
+                                   .y = (char *)bounds});
+    return bounds[1] - bounds[0];
+}
+
+// Whether keys [begin, end) are sure to add nothing: their weights are zero, and their values finite.
+static int are_idle(const pk_attention_args *args, const head_part *head, int64_t begin, int64_t end) {
+    float highest = -INFINITY; // of their scores
+    for (int64_t key = begin; key < end; key++) highest = PK_MAX(highest, ((const float *)head->mask)[key]);
+    if (args->only_adds || highest > PK_ATTENTION_HIDES) {
+        const float q = span_of(args, head->q, args->rows.q, args->depth, 0, head->rows),
+                    k = span_of(args, head->k, args->rows.k, args->depth, begin, end);
+        highest += q * k * (float)(2 * args->depth) * fabsf(args->scale); // doubled, for rounding errors
+    }
+    for (int64_t row = 0; row < head->rows; row++)
+        if (!(highest - head->statistics[row] < VANISHING_SCORE)) return 0;
+    return isfinite(span_of(args, head->v, args->rows.v, args->width, begin, end));
+}
+
+static void find_totals(const pk_attention_args *args, const head_part *head, const head_part *next,
+                        int has_odd_values) {
+    for (int64_t row = 0; row < head->rows; row++)
+        head->statistics[row] = -FLT_MAX, head->statistics[args->unit_rows + row] = 0;
+    const int64_t seen = PK_MAX(PK_MIN(head->visible + head->rows - 1, args->keys), 0);
+    const int64_t unpadded = PK_MIN(unpadded_keys(args, head), seen);
+    add_keys(args, head, next, 0, unpadded, has_odd_values);
+    // As blocks of its own, the padding changes no bit of the rows to which it adds nothing.
+    if (unpadded < seen && !are_idle(args, head, unpadded, seen))
+        add_keys(args, head, next, unpadded, seen, has_odd_values);
 }
 
 // The last row multiplies every value that any row does, if only by zero.

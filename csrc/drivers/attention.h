@@ -2,6 +2,7 @@
 // A unit is `unit_rows` queries of one head. It packs each block for the gemm kernels itself.
 #pragma once
 #include "pykernels/contracts/attention.h"
+#include "pykernels/contracts/dynamic.h"
 #include "pykernels/contracts/gemm.h"
 #include "pykernels/contracts/map.h"
 #include "pykernels/contracts/move.h"
@@ -19,6 +20,7 @@ typedef struct {
     pk_attention_kernel weigh;
     pk_move_kernel transpose, copy;
     pk_map_kernel multiply;
+    pk_encode_kernel bounds;
     pk_ref q, k, v, mask, y;
     int64_t queries, keys, depth, width; // width is that of v and y
     int64_t visible;                     // the keys that the first query sees

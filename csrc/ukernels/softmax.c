@@ -59,40 +59,118 @@ PK_KERNEL(softmax, f16, vector) { for_lines(PK_f16, batch_rows(call->length), so
 PK_KERNEL(softmax, log_f32, vector) { for_lines(PK_f32, batch_rows(call->length), log_softmax, call); }
 PK_KERNEL(softmax, log_f16, vector) { for_lines(PK_f16, batch_rows(call->length), log_softmax, call); }
 
-PK_INLINE vf32 scale_score(const line_part *part) { return store_part(part, load_part(part) * part->first); }
+// Attention takes a row in groups of vectors. Its last group may have fewer, and end in a partial one.
+enum { GROUP_VECTORS = 4, GROUP_KEYS = GROUP_VECTORS * PK_LANES };
 
-// Here x is the mask.
-PK_INLINE vf32 mask_score(const line_part *part) {
-    const vf32 mask = load_part(part), score = vload_first(PK_f32, part->y, part->count);
-    return store_part(part, vselect(mask <= part->second, mask, vfma(score, part->first, mask)));
+typedef struct {
+    float *scores;
+    const float *mask;
+    vf32 scale, hides, peak;
+} score_row;
+
+// Works on `vectors` from `key` on, the last with `lanes` in use, and combines their results.
+typedef vf32 (*group_term)(const score_row *row, int64_t key, int vectors, int64_t lanes);
+
+PK_INLINE void load_group(const float *p, vf32 *x, int vectors, int64_t lanes) {
+    PK_UNROLLED(v, vectors - 1) x[v] = vload(PK_f32, p + v * PK_LANES);
+    x[vectors - 1] = vload_first(PK_f32, p + (vectors - 1) * PK_LANES, lanes);
+}
+
+// Returns the combination of what it has stored.
+PK_INLINE vf32 store_group(line_combiner combine, vf32 identity, float *p, vf32 *x, int vectors,
+                           int64_t lanes) {
+    PK_UNROLLED(v, vectors - 1) vstore(PK_f32, p + v * PK_LANES, x[v]);
+    vstore_first(PK_f32, p + (vectors - 1) * PK_LANES, x[vectors - 1], lanes);
+    x[vectors - 1] = first_lanes_of(x[vectors - 1], lanes, identity);
+    PK_UNROLLED(v, vectors / 2) x[v] = combine(x[v], x[vectors - 1 - v]);
+    return vectors > 2 ? combine(x[0], x[1]) : x[0];
+}
+
+PK_INLINE vf32 scale_scores(const score_row *row, int64_t key, int vectors, int64_t lanes) {
+    vf32 x[GROUP_VECTORS];
+    load_group(row->scores + key, x, vectors, lanes);
+    PK_UNROLLED(v, vectors) x[v] *= row->scale;
+    return store_group(larger_number, vsplat(-PK_INFINITY), row->scores + key, x, vectors, lanes);
+}
+
+PK_INLINE vf32 mask_scores(const score_row *row, int64_t key, int vectors, int64_t lanes) {
+    vf32 x[GROUP_VECTORS], mask[GROUP_VECTORS];
+    load_group(row->scores + key, x, vectors, lanes);
+    load_group(row->mask + key, mask, vectors, lanes);
+    PK_UNROLLED(v, vectors) x[v] = vselect(mask[v] <= row->hides, mask[v], vfma(x[v], row->scale, mask[v]));
+    return store_group(larger_number, vsplat(-PK_INFINITY), row->scores + key, x, vectors, lanes);
+}
+
+PK_INLINE vf32 keep_powers(const score_row *row, int64_t key, int vectors, int64_t lanes) {
+    vf32 x[GROUP_VECTORS];
+    load_group(row->scores + key, x, vectors, lanes);
+    PK_UNROLLED(v, vectors) x[v] = shifted_exp(x[v], row->peak);
+    return store_group(plus, vsplat(0), row->scores + key, x, vectors, lanes);
+}
+
+PK_INLINE vf32 fold_groups(line_combiner combine, vf32 identity, group_term term, const score_row *row,
+                           int64_t keys) {
+    vf32 total = identity;
+    int64_t key = 0;
+    for (; key + GROUP_KEYS <= keys; key += GROUP_KEYS)
+        total = combine(total, term(row, key, GROUP_VECTORS, PK_LANES));
+    PK_UNROLLED(whole, GROUP_VECTORS) {
+        const int64_t lanes = keys - key - whole * PK_LANES;
+        if (lanes > 0 && lanes <= PK_LANES) total = combine(total, term(row, key, whole + 1, lanes));
+    }
+    return total;
+}
+
+PK_INLINE score_row row_at(const pk_attention_call *call, int64_t row, float peak) {
+    return (score_row){
+        .scores = (float *)((char *)call->scores + row * call->scores_stride),
+        .mask = call->mask ? (const float *)((const char *)call->mask + row * call->mask_stride) : 0,
+        .scale = vsplat(call->scale),
+        .hides = vsplat(call->only_adds ? PK_NAN : PK_ATTENTION_HIDES),
+        .peak = vsplat(peak),
+    };
+}
+
+PK_INLINE int64_t keys_seen(const pk_attention_call *call, int64_t row) {
+    return PK_MAX(PK_MIN(call->visible + row, call->keys), 0);
+}
+
+// Lane i of the result folds row `top` + i. Rows that are all the same single group get a loop without
+// branches, as they are too short to hide any.
+PK_INLINE vf32 fold_scores(line_combiner combine, vf32 identity, group_term term,
+                           const pk_attention_call *call, int64_t top, int64_t count, vf32 peaks) {
+    vf32 totals[PK_LANES];
+    if (count < PK_LANES)
+        PK_UNROLLED(i, PK_LANES) totals[i] = identity;
+    if (call->keys > 0 && call->keys <= GROUP_KEYS && call->visible + top >= call->keys) {
+        PK_UNROLLED(whole, GROUP_VECTORS) {
+            const int64_t lanes = call->keys - whole * PK_LANES;
+            if (lanes <= 0 || lanes > PK_LANES) continue;
+            for (int64_t i = 0; i < count; i++) {
+                const score_row row = row_at(call, top + i, peaks[i]);
+                totals[i] = term(&row, 0, whole + 1, lanes);
+            }
+        }
+    } else {
+        for (int64_t i = 0; i < count; i++) {
+            const score_row row = row_at(call, top + i, peaks[i]);
+            totals[i] = fold_groups(combine, identity, term, &row, keys_seen(call, top + i));
+        }
+    }
+    return combine_rows(combine, totals);
 }
 
 PK_INLINE void attend(const pk_attention_call *call, int64_t top, int64_t count) {
     const vf32 zero = {0}, least = vsplat(-PK_INFINITY);
-    vf32 rows[PK_LANES];
-    line_part part = {.type = PK_f32, .first = vsplat(call->scale)};
-    part.second = vsplat(call->only_adds ? __builtin_nanf("") : PK_ATTENTION_HIDES);
-    if (count < PK_LANES)
-        PK_UNROLLED(i, PK_LANES) rows[i] = zero;
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t seen = PK_MAX(PK_MIN(call->visible + top + i, call->keys), 0);
-        part.y = (char *)call->scores + (top + i) * call->scores_stride;
-        part.x = call->mask ? (const char *)call->mask + (top + i) * call->mask_stride : part.y;
-        rows[i] = call->mask ? fold_row(larger_number, least, mask_score, part, seen)
-                             : fold_row(larger_number, least, scale_score, part, seen);
-    }
+    const vf32 found = call->mask ? fold_scores(larger_number, least, mask_scores, call, top, count, zero)
+                                  : fold_scores(larger_number, least, scale_scores, call, top, count, zero);
     const vf32 earlier = vload_first(PK_f32, call->peaks + top, count);
-    const vf32 peaks = vat_least(earlier, combine_rows(larger_number, rows)),
-               decays = shifted_exp(earlier, peaks);
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t seen = PK_MAX(PK_MIN(call->visible + top + i, call->keys), 0);
-        part.x = part.y = (char *)call->scores + (top + i) * call->scores_stride,
-        part.first = vsplat(peaks[i]);
-        rows[i] = fold_row(plus, zero, keep_power, part, seen);
-        for (int64_t j = seen; j < call->keys; j += PK_LANES)
-            vstore_first(PK_f32, part.y + 4 * j, zero, call->keys - j);
-    }
-    const vf32 sums = vfma(vload_first(PK_f32, call->sums + top, count), decays, combine_rows(plus, rows));
+    const vf32 peaks = vat_least(earlier, found), decays = shifted_exp(earlier, peaks);
+    const vf32 added = fold_scores(plus, zero, keep_powers, call, top, count, peaks);
+    for (int64_t row = top; row < top + count && call->visible + row < call->keys; row++)
+        for (int64_t key = keys_seen(call, row); key < call->keys; key += PK_LANES)
+            vstore_first(PK_f32, row_at(call, row, 0).scores + key, zero, call->keys - key);
+    const vf32 sums = vfma(vload_first(PK_f32, call->sums + top, count), decays, added);
     vstore_first(PK_f32, call->peaks + top, peaks, count);
     vstore_first(PK_f32, call->sums + top, sums, count);
     vstore_first(PK_f32, call->decays + top, decays, count);

@@ -8,6 +8,7 @@ from scipy.special import softmax
 from support import floats, isas, laid_out, layouts, noise, run_native, thread_counts
 
 import pykernels as pk
+from pykernels.ir import record
 from pykernels.ops.transformer.attention_op import Attention
 from pykernels.testing import assert_close
 
@@ -91,6 +92,25 @@ def test_attention_is_the_same_on_any_threads(causal):
         run_native(partial(pk.attention, causal=causal), *inputs, threads=threads) for threads in (1, 3)
     )
     np.testing.assert_array_equal(one, three)
+
+
+@pytest.mark.parametrize("only_adds", [False, True])
+@pytest.mark.parametrize("padding", [-1e4, -1e30, np.finfo(np.float32).min, -np.inf])
+@pytest.mark.parametrize("odd", [1, 1e5, 1e37, np.inf, np.nan])
+@pytest.mark.parametrize("operand", range(3))
+def test_padding_is_skipped_only_where_it_adds_nothing(only_adds, padding, odd, operand):
+    lengths = np.array([300, 299, 270, 256, 40, 1, 0])
+    mask = np.where(np.arange(300) < lengths[:, None, None], 0, padding).astype(np.float32)
+    inputs = [noise(7, rows, 8, seed=seed) for seed, rows in enumerate((100, 300, 300))]
+    inputs[operand][2:-1, -2, 3] = odd
+    op = Attention(0.5, only_adds=only_adds)
+
+    def attend(mask, threads):
+        return run_native(partial(record, op), *inputs, mask, threads=threads)
+
+    y = attend(mask, threads=1)
+    np.testing.assert_allclose(y, attend(mask.repeat(100, 1), threads=1), rtol=1e-5, atol=1e-6)
+    np.testing.assert_array_equal(y, attend(mask, threads=16))
 
 
 def test_heads_split_from_one_projection_are_never_copied():

@@ -7,7 +7,7 @@ import numpy as np
 from pykernels.lowering import Site
 from pykernels.native.library import core
 from pykernels.native.memory import Array, ceil_div, round_up
-from pykernels.ops.gemm.contract import GemmProblem
+from pykernels.ops.gemm.contract import GemmProblem, gemm_cycles
 from pykernels.plan import Tensor, clamped, coalesce, computed, pinned, smaller, typical
 from pykernels.registry import Contract, Declined, Kernel
 
@@ -17,10 +17,14 @@ MAX_HEAD_RANK = 8
 TILE_ROWS, UNIT_ROWS, BLOCK_KEYS = 48, 384, 256
 
 
-def _gemm(site: Site, problem: GemmProblem) -> tuple[Kernel, float]:
+def _gemm(site: Site, problem: GemmProblem, may_be_padded: bool = False) -> tuple[Kernel, float]:
     """The best kernel that reads the contract's own layout, since k and v are packed at run time."""
-    ranked = site.select("gemm.f32", problem).ranked
-    kernel, cycles = next(pair for pair in ranked if pair[0].packer is None)
+    ranked = [pair for pair in site.select("gemm.f32", problem).ranked if pair[0].packer is None]
+    kernel, cycles = ranked[0]
+    if may_be_padded:  # the driver skips whole panels of padding, so the time for half of the keys counts too
+        half = typical(problem)._replace(n=ceil_div(typical(problem.n), 2))
+        rivals = [pair for pair in ranked if pair[0].traits.get("priority") == kernel.traits.get("priority")]
+        kernel, cycles = min(rivals, key=lambda pair: pair[1] + gemm_cycles(pair[0], half, site.cpu))
     pinned([getattr(problem, name) for name in problem._fields if name in kernel.traits])
     return kernel, cycles
 
@@ -42,7 +46,8 @@ def emit_attention(
     tile_rows, block = smaller(queries, TILE_ROWS), clamped(keys, 1, BLOCK_KEYS)
     wanted_units = ceil_div(site.threads, prod(heads))
     unit_rows = smaller(round_up(ceil_div(queries, wanted_units), tile_rows), UNIT_ROWS)
-    score, score_cycles = _gemm(site, GemmProblem(tile_rows, block, depth))
+    may_be_padded = "mask" in operands and typical(operands["mask"].strides[-2]) == 0
+    score, score_cycles = _gemm(site, GemmProblem(tile_rows, block, depth), may_be_padded)
     mix, mix_cycles = _gemm(site, GemmProblem(tile_rows, width, block))
     score_columns, mix_columns = score.traits["columns"], mix.traits["columns"]
     block_keys, padded_width = round_up(block, score_columns), round_up(width, mix_columns)
@@ -60,6 +65,7 @@ def emit_attention(
         "transpose": site.kernel("move.transpose_x32"),
         "copy": site.kernel("move.any"),
         "multiply": site.kernel("binary.multiply_f32"),
+        "bounds": site.kernel("encode.bounds"),
         **operands,
         "queries": queries,
         "keys": keys,
