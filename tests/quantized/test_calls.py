@@ -1,4 +1,4 @@
-"""Quantized arrays going into and out of calls, which from the third on are confirmed in C."""
+"""Quantized arrays going into and out of calls, which are confirmed in C once they repeat."""
 
 import numpy as np
 import pytest
@@ -39,10 +39,12 @@ def test_repeated_calls_notice_every_change_of_operand():
 
 def test_a_repeated_call_is_confirmed_without_the_general_path(monkeypatch):
     x = pk.quantize(X, 0.5, 1)
-    for _ in range(3):
+    for _ in range(200):  # where other shapes came before, it takes many calls to earn an exact plan
         pk.add(x, x, out=COARSE)
     monkeypatch.delattr(Program, "_call_generally")
-    assert_holds(pk.add(x, pk.QuantizedArray(x.values, 0.5, 1), out=pk.Quantization(2, -3)), 2 * X, COARSE)
+    y = pk.add(x, pk.QuantizedArray(x.values, 0.5, 1), out=pk.Quantization(2, -3))
+    monkeypatch.undo()
+    assert_holds(y, 2 * X, COARSE)
 
 
 def test_out_may_be_an_input():

@@ -43,7 +43,7 @@ def built(tmp_path_factory):
         ["--build", "."],
         ["--install", ".", "--prefix", folder],
     ):
-        subprocess.run([sys.executable, "-m", "cmake", *words], cwd=folder, check=True)
+        subprocess.run([Path(sys.executable).with_name("cmake"), *words], cwd=folder, check=True)
     return folder / "faulty_built"
 
 
