@@ -37,12 +37,13 @@ class Planned:
 
     def deserves_exact_plan(self) -> bool:
         """Counts one more call."""
+        if self.range is None:
+            return False
         self.repeats += 1
-        if self.range is None or not self.is_varied:
-            return self.range is not None and self.repeats >= CALLS_OF_A_FIXED_SHAPE
-        return (
-            self.repeats * self.range.share_lost(self.amount, LOSS_WITHIN_RANGE, self.range.call_cycles) >= 1
-        )
+        if not self.is_varied:
+            return self.repeats >= CALLS_OF_A_FIXED_SHAPE
+        lost = self.range.share_lost(self.amount, LOSS_WITHIN_RANGE, self.range.call_cycles)
+        return self.repeats * lost >= 1
 
 
 class Sizes(NamedTuple):
@@ -181,7 +182,7 @@ class Family:
         ):
             if planned := self.planned_by(nearest, sizes):
                 self._in_vain = self._waiting = 0
-                if not nearest.amount <= GOOD_RANGE * sizes.amount <= GOOD_RANGE**2 * nearest.amount:
+                if nearest.distance(sizes.amount) > GOOD_RANGE:
                     self._lost += nearest.share_lost(sizes.amount, nearest.loss_beyond_range)
                 if self._lost < 1:
                     return planned
